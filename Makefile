@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PACKAGES := assets data_lake models pipelines
+
+.PHONY: install demo lint test
+
+install: .venv/installed
+
+demo: install
+	$(BIN)/winnowrec demo
+
+lint: install .links
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy $(addprefix -p winnowrec.,$(PACKAGES))
+	$(BIN)/mypy benchmarks
+	PYTHONPATH=.links $(BIN)/lint-imports --no-cache
+
+test: lint
+	$(BIN)/pytest
+
+# `dagster asset materialize` reads no file to find the definitions, only this variable.
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	grep -q DAGSTER_CLI $(BIN)/activate || \
+		echo 'export DAGSTER_CLI_ASSET_MATERIALIZE_MODULE_NAME=winnowrec.pipelines.definitions' >> $(BIN)/activate
+	touch $@
+
+# mypy and import-linter cannot follow setuptools' package-dir, so they get the wheel's layout as links.
+.links:
+	mkdir -p .links/winnowrec
+	for package in $(PACKAGES); do ln -s ../../$$package .links/winnowrec/$$package; done

@@ -1,0 +1,1 @@
+"""The asset graph and its resource; `stages` holds the plain functions under it."""

@@ -1,0 +1,91 @@
+"""What the stages of one run on one dataset share: the lake, settings and each other's results."""
+
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, wraps
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from winnowrec.data_lake.current import Current, Entry
+from winnowrec.data_lake.datasets import Dataset, DatasetsFile, flattened
+from winnowrec.data_lake.files import digest
+from winnowrec.data_lake.store import Artifact, Facts, Lake
+
+from .settings import SettingsT, names_read, resolve
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    """Its place among the dataset's current results, such as `item_graphs/text`."""
+    artifact: Artifact
+    computed: bool
+    """False if it was already in the lake."""
+
+
+@dataclass
+class Chain:
+    folder: Path
+    """The working folder, which holds datasets.toml."""
+    name: str
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    log: Callable[[str], None] = logging.getLogger("winnowrec").info
+    results: dict[object, Any] = field(default_factory=dict)
+
+    @cached_property
+    def lake(self) -> Lake:
+        return Lake.of(self.folder)
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        return DatasetsFile(self.folder).get(self.name)
+
+    @cached_property
+    def own_settings(self) -> dict[str, Any]:
+        return flattened(self.dataset.settings)
+
+    def settings(self, scope: str, kind: type[SettingsT]) -> SettingsT:
+        return resolve(scope, kind, self.own_settings, self.overrides)
+
+    def cached(self, name: str, key: list[Any], build: Callable[[Path], Facts]) -> Result:
+        """`key` lists all that decides the result. The stage is `name` up to its first slash."""
+        stage = name.partition("/")[0]
+        return Result(
+            name, *self.lake.cached(stage, digest([name, to_jsonable_python(key)]), build)
+        )
+
+    def offer(self, result: Result, inputs: Iterable[Result], **scopes: type[BaseModel]) -> Result:
+        """Make `result` current, if it has the dataset's own settings and current inputs."""
+        own = self.own_settings
+        if all(self.settings(s, kind) == resolve(s, kind, own) for s, kind in scopes.items()):
+            artifact = result.artifact
+            made_from = {source.name: source.artifact.digest for source in inputs}
+            read = {
+                name: own.get(name) for s, kind in scopes.items() for name in names_read(s, kind)
+            }
+            entry = Entry(artifact.stage, artifact.key, artifact.digest, made_from, read)
+            Current(self.lake, self.name).offer(result.name, entry, own)
+        return result
+
+
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
+
+
+def stage(
+    function: Callable[Concatenate[Chain, Arguments], Returned],
+) -> Callable[Concatenate[Chain, Arguments], Returned]:
+    """Run once for a chain, however many later stages ask."""
+
+    @wraps(function)
+    def once(chain: Chain, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
+        call = (function, args, *kwargs.items())
+        if call not in chain.results:
+            chain.results[call] = function(chain, *args, **kwargs)
+        return cast(Returned, chain.results[call])
+
+    return once

@@ -1,0 +1,189 @@
+"""The four modalities. Extractors are imported only when needed: they take seconds to load."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from winnowrec.data_lake.files import digest, file_digest
+from winnowrec.data_lake.items import item_texts
+from winnowrec.data_lake.store import Facts
+from winnowrec.data_lake.vector_cache import VectorCache
+from winnowrec.models.features import REDUCED_FILE, Vectors
+from winnowrec.models.features.category import multi_hot
+
+from . import ingest
+from .chain import Chain, Result, stage
+from .code import code_digest
+from .settings import CategorySettings, FeatureSettings, ImageSettings, ReviewSettings, TextSettings
+
+_EXTRACTORS = "winnowrec.models.features"
+
+Extract = Callable[[], tuple[Vectors, Facts]]
+
+
+def code(modality: str) -> str:
+    return code_digest(__name__, f"{_EXTRACTORS}.{modality}", f"{_EXTRACTORS}.reduction")
+
+
+@stage
+def text_features(chain: Chain) -> Result:
+    settings, items = chain.settings("text_features", TextSettings), ingest.items(chain)
+    if given := _ready_made(chain, "text", settings):
+        return given
+    texts = item_texts(items.artifact.read("items")).to_list()
+    contents = [text and digest(text) for text in texts]
+    by_content = dict(zip(contents, texts, strict=True))
+    key, extract = _encoded(chain, "text", settings.text_encoder, contents, by_content)
+    return _store(chain, "text", settings, [items], key, extract)
+
+
+@stage
+def image_features(chain: Chain) -> Result:
+    settings, images = chain.settings("image_features", ImageSettings), ingest.item_images(chain)
+    if given := _ready_made(chain, "image", settings):
+        return given
+    pictures, files = images.artifact.read("pictures"), ingest.picture_files(chain)
+    by_content = {content: files[item] for item, content in pictures.drop_nulls().iter_rows()}
+    contents = pictures["content"].to_list()
+    key, extract = _encoded(chain, "image", settings.image_encoder, contents, by_content)
+    return _store(chain, "image", settings, [images], key, extract)
+
+
+@stage
+def review_features(chain: Chain) -> Result:
+    settings = chain.settings("review_features", ReviewSettings)
+    rows, items = ingest.interactions(chain), ingest.items(chain)
+
+    def extract() -> tuple[Vectors, Facts]:
+        ids = items.artifact.read("ids").with_row_index()
+        reviews = rows.artifact.read("training_reviews").join(
+            ids, on="item_id", maintain_order="left"
+        )
+        if reviews.is_empty():
+            return _nothing(len(ids))
+        from winnowrec.models.features.review import review_vectors
+
+        chain.log(f"Fitting doc2vec to {len(reviews):,} training reviews")
+        documents = reviews.select("index", "text").rows()
+        shape = len(ids), settings.review_width
+        vectors = review_vectors(documents, *shape, settings.review_epochs, settings.review_seed)
+        return vectors, {"training_reviews": len(reviews)}
+
+    key = [settings, rows.artifact.table_digest("training_reviews")]
+    return _store(chain, "review", settings, [rows, items], key, extract)
+
+
+@stage
+def category_features(chain: Chain) -> Result:
+    settings, items = chain.settings("category_features", CategorySettings), ingest.items(chain)
+    categories = items.artifact.read("items", "categories").to_series().to_list()
+
+    def extract() -> tuple[Vectors, Facts]:
+        vectors, vocabulary = multi_hot(categories, settings.most_categories)
+        return vectors, {"columns": vocabulary}
+
+    return _store(chain, "category", settings, [items], [settings, categories], extract)
+
+
+MODALITIES: dict[str, Callable[[Chain], Result]] = {
+    "text": text_features,
+    "review": review_features,
+    "image": image_features,
+    "category": category_features,
+}
+
+
+def _store(
+    chain: Chain,
+    modality: str,
+    settings: FeatureSettings,
+    inputs: list[Result],
+    key: list[Any],
+    extract: Extract,
+) -> Result:
+    """`features` has the items that have this content; `REDUCED_FILE` has a row for every item."""
+    name, items = f"{modality}_features", ingest.items(chain).artifact
+
+    def build(folder: Path) -> Facts:
+        vectors, facts = extract()
+        present = np.asarray(vectors.any(axis=1))
+        if present.any():
+            from winnowrec.models.features.reduction import reduced
+
+            table = items.read("ids").with_columns(modality=pl.lit(modality), vector=vectors)
+            table.filter(present).write_parquet(folder / "features.parquet", compression="lz4")
+            np.save(folder / REDUCED_FILE, reduced(vectors, settings.feature_width))
+        counts = {"present": int(present.sum()), "missing": int((~present).sum())}
+        return counts | {"width": vectors.shape[1]} | facts
+
+    whole_key = [key, items.table_digest("ids"), settings.feature_width, code(modality)]
+    return chain.offer(chain.cached(name, whole_key, build), inputs, **{name: type(settings)})
+
+
+def _ready_made(chain: Chain, modality: str, settings: FeatureSettings) -> Result | None:
+    """The vectors that came with the source, if any did."""
+    raw, items, file = ingest.raw_data(chain), ingest.items(chain), f"{modality}.npy"
+    if file not in raw.artifact.files:
+        return None
+
+    def extract() -> tuple[Vectors, Facts]:
+        places = raw.artifact.read("items", "item_id").with_row_index()
+        rows = items.artifact.read("ids").join(places, on="item_id", maintain_order="left")
+        vectors = np.load(raw.artifact.folder / file, mmap_mode="r")
+        return vectors[rows["index"].to_numpy()], {"encoder": "came with the data"}
+
+    key = [raw.artifact.files[file], raw.artifact.table_digest("items")]
+    return _store(chain, modality, settings, [raw, items], key, extract)
+
+
+def _encoded(
+    chain: Chain,
+    modality: str,
+    encoder_name: str,
+    contents: list[str | None],
+    by_content: Mapping[Any, Any],
+) -> tuple[list[Any], Extract]:
+    """The key and the work for a pretrained encoder. `contents` has each item's digest or None."""
+    present = [content for content in contents if content]
+    if not present:
+        return [], lambda: _nothing(len(contents))
+    from winnowrec.models.device import fast_dtype, pick_device
+    from winnowrec.models.features.hub import encoder_files, encoder_folder
+
+    folder, device = encoder_folder(encoder_name, chain.folder), pick_device()
+    weights = {str(path.relative_to(folder)): file_digest(path) for path in encoder_files(folder)}
+    module = f"{_EXTRACTORS}.{modality}"
+    identity = digest([weights, str(fast_dtype(device)), code_digest(module)])
+
+    @cache
+    def encoder() -> Any:
+        return import_module(module).Encoder(folder, device, fast_dtype(device))
+
+    def encode(chunk: list[str]) -> Vectors:
+        chain.log(
+            f"Encoding {len(chunk):,} new {modality}s of {len(present):,} with {encoder_name}"
+        )
+        vectors: Vectors = encoder()([by_content[content] for content in chunk])
+        return vectors
+
+    def extract() -> tuple[Vectors, Facts]:
+        found, encoded = VectorCache(chain.lake, identity).vectors(present, encode)
+        unreadable = [str(by_content[present[row]]) for row in np.flatnonzero(~found.any(axis=1))]
+        if unreadable:
+            chain.log(
+                f"{len(unreadable):,} cannot be read and count as missing, first {unreadable[0]}"
+            )
+        vectors = np.zeros((len(contents), found.shape[1]), np.float32)
+        vectors[[content is not None for content in contents]] = found
+        return vectors, {"encoder": encoder_name, "encoded": encoded, "unreadable": len(unreadable)}
+
+    return [contents, identity], extract
+
+
+def _nothing(items: int) -> tuple[Vectors, Facts]:
+    return np.zeros((items, 0), np.float32), {}

@@ -1,0 +1,104 @@
+"""The stages' settings, and how one flat mapping of names reaches stages and models.
+
+`width` sets every width; `winnow.width` sets that model's, and wins.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError, field_validator
+
+from winnowrec.data_lake.errors import InputError, describe, unknown
+from winnowrec.data_lake.interactions import InteractionSettings
+from winnowrec.models.recommenders import registry
+from winnowrec.models.settings import Settings
+
+
+class FeatureSettings(Settings):
+    feature_width: PositiveInt = 128
+    """Models read each modality reduced to at most this many columns."""
+
+
+class TextSettings(FeatureSettings):
+    text_encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    """A sentence-transformers model: a hub name or a folder."""
+
+
+class ImageSettings(FeatureSettings):
+    image_encoder: str = "timm/resnet50.a1_in1k"
+    """A ResNet in timm's layout: a hub name or a folder."""
+
+
+class ReviewSettings(FeatureSettings):
+    review_width: PositiveInt = 200
+    review_epochs: PositiveInt = 10
+    review_seed: NonNegativeInt = 0
+
+
+class CategorySettings(FeatureSettings):
+    most_categories: PositiveInt = 2048
+    """Only this many of the commonest categories get a column."""
+
+
+class GraphSettings(Settings):
+    neighbours: PositiveInt = 10
+    """K: the nearest other items that each item is joined to, in each modality."""
+
+
+class EvaluationSettings(Settings):
+    cutoffs: tuple[PositiveInt, ...] = Field(default=(10, 20), min_length=1)
+    """Each k that metrics are computed at."""
+
+    @field_validator("cutoffs", mode="before")
+    @classmethod
+    def _from_text(cls, cutoffs: object) -> object:
+        return str(cutoffs).split(",") if isinstance(cutoffs, str | int) else cutoffs
+
+
+STAGE_SETTINGS: dict[str, type[BaseModel]] = {
+    "interactions": InteractionSettings,
+    "text_features": TextSettings,
+    "image_features": ImageSettings,
+    "review_features": ReviewSettings,
+    "category_features": CategorySettings,
+    "item_graphs": GraphSettings,
+    "evaluation": EvaluationSettings,
+}
+
+SettingsT = TypeVar("SettingsT", bound=BaseModel)
+
+
+def names_read(scope: str, kind: type[BaseModel]) -> dict[str, str]:
+    """The field that each name sets in this stage or model, the weaker names first."""
+    return {prefix + field: field for prefix in ("", f"{scope}.") for field in kind.model_fields}
+
+
+def resolve(scope: str, kind: type[SettingsT], *layers: Mapping[str, Any]) -> SettingsT:
+    """Later layers win."""
+    names = names_read(scope, kind).items()
+    values = {field: layer[name] for layer in layers for name, field in names if name in layer}
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        raise InputError(f"Bad setting for {scope}: {describe(error)}") from error
+
+
+def check(models: Iterable[str], *layers: Mapping[str, Any]) -> None:
+    """Refuse a name that nothing reads, and a value that a stage or one of `models` would."""
+    scopes = STAGE_SETTINGS | dict(_model_settings(models))
+    for scope, kind in scopes.items():
+        resolve(scope, kind, *layers)
+    given = {name for layer in layers for name in layer}
+    if given - _names(scopes.items()):
+        known = _names([*scopes.items(), *_model_settings(registry.registered())])
+        for name in sorted(given - known):
+            alike = [other for other in known if ("." in other) == ("." in name)]
+            raise unknown("setting", name, alike, "docs/settings.md explains each.")
+
+
+def _model_settings(models: Iterable[str]) -> Iterator[tuple[str, type[BaseModel]]]:
+    return ((name, registry.model_type(name).config_type) for name in models)
+
+
+def _names(scopes: Iterable[tuple[str, type[BaseModel]]]) -> set[str]:
+    return {name for scope, kind in scopes for name in names_read(scope, kind)}

@@ -1,0 +1,106 @@
+"""Train a model on the lake's tables, score the test split once, and write what came of it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import torch
+from safetensors.torch import load_file, save_file
+
+from winnowrec.data_lake.store import Artifact, Facts
+from winnowrec.models.device import pick_device
+from winnowrec.models.evaluation import Ranking
+from winnowrec.models.recommenders.base import Recommender
+from winnowrec.models.settings import Settings
+from winnowrec.models.training import Epoch, History, build, train
+
+from .model_inputs import ModelInputs
+
+WEIGHTS = "weights.safetensors"
+_LEAST_KEPT_RANKS = 20
+
+
+class Trial:
+    def __init__(
+        self,
+        run_id: str,
+        model_type: type[Recommender[Any]],
+        config: Settings,
+        seed: int,
+        artifacts: Mapping[str, Artifact],
+    ) -> None:
+        self.run_id, self.seed = run_id, seed
+        self.inputs = ModelInputs(artifacts, pick_device())
+        self.model = build(model_type, config, self.inputs.training_data, seed)
+        self.history = History()
+
+    def train(self, checkpoint: Path, log: Callable[[str], None]) -> None:
+        def report(epoch: Epoch) -> None:
+            seconds = epoch.train_seconds + epoch.eval_seconds
+            log(
+                f"epoch {epoch.epoch}, loss {epoch.loss:.4f}, "
+                f"validation Recall@20 {epoch.valid_score:.4f} ({seconds:.1f} s)"
+            )
+
+        content = ", ".join(self.model.data.modalities) or "no item content"
+        verb = "resuming" if checkpoint.exists() else "training"
+        log(f"{verb} on {self.inputs.device} with {content}")
+        self.history = train(
+            self.model, self.inputs.evaluator("valid"), self.seed, checkpoint, report
+        )
+
+    @torch.no_grad()
+    def continue_from(self, run: Artifact) -> None:
+        """Take the epochs of a run that had the very same ones, and do only what follows them."""
+        self.model.load_state_dict(load_file(run.folder / WEIGHTS), strict=False)
+        self.model.fit(self.inputs.evaluator("valid"))
+        self.history = History([Epoch(**epoch) for epoch in run.facts["epochs"]])
+
+    @torch.no_grad()
+    def finish(self, folder: Path, cutoffs: Sequence[int]) -> Facts:
+        """Write the run's files, and return its part of the record."""
+        scorer, depth, metrics = self.model.scorer(), max(_LEAST_KEPT_RANKS, *cutoffs), []
+        for split in ("valid", "test"):
+            evaluator = self.inputs.evaluator(split)
+            ranking = evaluator.rank(scorer, depth)
+            metrics += [
+                {"split": split, "metric": metric, "k": k, "value": value}
+                for (metric, k), value in evaluator.metrics(ranking, cutoffs).items()
+            ]
+        self._write(self._lists(ranking), folder / "rankings.parquet")
+        if denoised := self.model.denoised_features():
+            self._write(self._vectors(denoised), folder / "denoised_features.parquet")
+        save_file(self.model.state_dict(), folder / WEIGHTS)
+        return {
+            "device": self.inputs.device.type,
+            "threads": torch.get_num_threads(),
+            "best_epoch": self.history.best_epoch,
+            "epochs": [asdict(epoch) for epoch in self.history.epochs],
+            "metrics": metrics,
+        }
+
+    def _write(self, table: pl.DataFrame, path: Path) -> None:
+        table.with_columns(run_id=pl.lit(self.run_id)).write_parquet(path)
+
+    def _lists(self, ranking: Ranking) -> pl.DataFrame:
+        rows, places = (ranking.items >= 0).nonzero(as_tuple=True)
+        return pl.DataFrame(
+            {
+                "user_id": self.inputs.user_ids.gather(ranking.users[rows].numpy(force=True)),
+                "rank": places.numpy(force=True) + 1,
+                "item_id": self.inputs.item_ids.gather(
+                    ranking.items[rows, places].numpy(force=True)
+                ),
+                "score": ranking.scores[rows, places].numpy(force=True),
+            }
+        )
+
+    def _vectors(self, by_modality: Mapping[str, torch.Tensor]) -> pl.DataFrame:
+        return pl.concat(
+            self.inputs.item_ids.to_frame()
+            .with_columns(modality=pl.lit(modality), vector=vectors.numpy(force=True))
+            .filter(vectors.any(dim=1).numpy(force=True))
+            for modality, vectors in by_modality.items()
+        )

@@ -1,0 +1,112 @@
+"""The training assets."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import dagster as dg
+import polars as pl
+
+from winnowrec.data_lake.runs import RunRecord, summary_table
+from winnowrec.models.recommenders import registry
+
+from .reporting import Materialization, materialized, preview
+from .resources import OWN_ASSETS, Pipeline
+from .stages import training
+from .stages.chain import Chain, Result
+
+_INPUTS = ["interactions", "item_graphs"]
+_CURVE_BAR = 30
+
+
+@dg.multi_asset(
+    name="joint_training",
+    specs=[
+        dg.AssetSpec(
+            "modal_denoiser",
+            description="JBM-Diff's diffusion denoisers, trained jointly with it. "
+            "A row is one item's denoised vector in one modality.",
+            deps=_INPUTS,
+            code_version=training.code("jbm_diff"),
+            kinds={"pytorch"},
+            skippable=True,
+        ),
+        dg.AssetSpec(
+            "jbm_diff",
+            description="JBM-Diff, trained and evaluated. A row is one place in a user's list.",
+            deps=["modal_denoiser"],
+            code_version=training.code("jbm_diff"),
+            kinds={"pytorch"},
+            skippable=True,
+        ),
+    ],
+    can_subset=True,
+)
+def joint_training(
+    context: dg.AssetExecutionContext, pipeline: Pipeline
+) -> Iterator[Materialization]:
+    chain = pipeline.chain(context)
+    results = _train(chain, ["jbm_diff"], pipeline.seeds)
+    if dg.AssetKey("modal_denoiser") in context.selected_asset_keys:
+        yield materialized(chain, "modal_denoiser", results, _denoiser_metadata(results[0]))
+    if dg.AssetKey("jbm_diff") in context.selected_asset_keys:
+        yield materialized(chain, "jbm_diff", results, _run_metadata(results))
+
+
+@dg.asset(deps=_INPUTS, code_version=training.code("winnow"), kinds={"pytorch"})
+def winnow(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materialization:
+    """The default model, trained and evaluated. A row is one place in a test user's list."""
+    chain = pipeline.chain(context)
+    results = _train(chain, ["winnow"], pipeline.seeds)
+    return materialized(chain, "winnow", results, _run_metadata(results))
+
+
+@dg.asset(
+    deps=_INPUTS,
+    code_version=training.code(*(name for name in registry.BUILT_IN if name not in OWN_ASSETS)),
+    kinds={"pytorch"},
+)
+def baselines(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materialization:
+    """Any other registered models, as the launchpad names them. A row is one place in a list."""
+    chain = pipeline.chain(context)
+    results = _train(chain, pipeline.baselines, pipeline.seeds)
+    return materialized(chain, "baselines", results, _run_metadata(results))
+
+
+def _train(chain: Chain, models: Iterable[str], seeds: Iterable[int]) -> list[Result]:
+    return [training.trained(chain, model, seed) for model in models for seed in seeds]
+
+
+def _denoiser_metadata(result: Result) -> dict[str, Any]:
+    artifact = result.artifact
+    metadata: dict[str, Any] = {"run_id": artifact.facts["run_id"], "folder": artifact.folder}
+    if artifact.has_table("denoised_features"):
+        counts = artifact.scan("denoised_features").group_by("modality").len("items")
+        metadata["vectors"] = preview(counts.sort("modality"))
+    return metadata
+
+
+def _run_metadata(results: list[Result]) -> dict[str, Any]:
+    records = [RunRecord(**result.artifact.facts) for result in results]
+    metadata: dict[str, Any] = {
+        "run_ids": [record.run_id for record in records],
+        "test_metrics": preview(summary_table(records).lazy(), len(records)),
+    }
+    for record in records:
+        label = f"{record.model}, seed {record.seed}"
+        # Single numbers are what the UI plots across materializations.
+        metadata |= {f"{label}: test {name}": value for name, value in record.headline().items()}
+        if record.epochs:
+            metadata[f"{label}: learning curve"] = _learning_curve(record)
+    return metadata
+
+
+def _learning_curve(record: RunRecord) -> dg.MetadataValue[Any]:
+    score = pl.col("valid_score")
+    length = (_CURVE_BAR * score / score.max()).fill_nan(0).round().cast(pl.UInt32)
+    curve = pl.LazyFrame(record.epochs).with_columns(
+        curve=pl.lit("█").repeat_by(length).list.join("")
+    )
+    return preview(curve, len(record.epochs))
+
+
+ASSETS = [joint_training, winnow, baselines]

@@ -1,0 +1,1 @@
+"""The data: readers, preparation, the store of stage results and the SQL catalog."""

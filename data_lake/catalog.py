@@ -1,0 +1,139 @@
+"""Publish `results.duckdb`, and query it.
+
+Any open shell blocks DuckDB's writers, so a published file is never changed: each publication is
+a new generation, and a link is swapped to it.
+"""
+
+import json
+import logging
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+
+import duckdb
+import polars as pl
+
+from . import catalog_tables, runs
+from .current import Current
+from .errors import InputError
+from .files import digest, flush, write_atomically
+from .store import Lake
+
+FILE_NAME = "results.duckdb"
+_RECEIPT = "published.json"
+# Older clients can open this format.
+_STORAGE = {"storage_compatibility_version": "v1.0.0"}
+
+_log = logging.getLogger(__name__)
+
+
+def publish(lake: Lake, *, force: bool = False) -> Path:
+    """Bring the catalog up to date, which costs nearly nothing if it is. Returns its real path."""
+    link = lake.root / FILE_NAME
+    if not force and _is_up_to_date(link, _state(lake)):
+        return link.resolve()
+    with lake.lock("catalog"):
+        state, previous = _state(lake), link.resolve().parent
+        generations = sorted(lake.folder("catalog").glob("[0-9]*"))
+        number = int(generations[-1].name) + 1 if generations else 1
+        draft = lake.folder("catalog") / "draft"
+        shutil.rmtree(draft, ignore_errors=True)
+        _build(lake, lake.folder("catalog", draft.name), state)
+        generation = draft.rename(draft.with_name(f"{number:08}"))
+        _point(link, generation / FILE_NAME)
+        _tidy(generations, previous)
+        return generation / FILE_NAME
+
+
+def query(lake: Lake, sql: str) -> pl.DataFrame:
+    """The result of the last statement. The catalog is opened read-only."""
+    with _connect(lake) as database:
+        try:
+            result = database.sql(sql)
+            if result is None:
+                return pl.DataFrame()
+            # Polars has no type for DuckDB's intervals.
+            kinds = enumerate(map(str, result.types), 1)
+            casts = [f"#{n}::VARCHAR" if "INTERVAL" in kind else f"#{n}" for n, kind in kinds]
+            aliases = zip(casts, result.columns, strict=True)
+            columns = (duckdb.SQLExpression(cast).alias(name) for cast, name in aliases)
+            return pl.DataFrame(result.select(*columns).pl())
+        except duckdb.Error as error:
+            raise InputError(
+                f"{error}\nSHOW TABLES lists the tables; DESCRIBE, their columns."
+            ) from error
+
+
+def _connect(lake: Lake) -> duckdb.DuckDBPyConnection:
+    if not lake.exists():
+        empty = duckdb.connect()
+        return empty.execute(catalog_tables.schema())
+    try:
+        return duckdb.connect(publish(lake), read_only=True)
+    except duckdb.Error:  # a shell has this generation open for writing
+        return duckdb.connect(publish(lake, force=True), read_only=True)
+
+
+def _state(lake: Lake) -> str:
+    """Views hold whole paths, so a lake that has moved is out of date too."""
+    current = {
+        dataset.dataset: {name: asdict(entry) for name, entry in dataset.entries().items()}
+        for dataset in Current.all_in(lake)
+    }
+    return digest([str(lake.root), current, lake.keys(runs.STAGE), catalog_tables.schema()])
+
+
+def _is_up_to_date(link: Path, state: str) -> bool:
+    return link.exists() and _receipt(link.resolve().parent).get("state") == state
+
+
+def _build(lake: Lake, folder: Path, state: str) -> None:
+    path = folder / FILE_NAME
+    with duckdb.connect(path, config={**_STORAGE}) as database:
+        database.begin()
+        catalog_tables.fill(database, lake)
+        database.commit()
+    flush(path)
+    write_atomically(folder / _RECEIPT, json.dumps({"state": state, "stamp": _stamp(folder)}))
+
+
+def _point(link: Path, target: Path) -> None:
+    partial = link.with_suffix(".link")
+    partial.unlink(missing_ok=True)
+    partial.symlink_to(target.relative_to(link.parent))
+    partial.replace(link)
+
+
+def _tidy(older: list[Path], previous: Path) -> None:
+    """Delete what nobody has open or has written to. Someone may be about to open `previous`."""
+    for generation in older:
+        if _was_written(generation):
+            if generation == previous:
+                _log.warning("What you wrote into the catalog stays in %s", generation / FILE_NAME)
+        elif generation != previous and not _is_open(generation) and not _was_written(generation):
+            shutil.rmtree(generation)
+
+
+def _was_written(generation: Path) -> bool:
+    return _stamp(generation) != _receipt(generation).get("stamp")
+
+
+def _is_open(generation: Path) -> bool:
+    path = catalog_tables.quoted(str(generation / FILE_NAME))
+    try:
+        with duckdb.connect() as probe:
+            probe.execute(f"ATTACH {path} AS generation")
+    except duckdb.Error:
+        return True
+    return False
+
+
+def _stamp(generation: Path) -> list[list[int]]:
+    """Of the database and of its log, if a writer has left one."""
+    stats = [path.stat() for path in sorted(generation.glob(f"{FILE_NAME}*"))]
+    return [[stat.st_size, stat.st_mtime_ns] for stat in stats]
+
+
+def _receipt(generation: Path) -> dict[str, object]:
+    path = generation / _RECEIPT
+    return json.loads(path.read_bytes()) if path.exists() else {}

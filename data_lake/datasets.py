@@ -1,0 +1,117 @@
+"""datasets.toml: where each dataset's files are, and its own settings."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import tomlkit
+from filelock import FileLock
+from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError, model_validator
+from tomlkit.exceptions import TOMLKitError
+
+from .errors import InputError, describe, unknown
+from .files import write_atomically
+from .sources.raw import Source
+from .sources.recognise import recognise
+from .sources.tables import TablesSource
+
+FILE_NAME = "datasets.toml"
+DEMO = "demo"
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
+
+
+class Dataset(BaseModel):
+    """One `[datasets.NAME]` block. Relative paths start at the file's folder."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    path: str | None = None
+    interactions: str | None = None
+    items: str | None = None
+    images: str | None = None
+    columns: dict[str, str] = {}
+    generated_users: PositiveInt | None = None
+    settings: dict[str, Any] = {}
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if [self.path, self.interactions, self.generated_users].count(None) != 2:
+            raise ValueError("give exactly one of path, interactions and generated_users")
+        if (self.items or self.columns) and not self.interactions:
+            raise ValueError("items and columns go with interactions, not with path")
+        return self
+
+    def source(self, base: Path) -> Source:
+        """The files of a dataset that is not generated."""
+        pictures = _existing(base, self.images, "folder") if self.images else None
+        if self.interactions:
+            items = _existing(base, self.items, "file") if self.items else None
+            return TablesSource(
+                _existing(base, self.interactions, "file"), items, pictures, self.columns
+            )
+        source = recognise(_existing(base, self.path or "", "file or folder"))
+        source.pictures = pictures or source.pictures
+        return source
+
+
+@dataclass(frozen=True)
+class DatasetsFile:
+    folder: Path
+
+    @property
+    def path(self) -> Path:
+        return self.folder / FILE_NAME
+
+    def names(self) -> list[str]:
+        return [checked_name(name) for name in self._document().get("datasets", {})]
+
+    def get(self, name: str) -> Dataset:
+        if name not in self.names():
+            raise unknown("dataset", name, self.names(), f"Add it: winnowrec add {name} PATH")
+        try:
+            return Dataset.model_validate(self._document().unwrap()["datasets"][name])
+        except ValidationError as error:
+            raise InputError(f"{self.path}, dataset {name!r}: {describe(error)}") from error
+
+    def put(self, name: str, dataset: Dataset) -> None:
+        """Comments and the other datasets stay as they are."""
+        with FileLock(self.folder / f".{FILE_NAME}.lock"):
+            document = self._document()
+            blocks = document.setdefault("datasets", tomlkit.table(is_super_table=True))
+            blocks[checked_name(name)] = dataset.model_dump(exclude_defaults=True)
+            write_atomically(self.path, tomlkit.dumps(document))
+
+    def _document(self) -> tomlkit.TOMLDocument:
+        try:
+            document = tomlkit.parse(self.path.read_text("utf-8-sig") if self.path.exists() else "")
+        except (TOMLKitError, UnicodeDecodeError) as error:
+            raise InputError(f"{self.path} is not valid TOML: {error}") from error
+        for key in document.keys() - {"datasets"}:
+            raise InputError(f"{self.path} has {key!r} at its top. Use [datasets.NAME] blocks.")
+        return document
+
+
+def checked_name(name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise InputError(f"{name!r} cannot name a dataset. Use up to 64 letters, digits, _ and -.")
+    return name
+
+
+def flattened(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """TOML and YAML read `winnow.width` as a nested table; settings are named with the dot."""
+    flat: dict[str, Any] = {}
+    for name, value in settings.items():
+        nested = isinstance(value, Mapping)
+        flat |= {f"{name}.{inner}": v for inner, v in value.items()} if nested else {name: value}
+    return flat
+
+
+def _existing(base: Path, path: str, kind: str) -> Path:
+    found = base / Path(path).expanduser()
+    if not {"file": found.is_file, "folder": found.is_dir}.get(kind, found.exists)():
+        raise InputError(
+            f"There is no {kind} at {found}. Check the path, and give it to `winnowrec add`."
+        )
+    return found

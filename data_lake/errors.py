@@ -1,0 +1,27 @@
+"""Failures that a user can mend, shown without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+
+class InputError(Exception):
+    """The message names the cause and the remedy."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str], remedy: str = "") -> InputError:
+    """An error for a name that is not among `known`, with the likeliest one if it is a typo."""
+    names = sorted(set(known))
+    close = get_close_matches(name, names, n=1)
+    hint = f"Did you mean {close[0]!r}?" if close else f"Known: {', '.join(names) or 'none'}."
+    return InputError(f"Unknown {kind} {name!r}. {hint} {remedy}".strip())
+
+
+def describe(error: "ValidationError") -> str:
+    """The first problem, on one line."""
+    first = error.errors()[0]
+    message = first["msg"].removeprefix("Value error, ")
+    return f"{first['loc'][0]} = {first['input']!r}: {message}." if first["loc"] else f"{message}."

@@ -1,0 +1,34 @@
+"""Content digests, and writes that a kill cannot leave half done."""
+
+import hashlib
+import json
+import os
+import uuid
+from pathlib import Path
+
+# 128 bits: no accidental collision, and short enough to read in a path.
+_DIGEST_LENGTH = 32
+
+
+def digest(value: object) -> str:
+    """Of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:_DIGEST_LENGTH]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:_DIGEST_LENGTH]
+
+
+def flush(path: Path) -> None:
+    """Put a file on disk before a rename makes it visible."""
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+
+
+def write_atomically(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    partial.write_text(text, encoding="utf-8")
+    flush(partial)
+    partial.replace(path)

@@ -1,0 +1,146 @@
+"""From raw rows to the `interactions` table: repeats removed, k-core, split and likes."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Any, cast
+
+import polars as pl
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, field_validator
+
+from . import splits
+from .errors import InputError
+
+_Share = Annotated[float, Field(gt=0)]
+_LIKED_SHARE_OF_SCALE = 0.8
+_DUMP_CORE = 5
+
+
+class InteractionSettings(BaseModel):
+    """None takes the default for the kind of source."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    split: splits.SplitMethod | None = None
+    shares: tuple[_Share, _Share, _Share] = (80, 10, 10)
+    """Percentages for train, valid and test."""
+    split_seed: NonNegativeInt = 0
+    core: PositiveInt | None = None
+    """Keep users and items with at least this many interactions."""
+    like_threshold: float | None = None
+    """The lowest rating that is a like."""
+
+    @field_validator("shares", mode="before")
+    @classmethod
+    def _from_text(cls, shares: object) -> object:
+        return shares.split(",") if isinstance(shares, str) else shares
+
+    @field_validator("shares")
+    @classmethod
+    def _add_up(cls, shares: splits.Shares) -> splits.Shares:
+        if not math.isclose(sum(shares), 100):
+            raise ValueError("the three shares must add up to 100, as in 80,10,10")
+        return shares
+
+
+@dataclass(frozen=True)
+class Prepared:
+    rows: pl.DataFrame
+    """Sorted by user and then oldest first."""
+    split_method: splits.SplitMethod
+    core: int
+    like_threshold: float | None
+    repeats: int
+    outside_core: int
+
+    def summary(self) -> dict[str, Any]:
+        rows = self.rows
+        return {
+            "users": rows["user_id"].n_unique(),
+            "items": rows["item_id"].n_unique(),
+            "interactions": len(rows),
+            **dict(rows["split"].value_counts().sort("split").iter_rows()),
+            "dislikes": int((~rows["is_positive"]).sum()),
+            **{name: value for name, value in vars(self).items() if name != "rows"},
+        }
+
+
+def prepare(raw: pl.DataFrame, settings: InteractionSettings, *, is_dump: bool) -> Prepared:
+    """`is_dump` marks a published dump or benchmark, which takes the papers' defaults."""
+    method = _split_method(raw, settings.split, is_dump)
+    core = settings.core or (_DUMP_CORE if is_dump and method != "given" else 1)
+    unique = without_repeats(raw, keep_splits_apart=method == "given")
+    rows = k_core(unique, core)
+    if rows.is_empty():
+        raise InputError(
+            f"The {core}-core of these {len(unique):,} interactions is empty: no set of users and "
+            f"items all have {core} or more. Choose a smaller core (--core 1 keeps everything)."
+        )
+    rows = rows.with_columns(splits.assign(rows, method, settings.shares, settings.split_seed))
+    threshold = settings.like_threshold
+    if threshold is None and not is_dump:
+        threshold = _default_threshold(rows)
+    liked = pl.lit(True) if threshold is None else (pl.col("rating") >= threshold).fill_null(True)
+    rows = rows.with_columns(is_positive=liked)
+    _require_every_split(rows, method)
+    return Prepared(rows, method, core, threshold, len(raw) - len(unique), len(unique) - len(rows))
+
+
+def without_repeats(raw: pl.DataFrame, *, keep_splits_apart: bool = False) -> pl.DataFrame:
+    """One row for a user and item: the latest, and of equally late ones the last in the file.
+
+    With `keep_splits_apart` the earliest split wins first, so that a held-out row can never
+    remove a training row. A user's rows of one time are ordered by item id, whatever the file's
+    order.
+    """
+    ordered = raw.sort("timestamp", maintain_order=True)
+    if keep_splits_apart:
+        ordered = ordered.sort("split", descending=True, maintain_order=True)
+    return ordered.unique(["user_id", "item_id"], keep="last").sort(
+        "user_id", "timestamp", "item_id"
+    )
+
+
+def k_core(rows: pl.DataFrame, k: int) -> pl.DataFrame:
+    """The largest part in which every user and every item has k rows or more."""
+    # Integer codes make each round cheap; the text columns are gathered once, at the end.
+    pairs = rows.select(pl.col("user_id", "item_id").rank("dense")).with_row_index()
+    dense = (pl.len().over("user_id") >= k) & (pl.len().over("item_id") >= k)
+    while len(kept := pairs.filter(dense)) < len(pairs):
+        pairs = kept
+    return rows[pairs["index"]]
+
+
+def _split_method(
+    raw: pl.DataFrame, chosen: splits.SplitMethod | None, is_dump: bool
+) -> splits.SplitMethod:
+    lacking = {name: raw[name].null_count() for name in ("split", "timestamp")}
+    method = chosen
+    if method is None:
+        timed = not is_dump and lacking["timestamp"] < len(raw)
+        method = "given" if lacking["split"] < len(raw) else "user-time" if timed else "random"
+    needed = "split" if method == "given" else "timestamp" if method in splits.FORECASTING else None
+    if needed and lacking[needed]:
+        raise InputError(
+            f"The split {method!r} needs a {needed} in every row, and {lacking[needed]:,} of "
+            f"{len(raw):,} rows have none. Fill the column in, or use --split random."
+        )
+    return method
+
+
+def _default_threshold(rows: pl.DataFrame) -> float | None:
+    """4 out of 5, and in proportion on another scale, which the top training rating shows."""
+    top = cast(float | None, rows.filter(pl.col("split") == "train")["rating"].max())
+    return None if top is None else round(_LIKED_SHARE_OF_SCALE * math.ceil(top), 6)
+
+
+def _require_every_split(rows: pl.DataFrame, method: splits.SplitMethod) -> None:
+    trained = (pl.col("split") == "train").any().over("user_id")
+    usable = set(rows.filter(trained & pl.col("is_positive"))["split"].unique())
+    for split in splits.SPLITS.categories:
+        if split not in usable:
+            raise InputError(
+                f"The split {method!r} leaves no liked {split} row of a user with training rows. "
+                "Add interactions, choose another --split, or lower like_threshold."
+            )

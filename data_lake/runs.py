@@ -1,0 +1,74 @@
+"""What the lake records of one evaluated training."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import polars as pl
+
+from .current import Current
+from .store import Artifact, Lake
+
+STAGE = "run"
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    run_id: str
+    dataset: str
+    dataset_version: str
+    model: str
+    seed: int
+    config: dict[str, Any]
+    overrides: dict[str, Any]
+    """The settings that were not the dataset's own when it ran."""
+    device: str
+    threads: int
+    best_epoch: int
+    finished_at: str
+    """ISO 8601, in UTC."""
+    inputs: dict[str, tuple[str, str]]
+    """The stage and key of each result that it was trained on, by name."""
+    epochs: list[dict[str, float]]
+    metrics: list[dict[str, Any]]
+
+    @property
+    def finished(self) -> datetime:
+        return datetime.fromisoformat(self.finished_at).replace(tzinfo=None)
+
+    def headline(self) -> dict[str, float]:
+        """Test recall and NDCG at each k."""
+        rows = [
+            m for m in self.metrics if m["split"] == "test" and m["metric"] in ("recall", "ndcg")
+        ]
+        return {f"{row['metric']}@{row['k']}": row["value"] for row in rows}
+
+
+@dataclass(frozen=True)
+class Run:
+    artifact: Artifact
+    record: RunRecord
+    is_current: bool
+    """On the dataset's current data, with its own settings."""
+
+
+def all_runs(lake: Lake) -> list[Run]:
+    """Oldest first."""
+    current = {e.key for dataset in Current.all_in(lake) for e in dataset.entries().values()}
+    runs = [Run(a, RunRecord(**a.facts), a.key in current) for a in lake.artifacts(STAGE)]
+    return sorted(runs, key=lambda run: run.record.finished_at)
+
+
+def summary_table(records: Iterable[RunRecord]) -> pl.DataFrame:
+    """A row for each run, with its test figures."""
+    return pl.DataFrame(
+        {
+            "model": r.model,
+            "seed": r.seed,
+            **r.headline(),
+            "best_epoch": r.best_epoch,
+            "run_id": r.run_id,
+        }
+        for r in records
+    )

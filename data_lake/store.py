@@ -1,0 +1,150 @@
+"""The lake's folder, and the immutable stage results in it, each stored under its key."""
+
+import json
+import os
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import polars as pl
+from filelock import FileLock
+
+from .errors import InputError
+from .files import digest, file_digest, flush, write_atomically
+
+FORMAT_VERSION = 1
+LAKE_VARIABLE = "WINNOWREC_LAKE"
+_MANIFEST = "manifest.json"
+
+Facts = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """One stage's finished result."""
+
+    stage: str
+    key: str
+    folder: Path
+    files: dict[str, str]
+    """The content digest of each file, by name."""
+    facts: Facts
+    """What the stage said of its result: counts, settings and the like."""
+
+    @property
+    def digest(self) -> str:
+        """Of the content alone, so a rebuild with the same result disturbs nothing after it."""
+        return digest(self.files)
+
+    def table_path(self, name: str) -> Path:
+        return self.folder / f"{name}.parquet"
+
+    def has_table(self, name: str) -> bool:
+        return self.table_path(name).name in self.files
+
+    def table_digest(self, name: str) -> str:
+        return self.files[self.table_path(name).name]
+
+    def scan(self, name: str) -> pl.LazyFrame:
+        return pl.scan_parquet(self.table_path(name), glob=False, hive_partitioning=False)
+
+    def read(self, name: str, *columns: str) -> pl.DataFrame:
+        return self.scan(name).select(columns or pl.all()).collect()
+
+    def is_whole(self) -> bool:
+        return all(
+            (self.folder / name).is_file() and file_digest(self.folder / name) == content
+            for name, content in self.files.items()
+        )
+
+
+@dataclass(frozen=True)
+class Lake:
+    """Nothing is created until something is stored."""
+
+    root: Path
+
+    @classmethod
+    def of(cls, working_folder: Path) -> Self:
+        root = os.environ.get(LAKE_VARIABLE) or working_folder / "data_lake" / "data"
+        return cls(Path(root).expanduser().resolve())
+
+    def __post_init__(self) -> None:
+        if self.exists():
+            version = json.loads(self._marker.read_bytes())["format_version"]
+            if version != FORMAT_VERSION:
+                raise InputError(
+                    f"The lake at {self.root} has format {version}, and this winnowrec reads "
+                    f"format {FORMAT_VERSION}. Upgrade winnowrec, or set {LAKE_VARIABLE} to "
+                    "another folder."
+                )
+
+    @property
+    def _marker(self) -> Path:
+        return self.root / "lake.json"
+
+    def exists(self) -> bool:
+        return self._marker.exists()
+
+    def folder(self, *names: str) -> Path:
+        """A folder to write in."""
+        if not self.exists():
+            write_atomically(self._marker, json.dumps({"format_version": FORMAT_VERSION}))
+        folder = self.root.joinpath(*names)
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def lock(self, name: str) -> FileLock:
+        """Excludes other processes; the system frees it when its holder dies."""
+        return FileLock(self.folder("locks") / f"{name}.lock")
+
+    def find(self, stage: str, key: str) -> Artifact | None:
+        folder = self.root / "stages" / stage / key
+        try:
+            manifest = json.loads((folder / _MANIFEST).read_bytes())
+        except (FileNotFoundError, ValueError):
+            return None
+        return Artifact(stage, key, folder, manifest["files"], manifest["facts"])
+
+    def get(self, stage: str, key: str) -> Artifact:
+        artifact = self.find(stage, key)
+        if artifact is None:
+            raise InputError(
+                f"The lake has lost {stage}/{key}. Rebuild it with `winnowrec run NAME`."
+            )
+        return artifact
+
+    def keys(self, stage: str) -> list[str]:
+        return sorted(folder.name for folder in (self.root / "stages" / stage).glob("*"))
+
+    def artifacts(self, stage: str) -> list[Artifact]:
+        return [artifact for key in self.keys(stage) if (artifact := self.find(stage, key))]
+
+    def cached(self, stage: str, key: str, build: Callable[[Path], Facts]) -> tuple[Artifact, bool]:
+        """The result under `key`, and whether `build` had to write it into the folder it is given.
+
+        Two runs that want one key take turns, and the second finds it done.
+        """
+        with self.lock(key):
+            artifact = self.find(stage, key)
+            if artifact and artifact.is_whole():
+                return artifact, False
+            draft = self.folder("drafts") / key
+            shutil.rmtree(draft, ignore_errors=True)
+            draft.mkdir()
+            try:
+                self._commit(draft, build(draft), self.folder("stages", stage) / key)
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
+            return self.get(stage, key), True
+
+    def _commit(self, draft: Path, facts: Facts, target: Path) -> None:
+        paths = sorted(path for path in draft.rglob("*") if path.is_file())
+        files = {path.relative_to(draft).as_posix(): file_digest(path) for path in paths}
+        for name in files:
+            flush(draft / name)
+        write_atomically(draft / _MANIFEST, json.dumps({"files": files, "facts": facts}, indent=1))
+        shutil.rmtree(target, ignore_errors=True)  # a damaged copy, if anything
+        draft.rename(target)

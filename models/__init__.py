@@ -1,0 +1,1 @@
+"""The mathematics: features, graphs, recommenders, training and evaluation."""

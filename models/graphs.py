@@ -1,0 +1,93 @@
+"""Item neighbour graphs and the user-item graph."""
+
+from typing import Any, cast
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from .ranking import top_k
+from .sparse import SparseMatrix
+
+_PROBED_LIKES = 50_000
+_LEAST_LIFT = 1e-6
+
+
+def nearest_neighbours(vectors: Tensor, k: int) -> SparseMatrix:
+    """Each row's k nearest other rows by exact cosine, nearest first.
+
+    Only a positive cosine makes an edge, so a zero row has none and is nobody's neighbour.
+    """
+    unit = normalize(vectors, dim=1)
+    items = torch.arange(len(unit), device=unit.device)
+    shape = (len(unit), len(unit))
+    itself = SparseMatrix.diagonal(torch.ones_like(items, dtype=torch.bool))
+    columns, cosines = top_k(lambda rows: unit[rows] @ unit.T, items, min(k, len(unit)), itself)
+    edges = cosines > 0
+    rows = items.unsqueeze(1).expand_as(columns)
+    return SparseMatrix.from_entries(rows[edges], columns[edges], shape, cosines[edges])
+
+
+def rank_weighted(graph: SparseMatrix, decay: float) -> SparseMatrix:
+    """Divide each edge by its rank in the row to the power `decay`."""
+    return graph.scaled((graph.places + 1.0) ** -decay)
+
+
+def normalised(graph: SparseMatrix) -> SparseMatrix:
+    """D^-1/2 A D^-1/2, where D holds the row sums."""
+    sums = graph.row_sums()
+    scale = sums.rsqrt().masked_fill_(sums == 0, 0)
+    return graph.scaled(scale[graph.rows] * scale[graph.columns])
+
+
+def degree_normalised(likes: SparseMatrix) -> SparseMatrix:
+    """Users × items, each entry 1 / sqrt(the user's degree × the item's degree)."""
+    degrees = likes.lengths[likes.rows] * likes.column_counts[likes.columns]
+    return likes.with_values(degrees.float().rsqrt())
+
+
+def bipartite(matrix: SparseMatrix) -> SparseMatrix:
+    """The symmetric adjacency of a users × items matrix; users are the first nodes."""
+    users, items = matrix.rows, matrix.columns + len(matrix)
+    nodes = len(matrix) + matrix.width
+    return SparseMatrix.from_entries(
+        torch.cat([users, items]),
+        torch.cat([items, users]),
+        (nodes, nodes),
+        matrix.values.repeat(2),
+    )
+
+
+def propagate(symmetric: SparseMatrix, embeddings: Tensor, layers: int) -> Tensor:
+    """The mean of E, AE, ..., A^layers E."""
+    return cast(Tensor, _Propagation.apply(embeddings, symmetric, layers))
+
+
+class _Propagation(torch.autograd.Function):
+    """A polynomial in a symmetric matrix is its own backward pass, and keeps no layer."""
+
+    @staticmethod
+    def forward(ctx: Any, embeddings: Tensor, graph: SparseMatrix, layers: int) -> Tensor:
+        ctx.graph, ctx.layers = graph, layers
+        total = share = embeddings / (layers + 1)
+        for _ in range(layers):
+            total = (graph @ total).add_(share)
+        return total
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        return propagate(ctx.graph, gradients[0], ctx.layers), None, None
+
+
+def co_like_shares(likes: SparseMatrix, graphs: list[SparseMatrix]) -> list[float]:
+    """How much more often than by chance each graph joins co-liked items, as shares of 1."""
+    stride = max(1, len(likes.columns) // _PROBED_LIKES)
+    users, items = likes.rows[::stride], likes.columns[::stride]
+    lifts = []
+    for graph in graphs:
+        edges = graph.take(items)
+        owners = users[edges.rows]
+        chance = likes.column_counts[edges.columns] * likes.lengths[owners] / len(likes.columns)
+        surplus = likes.has(owners, edges.columns).sum() - chance.clamp(max=1).sum()
+        lifts.append(max(surplus.item() / max(len(owners), 1), _LEAST_LIFT))
+    return [lift / sum(lifts) for lift in lifts]

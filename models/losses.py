@@ -1,0 +1,76 @@
+"""Losses that more than one model can use."""
+
+from typing import Any, cast
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from .device import fast_dtype
+from .ranking import block_rows
+from .sparse import SparseMatrix
+
+# Contrast within groups of this size costs time in step with the batch, not with its square.
+CONTRAST_GROUP = 256
+
+
+def contrast(anchors: Tensor, positives: Tensor, temperature: float) -> Tensor:
+    """InfoNCE on cosines: each anchor picks its own positive out of its group's.
+
+    Rows past the last whole group are left out.
+    """
+    group = min(CONTRAST_GROUP, len(anchors))
+    if group == 0:
+        return anchors.new_zeros(())
+    used = len(anchors) // group * group
+    left, right = (
+        normalize(side[:used], dim=1).unflatten(0, (-1, group)) for side in (anchors, positives)
+    )
+    logits: Tensor = (left / temperature) @ right.mT
+    return -logits.log_softmax(2).diagonal(dim1=1, dim2=2).mean()
+
+
+def softmax_loss(
+    queries: Tensor, items: Tensor, bias: Tensor, targets: SparseMatrix, masked: SparseMatrix
+) -> Tensor:
+    """The mean over `targets` of -log softmax(queries · items + bias), without the `masked`."""
+    return cast(Tensor, _SoftmaxLoss.apply(queries, items, bias, targets, masked))
+
+
+class _SoftmaxLoss(torch.autograd.Function):
+    """Takes the gradients while each block of scores is in the cache, and keeps no scores."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        queries: Tensor,
+        items: Tensor,
+        bias: Tensor,
+        targets: SparseMatrix,
+        masked: SparseMatrix,
+    ) -> Tensor:
+        dtype, total = fast_dtype(queries.device), max(len(targets.columns), 1)
+        fast_items, fast_bias = items.to(dtype), bias.to(dtype)
+        to_queries, to_items, to_bias = ctx.gradients = [
+            torch.zeros_like(tensor) for tensor in (queries, items, bias)
+        ]
+        loss = queries.new_zeros(())
+        asked = targets.lengths.nonzero().flatten()
+        for rows in asked.split(2 * block_rows(len(items), queries.device)):
+            wanted, hidden, block = targets.take(rows), masked.take(rows), queries[rows]
+            scores = torch.addmm(fast_bias, block.to(dtype), fast_items.T)
+            scores[hidden.rows, hidden.columns] = -torch.inf
+            errors = scores.softmax(1)
+            chances = errors[wanted.rows, wanted.columns].float()
+            loss -= chances.clamp(min=1e-30).log().sum() / total
+            shares = 1 / wanted.lengths[wanted.rows]
+            errors[wanted.rows, wanted.columns] = (chances - shares).to(dtype)
+            weights = (wanted.lengths / total).unsqueeze(1)
+            to_queries[rows] = (errors @ fast_items) * weights
+            to_items += errors.T @ (block * weights).to(dtype)
+            to_bias += (weights.T.to(dtype) @ errors)[0]
+        return loss
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        return *(gradient.mul_(gradients[0]) for gradient in ctx.gradients), None, None

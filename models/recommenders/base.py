@@ -1,0 +1,96 @@
+"""What the trainer and the evaluator ask of a model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import ClassVar, Generic, TypeVar
+
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from ..data import TrainingData
+from ..evaluation import Evaluator, Scorer
+from ..settings import Fraction, Settings
+from ..sparse import SparseMatrix
+
+BasketScorer = Callable[[SparseMatrix], Tensor]
+"""Baskets × items to a fresh block of scores of that shape."""
+
+ConfigT = TypeVar("ConfigT", bound=Settings)
+
+
+class Recommender(nn.Module, ABC, Generic[ConfigT]):
+    """A model is whole given its config, its training data and its `state_dict`."""
+
+    config_type: ClassVar[type[Settings]] = Settings
+    reads_content: ClassVar[bool] = False
+    """Whether `data.modalities` is filled, and so whether new features mean a new training."""
+    trains_as: ClassVar[str | None] = None
+    """A model with the very same epochs, whose finished run this one may start from."""
+
+    def __init__(self, config: ConfigT, data: TrainingData) -> None:
+        super().__init__()
+        self.config = config
+        self.data = data
+
+    @abstractmethod
+    def scorer(self) -> Scorer:
+        """Called without gradients, once for each evaluation."""
+
+    def fit(self, validation: Evaluator) -> None:
+        """Work that needs no gradient, such as a choice on validation. It follows any epochs."""
+
+    def denoised_features(self) -> dict[str, Tensor]:
+        """Each modality's item vectors as the model has cleaned them, if it does."""
+        return {}
+
+
+class BasketRecommender(Recommender[ConfigT]):
+    """Scores from a history alone, so it serves baskets and users that it has never seen."""
+
+    @abstractmethod
+    def basket_scorer(self) -> BasketScorer: ...
+
+    def scorer(self) -> Scorer:
+        score = self.basket_scorer()
+        return lambda users: score(self.data.likes.take(users))
+
+
+class TrainingConfig(Settings):
+    """The trainer's settings; a model overrides the defaults that do not suit it."""
+
+    epochs: PositiveInt = 300
+    """The most passes over the training rows."""
+    patience: PositiveInt = 10
+    """Stop after this many epochs without a better validation score."""
+    min_epochs: PositiveInt = 1
+    """Never stop early before this epoch."""
+    learning_rate: PositiveFloat = 0.01
+    weight_decay: NonNegativeFloat = 0.0
+    """AdamW's decoupled decay."""
+    averaging: Fraction = 0.0
+    """Evaluate a moving average of the weights that keeps this share each epoch; 0 for none."""
+
+
+TrainingConfigT = TypeVar("TrainingConfigT", bound=TrainingConfig)
+
+
+class GradientRecommender(Recommender[TrainingConfigT]):
+    """Learns by gradient descent. Random draws use torch's generator, which the trainer seeds."""
+
+    def prepare(self, validation: Evaluator) -> None:
+        """Called before the first epoch, and again on resuming."""
+
+    @abstractmethod
+    def losses(self) -> Iterator[Tensor]:
+        """One epoch: the loss of each batch. The trainer takes a step after each."""
+
+    def optimizer(self) -> torch.optim.Optimizer:
+        config = self.config
+        return torch.optim.AdamW(
+            self.parameters(), config.learning_rate, weight_decay=config.weight_decay, fused=True
+        )
+
+
+def dot_product_scorer(users: Tensor, items: Tensor) -> Scorer:
+    return lambda rows: users[rows] @ items.T

@@ -1,0 +1,248 @@
+"""JBM-Diff: "Joint Behavior-guided and Modality-coherence Conditional Graph Diffusion Denoising
+for Multi Modal Recommendation". docs/jbm-diff.md maps the equations and explains the readings.
+
+Shortcuts: features are frozen and reduced, and Eq. 6, 7 and 15 sum over part of a batch.
+"""
+
+from itertools import combinations
+from typing import Annotated
+
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn.functional import linear
+
+from ..data import Modality, TrainingData
+from ..device import fast_dtype, mixed_precision
+from ..diffusion import Diffusion
+from ..graphs import normalised, rank_weighted
+from ..losses import CONTRAST_GROUP, contrast
+from ..settings import Fraction
+from ..sparse import SparseMatrix
+from .pairwise import PairwiseConfig, PairwiseRecommender, Triples, bpr_losses
+
+_FIRST_BETA, _LAST_BETA = 1e-4, 0.02
+
+
+class JBMDiffConfig(PairwiseConfig):
+    weight_decay: NonNegativeFloat = 0.5
+    averaging: Fraction = 0.6
+    min_epochs: PositiveInt = 20
+    """The contrast of Eq. 15 can hold validation on a plateau for the first dozen epochs."""
+    network_rate: PositiveFloat = 0.1
+    """The learning rate of all but the id embeddings, as a share of theirs."""
+    steps: PositiveInt = 5
+    """T, the number of diffusion steps."""
+    omega: Annotated[float, Field(ge=0, le=1)] = 0.3
+    """ω, the share of the denoised features in the mix."""
+    gate_features: bool = True
+    """Features act as a sigmoid gate on the id embedding. False takes the mix as printed."""
+    rank_decay: NonNegativeFloat = 0.0
+    """A neighbour's weight is its cosine over its rank to this power; 0 is Eq. 11."""
+    diffusion_weight: NonNegativeFloat = 0.001
+    """λ_dm."""
+    alignment_weight: NonNegativeFloat = 0.001
+    """λ_mm."""
+    contrast_weight: NonNegativeFloat = 0.01
+    """λ_cl."""
+    temperature: PositiveFloat = 0.2
+    """τ."""
+    consistency: NonNegativeFloat = 1.0
+    """λ of Eq. 17."""
+    conflict: NonNegativeFloat = 1.0
+    """γ of Eq. 17."""
+    modal_denoising: bool = True
+    """False is the ablation "w/o MMD"."""
+    fusion: bool = True
+    """False is the ablation "w/o FF"."""
+    debiasing: bool = True
+    """False is the ablation "w/o BD"."""
+
+
+class ModalDenoiser(nn.Module):
+    """Section 3.2, for one modality."""
+
+    def __init__(self, config: JBMDiffConfig, modality: Modality) -> None:
+        super().__init__()
+        self.config = config
+        self.present = modality.present
+        self.features = modality.vectors.to(fast_dtype(modality.vectors.device))
+        self.diffusion = Diffusion(config.steps, _FIRST_BETA, _LAST_BETA)
+        self.projection = nn.Linear(self.features.shape[1], config.width)
+        self.hidden = nn.Linear(config.width, config.width, bias=False)
+        # A linear layer on [x_t, e_t] with a learned e_t is a layer on x_t with a bias for each t.
+        self.step_bias = nn.Parameter(torch.zeros(config.steps, config.width))
+        self.output = nn.Linear(config.width, config.width)
+
+    def gate(self, noisy: Tensor, step: int) -> Tensor:
+        """The MLP of Eq. 5; times the id embedding, it is the prediction of x_0."""
+        output: Tensor = self.output(
+            linear(noisy, self.hidden.weight, self.step_bias[step - 1]).relu_()
+        )
+        return output.sigmoid() if self.config.gate_features else output
+
+    def forward(self, ids: Tensor) -> Tensor:
+        """Every item's ê, through the whole reverse chain (Eq. 3-4)."""
+        clean: Tensor = self.projection(self.features.float())
+        if not self.config.modal_denoising:
+            return clean
+        denoised = self.diffusion.reconstruct(clean, lambda x, step: self.gate(x, step) * ids)
+        kept = clean.sigmoid() * ids if self.config.gate_features else clean
+        return kept.lerp(denoised, self.config.omega)
+
+    def training_step(self, ids: Tensor, noise: Tensor, judged: Tensor) -> tuple[Tensor, Tensor]:
+        """Every item's ê from one random step (Eq. 2), and Eq. 6 over the items `judged`."""
+        config = self.config
+        with mixed_precision(ids.device):
+            clean = self.projection(self.features)
+            if not config.modal_denoising:
+                return clean.float(), ids.new_zeros(())
+            step = int(torch.randint(1, config.steps + 1, ()))
+            gate = self.gate(self.diffusion.noised(clean, step, noise), step)
+        judged = judged[self.present[judged]]
+        predicted = gate.index_select(0, judged) * ids.index_select(0, judged)
+        # With a gradient through the target, the projection would shrink to make the error small.
+        error = (predicted - clean.detach()[judged]).square().sum() / max(len(judged), 1)
+        if config.gate_features:
+            return clean.sigmoid().lerp(gate, config.omega).float() * ids, error
+        return clean.float().lerp(gate.float() * ids, config.omega), error
+
+
+class JBMDiff(PairwiseRecommender[JBMDiffConfig]):
+    config_type = JBMDiffConfig
+    reads_content = True
+
+    def __init__(self, config: JBMDiffConfig, data: TrainingData) -> None:
+        super().__init__(config, data)
+        modalities = list(data.modalities.values())
+        self.denoisers = [ModalDenoiser(config, modality) for modality in modalities]
+        self.modal_denoiser = nn.ModuleDict(dict(zip(data.modalities, self.denoisers, strict=True)))
+        self.fusion_gate = nn.Linear(config.width, config.width)
+        # Eq. 11 ranks every item, so an item is its own nearest neighbour.
+        self.item_graphs = [
+            normalised(
+                rank_weighted(SparseMatrix.diagonal(m.present) + m.neighbours, config.rank_decay)
+            )
+            for m in modalities
+        ]
+        # Drawing Gaussians costs more than the network does, so each step takes a slice of these.
+        self.noise = torch.randn(2 * data.items, config.width).to(
+            data.device, fast_dtype(data.device)
+        )
+
+    def optimizer(self) -> torch.optim.Optimizer:
+        config = self.config
+        network = [parameter for parameter in self.parameters() if parameter is not self.ids]
+        groups = [
+            {"params": [self.ids], "weight_decay": config.weight_decay},
+            {
+                "params": network,
+                "weight_decay": 0.0,
+                "lr": config.learning_rate * config.network_rate,
+            },
+        ]
+        return torch.optim.AdamW(groups, config.learning_rate, fused=True)
+
+    def denoised_features(self) -> dict[str, Tensor]:
+        ids = self.ids[self.data.users :]
+        return {
+            name: denoiser(ids) * denoiser.present.unsqueeze(1)
+            for name, denoiser in zip(self.data.modalities, self.denoisers, strict=True)
+        }
+
+    def embeddings(self) -> Tensor:
+        collaborative = self.propagated()
+        if not self.denoisers:
+            return collaborative
+        semantic = self._semantic(self._item_views(list(self.denoised_features().values())))
+        return self._fuse(collaborative, semantic)[0]
+
+    def loss(self, triples: Triples) -> Tensor:
+        """Eq. 19."""
+        config, nodes = self.config, self.nodes(triples)
+        collaborative = self.propagated().index_select(0, nodes)
+        if not self.denoisers:
+            return bpr_losses(collaborative).mean()
+        size = len(triples.users)
+        sampled = min(size, max(CONTRAST_GROUP, size // 4))
+        denoised, diffusion_loss = self._denoise(triples.unliked[:sampled])
+        views = self._item_views(denoised)
+        final, semantic = self._fuse(collaborative, self._semantic(views).index_select(0, nodes))
+
+        ranking = bpr_losses(final)  # Eq. 18
+        if config.debiasing:
+            ranking = ranking * self._confidence(views, triples)
+        loss = ranking.mean() + config.diffusion_weight * diffusion_loss
+        if config.modal_denoising and config.alignment_weight:
+            loss = loss + config.alignment_weight * self._alignment(
+                denoised, triples.liked[:sampled]
+            )
+        if config.fusion and config.contrast_weight:
+            # Eq. 15: users, then liked items. A node without content has nothing to align.
+            rows = torch.arange(sampled, device=nodes.device)
+            rows = torch.cat([rows, size + rows])
+            rows = rows[semantic.detach()[rows].any(dim=1)]
+            sides = semantic.index_select(0, rows), collaborative.index_select(0, rows)
+            loss = loss + config.contrast_weight * 2 * contrast(*sides, config.temperature)
+        return loss
+
+    def _denoise(self, judged: Tensor) -> tuple[list[Tensor], Tensor]:
+        ids, items = self.ids[self.data.users :], self.data.items
+        starts = torch.randint(items, (len(self.denoisers),)).tolist()
+        results = [
+            denoiser.training_step(ids, self.noise[start : start + items], judged)
+            for denoiser, start in zip(self.denoisers, starts, strict=True)
+        ]
+        return [vectors for vectors, _ in results], torch.stack([e for _, e in results]).sum()
+
+    def _alignment(self, denoised: list[Tensor], items: Tensor) -> Tensor:
+        """Eq. 7, averaged over every pair of modalities, on the items that have both."""
+        pairs = list(combinations(zip(self.denoisers, denoised, strict=True), 2))
+        loss = self.ids.new_zeros(())
+        for (first, anchors), (second, positives) in pairs:
+            both = items[first.present[items] & second.present[items]]
+            sides = anchors.index_select(0, both), positives.index_select(0, both)
+            loss = loss + contrast(*sides, self.config.temperature) / len(pairs)
+        return loss
+
+    def _item_views(self, denoised: list[Tensor]) -> list[Tensor]:
+        """Eq. 12."""
+        return [graph @ vectors for graph, vectors in zip(self.item_graphs, denoised, strict=True)]
+
+    def _semantic(self, views: list[Tensor]) -> Tensor:
+        """Every node's mean over the modalities. Eq. 13 is linear, so the mean can come first."""
+        items = sum(views[1:], views[0]) / len(views)
+        return torch.cat([self.user_items @ items, items])
+
+    def _fuse(self, collaborative: Tensor, semantic: Tensor) -> tuple[Tensor, Tensor]:
+        """E and E_s of Eq. 14."""
+        if not self.config.fusion:
+            count = len(self.denoisers)
+            return (collaborative + count * semantic) / (count + 1), semantic
+        semantic = semantic * self.fusion_gate(collaborative).sigmoid()
+        return collaborative + semantic, semantic
+
+    @torch.no_grad()  # with a gradient, the model would learn to distrust its own errors
+    def _confidence(self, views: list[Tensor], triples: Triples) -> Tensor:
+        histories = self.user_items.take(triples.users)
+        gaps, known = [], []
+        for denoiser, items in zip(self.denoisers, views, strict=True):
+            users = histories @ items
+            liked, unliked = (
+                (users * items.index_select(0, side)).sum(1).sigmoid()
+                for side in (triples.liked, triples.unliked)
+            )
+            gaps.append(liked - unliked)  # Eq. 16
+            known.append(denoiser.present[triples.liked] & denoiser.present[triples.unliked])
+        config = self.config
+        return confidence(
+            torch.stack(gaps), torch.stack(known), config.consistency, config.conflict
+        )
+
+
+def confidence(gaps: Tensor, known: Tensor, consistency: float, conflict: float) -> Tensor:
+    """Eq. 17 for modalities × triples, over the modalities that both items of a triple have."""
+    shares = known / known.sum(0).clamp(min=1)
+    mean = (shares * gaps).sum(0)
+    variance = (shares * (gaps - mean).square()).sum(0)
+    return (consistency * mean).sigmoid() * (-conflict * variance).exp()

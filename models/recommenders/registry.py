@@ -1,0 +1,57 @@
+"""Model names and where their classes live. Listing them imports no model, and so no torch."""
+
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from typing import TYPE_CHECKING, Any
+
+from ..errors import ModelError
+
+if TYPE_CHECKING:
+    from .base import Recommender
+
+ENTRY_POINT_GROUP = "winnowrec.models"
+DEFAULT_MODEL = "winnow"
+
+BUILT_IN = {
+    "blend": "blend:Blend",
+    "content": "content:ContentSimilarity",
+    "ease": "ease:Ease",
+    "jbm_diff": "jbm_diff:JBMDiff",
+    "lightgcn": "lightgcn:LightGCN",
+    "popularity": "popularity:Popularity",
+    "winnow": "winnow:Winnow",
+}
+
+PRESETS: dict[str, dict[str, Any]] = {
+    # Section 4.1.3, with the best K and λ_cl of section 4.4. K = 5 counts the item itself.
+    "jbm_diff_paper": {
+        "neighbours": 4,
+        "jbm_diff.batch_size": 512,
+        "jbm_diff.layers": 2,
+        "jbm_diff.learning_rate": 0.001,
+        "jbm_diff.network_rate": 1.0,
+        "jbm_diff.weight_decay": 0.0,
+        "jbm_diff.averaging": 0.0,
+        "jbm_diff.epochs": 1000,
+        "jbm_diff.patience": 10,
+        "jbm_diff.contrast_weight": 0.01,
+    },
+}
+
+
+@cache
+def registered() -> dict[str, EntryPoint]:
+    """Other packages' models and ours; theirs cannot take one of our names."""
+    theirs = {point.name: point for point in entry_points(group=ENTRY_POINT_GROUP)}
+    ours = {
+        name: EntryPoint(name, f"{__package__}.{place}", ENTRY_POINT_GROUP)
+        for name, place in BUILT_IN.items()
+    }
+    return ours | {name: point for name, point in theirs.items() if name not in ours}
+
+
+def model_type(name: str) -> "type[Recommender[Any]]":
+    if name not in registered():
+        raise ModelError(f"Unknown model {name!r}. Choose from: {', '.join(sorted(registered()))}.")
+    loaded: type[Recommender[Any]] = registered()[name].load()
+    return loaded

@@ -1,0 +1,176 @@
+"""winnow: a history denoiser over content-smoothed item vectors, with no per-user parameters.
+
+Each step hides part of every history and predicts it from the rest. docs/models.md has the whole.
+"""
+
+import math
+from collections.abc import Iterator
+
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn.functional import dropout, embedding, normalize
+
+from ..data import TrainingData
+from ..evaluation import Evaluator
+from ..graphs import co_like_shares, normalised, rank_weighted
+from ..losses import softmax_loss
+from ..row_adamw import RowAdamW
+from ..settings import Fraction
+from ..sparse import SparseMatrix
+from .base import BasketRecommender, BasketScorer, GradientRecommender, TrainingConfig
+
+_STEPS_AN_EPOCH = 10
+_LARGEST_BATCH = 4096
+_INITIAL_DEVIATION = 0.005
+_CALIBRATION_USERS = 256
+
+
+class WinnowConfig(TrainingConfig):
+    patience: PositiveInt = 4
+    weight_decay: NonNegativeFloat = 0.3
+    averaging: Fraction = 0.6
+    width: PositiveInt = 128
+    """The length of an item's learned vector."""
+    batch_size: PositiveInt | None = None
+    """Users in a step; by default a tenth of them, and at most 4,096."""
+    hidden_share: Fraction = 0.4
+    """The share of each history that a step hides and predicts."""
+    dropout: Fraction = 0.3
+    sharpness: PositiveFloat = 2.0
+    """The length of a user's vector: the inverse temperature of the softmax."""
+    smoothing: NonNegativeFloat = 1.3
+    """The weight of an item's content neighbours, beside 1 for the item itself."""
+    rank_decay: NonNegativeFloat = 0.5
+    """A neighbour's weight is its cosine over its rank to this power."""
+    content_weight: NonNegativeFloat = 1.0
+    """The weight in the score of the cosine between a history's content and an item's."""
+    recency: NonNegativeFloat = 0.5
+    """Under a split by time, the n-th latest item of a history weighs n to the minus this."""
+    ahead_share: Fraction = 0.5
+    """Under a split by time, the share of histories that hide what came next, not a random part."""
+    full_softmax_items: PositiveInt = 30_000
+    """With more liked items than this, the softmax is over a sample."""
+    sampled_items: PositiveInt = 2048
+    """Items drawn uniformly for a sampled softmax, beside the batch's own."""
+    prior: float = 1.0
+
+
+class Winnow(GradientRecommender[WinnowConfig], BasketRecommender[WinnowConfig]):
+    config_type = WinnowConfig
+    reads_content = True
+    cold_share: Tensor
+    """The chance that a user's next like is of an item that has none yet."""
+
+    def __init__(self, config: WinnowConfig, data: TrainingData) -> None:
+        super().__init__(config, data)
+        self.table = nn.Parameter(torch.randn(data.items, config.width) * _INITIAL_DEVIATION)
+        self.bias = nn.Parameter(torch.zeros(data.items, 1))
+        self.register_buffer("cold_share", torch.tensor(0.5))
+        self.counts = data.likes.column_counts
+        self.warm = self.counts.nonzero().flatten()
+        self.prior = self.counts.log1p() * config.prior
+
+        # A modality counts by how often its neighbours are liked together: a useless one is mute.
+        modalities = list(data.modalities.values())
+        shares = co_like_shares(data.likes, [modality.neighbours for modality in modalities])
+        self.smoother = SparseMatrix.diagonal(self.counts > 0)
+        for modality, share in zip(modalities, shares, strict=True):
+            graph = normalised(rank_weighted(modality.neighbours, config.rank_decay))
+            self.smoother += graph.scaled(config.smoothing * share)
+        self.content = torch.empty(data.items, 0, device=data.device)
+        if modalities and config.content_weight:
+            self.content = modalities[shares.index(max(shares))].vectors
+
+    def optimizer(self) -> torch.optim.Optimizer:
+        return RowAdamW(self.parameters(), self.config.learning_rate, self.config.weight_decay)
+
+    def prepare(self, validation: Evaluator) -> None:
+        cold = self.counts[validation.targets.columns] == 0
+        self.cold_share.fill_((cold.sum() + 0.5) / (len(cold) + 1))
+
+    def losses(self) -> Iterator[Tensor]:
+        likes, config = self.data.likes, self.config
+        users = likes.lengths.nonzero().flatten()
+        size = config.batch_size or min(len(users) / _STEPS_AN_EPOCH, _LARGEST_BATCH)
+        order = torch.randperm(len(users), device=users.device)
+        sampled = len(self.warm) > config.full_softmax_items
+        for batch in users[order].tensor_split(min(math.ceil(len(users) / size), len(users))):
+            kept, hidden = self._corrupt(likes.take(batch))
+            if sampled:
+                yield self._sampled_loss(kept, hidden, len(batch) / len(users))
+            else:
+                yield self._full_loss(kept, hidden)
+
+    def basket_scorer(self) -> BasketScorer:
+        vectors = self.smoother @ self.table
+        items = torch.cat([vectors, self.content], dim=1)
+        bias = self.prior + self.bias.flatten()
+
+        def score(baskets: SparseMatrix) -> Tensor:
+            return torch.addmm(bias, self._queries(baskets, vectors, self.content), items.T)
+
+        # Training never shows a cold item, so lift them all until they get their share of chance.
+        cold = self.counts == 0
+        if cold.any():
+            users = torch.linspace(0, self.data.users - 1, _CALIBRATION_USERS, device=cold.device)
+            scores = score(self.data.likes.take(users.long()))
+            log_odds = scores[:, cold].logsumexp(1) - scores[:, ~cold].logsumexp(1)
+            bias[cold] += self.cold_share.logit() - log_odds.mean()
+        return score
+
+    def _queries(self, baskets: SparseMatrix, vectors: Tensor, content: Tensor) -> Tensor:
+        config = self.config
+        if self.data.forecasting:
+            ages = baskets.lengths[baskets.rows] - baskets.places
+            baskets = baskets.scaled(ages**-config.recency)
+        taste = dropout(normalize(baskets @ vectors), config.dropout, self.training)
+        likeness = (
+            normalize(baskets @ content) if content.numel() else content.new_empty(len(baskets), 0)
+        )
+        return torch.cat([config.sharpness * taste, config.content_weight * likeness], dim=1)
+
+    def _corrupt(self, histories: SparseMatrix) -> tuple[SparseMatrix, SparseMatrix]:
+        """The kept and the hidden part. Each history hides one item or more, and keeps one."""
+        lengths, rows, places = histories.lengths, histories.rows, histories.places
+        luck = torch.rand(3, len(lengths), device=lengths.device)
+        count = (
+            (lengths * self.config.hidden_share + luck[0]).long().clamp(min=1).minimum(lengths - 1)
+        )
+        shuffled = (rows + torch.rand_like(rows, dtype=torch.double)).argsort()
+        hidden = places[shuffled] < count[rows]
+        kept = ~hidden
+        if self.data.forecasting:
+            ahead = (luck[1] < self.config.ahead_share)[rows]
+            cut = (1 + luck[2] * (lengths - 1)).long()[rows]
+            kept = torch.where(ahead, places < cut, kept)
+            hidden = torch.where(ahead, ~kept & (places < cut + count[rows]), hidden)
+        return histories.keep(kept), histories.keep(hidden)
+
+    def _full_loss(self, kept: SparseMatrix, hidden: SparseMatrix) -> Tensor:
+        bias = (self.prior + self.bias.flatten()).masked_fill(self.counts == 0, -torch.inf)
+        vectors = self.smoother @ self.table
+        queries = self._queries(kept, vectors, self.content)
+        return softmax_loss(queries, torch.cat([vectors, self.content], dim=1), bias, hidden, kept)
+
+    def _sampled_loss(self, kept: SparseMatrix, hidden: SparseMatrix, batch_share: float) -> Tensor:
+        """Touches only the batch's items, the drawn ones, and their neighbours."""
+        config, warm = self.config, self.warm
+        drawn = warm[torch.randint(len(warm), (config.sampled_items,), device=warm.device)]
+        candidates = torch.cat([hidden.columns, drawn]).unique()
+        needed = torch.cat([candidates, kept.columns]).unique()
+        smoother = self.smoother.take(needed)
+        touched = smoother.columns.unique()
+        vectors = smoother.within(touched) @ embedding(touched, self.table, sparse=True)
+        queries = self._queries(kept.within(needed), vectors, self.content[needed])
+
+        # Taking off the log chance of being a candidate undoes the sample's lean to popular items.
+        never_hidden = (1 - batch_share * config.hidden_share) ** self.counts[candidates]
+        chance = 1 - never_hidden * math.exp(-config.sampled_items / len(warm))
+        bias = embedding(candidates, self.bias, sparse=True).flatten()
+        bias = bias + self.prior[candidates] - chance.log()
+        vectors = vectors.index_select(0, torch.searchsorted(needed, candidates))
+        items = torch.cat([vectors, self.content[candidates]], dim=1)
+        return softmax_loss(
+            queries, items, bias, hidden.within(candidates), kept.within(candidates)
+        )

@@ -1,0 +1,43 @@
+"""AdamW that updates only the rows which a sparse gradient names."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim.adamw import adamw
+
+
+class RowAdamW(torch.optim.Optimizer):
+    """Equal to AdamW for a dense gradient. torch's SparseAdam has no decay, and is not fused."""
+
+    def __init__(
+        self, parameters: Iterable[Any], learning_rate: float, weight_decay: float
+    ) -> None:
+        super().__init__(parameters, {"lr": learning_rate, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            for parameter in group["params"]:
+                if parameter.grad is not None:
+                    self._update(parameter, parameter.grad, group["lr"], group["weight_decay"])
+
+    def _update(self, parameter: Tensor, gradient: Tensor, rate: float, decay: float) -> None:
+        state = self.state[parameter]
+        if not state:
+            state["mean"], state["square"] = (torch.zeros_like(parameter) for _ in range(2))
+            state["steps"] = parameter.new_zeros(())
+        tables = parts = [parameter, state["mean"], state["square"]]
+        if gradient.is_sparse:
+            gradient = gradient.coalesce()
+            rows, gradient = gradient.indices()[0], gradient.values()
+            parts = [table.index_select(0, rows) for table in tables]
+        weights, mean, square = ([part] for part in parts)
+        adamw(
+            weights, [gradient], mean, square, [], [state["steps"]], fused=True, amsgrad=False,
+            beta1=0.9, beta2=0.999, lr=rate, weight_decay=decay, eps=1e-8, maximize=False,
+        )  # fmt: skip
+        if parts is not tables:
+            for table, part in zip(tables, parts, strict=True):
+                table.index_copy_(0, rows, part)

@@ -1,0 +1,182 @@
+"""The one trainer: early stopping on validation, weight averaging, checkpoints and resume."""
+
+import json
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from .data import TrainingData
+from .errors import DivergedError
+from .evaluation import Evaluator
+from .recommenders.base import GradientRecommender, Recommender
+from .settings import Settings
+
+# A checkpoint follows an epoch once this much work is at stake, so that short epochs stay fast.
+CHECKPOINT_SECONDS = 10.0
+
+
+@dataclass(frozen=True)
+class Epoch:
+    epoch: int
+    loss: float
+    train_seconds: float
+    eval_seconds: float
+    valid_score: float
+
+
+@dataclass
+class History:
+    epochs: list[Epoch] = field(default_factory=list)
+
+    @property
+    def best_epoch(self) -> int:
+        """The first with the best validation score; 0 for a model that has no epochs."""
+        return max(self.epochs, key=lambda epoch: epoch.valid_score).epoch if self.epochs else 0
+
+
+def build(
+    model_type: type[Recommender[Any]], config: Settings, data: TrainingData, seed: int
+) -> Recommender[Any]:
+    torch.manual_seed(seed)
+    return model_type(config, data).to(data.device).eval()
+
+
+def train(
+    model: Recommender[Any],
+    validation: Evaluator,
+    seed: int,
+    checkpoint: Path | None = None,
+    on_epoch: Callable[[Epoch], None] = lambda epoch: None,
+) -> History:
+    """Leave `model` with the weights of its best epoch. An existing checkpoint is resumed."""
+    history = History()
+    if isinstance(model, GradientRecommender):
+        model.prepare(validation)
+        history = _Descent(model, seed).run(validation, checkpoint, on_epoch)
+    with torch.no_grad():
+        model.fit(validation)
+    return history
+
+
+class _Descent:
+    def __init__(self, model: GradientRecommender[Any], seed: int) -> None:
+        self.model, self.seed = model, seed
+        self.optimizer = model.optimizer()
+        self.weights = [parameter.detach() for parameter in model.parameters()]
+        self.average = _copies(self.weights) if model.config.averaging else self.weights
+        self.best = _copies(self.weights)
+        self.history = History()
+
+    def run(
+        self, validation: Evaluator, checkpoint: Path | None, on_epoch: Callable[[Epoch], None]
+    ) -> History:
+        if checkpoint and checkpoint.exists():
+            self._restore(checkpoint)
+        saved_at = time.monotonic()
+        while not self._finished():
+            epoch = self._epoch(validation)
+            if checkpoint and time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
+                self._save(checkpoint)
+                saved_at = time.monotonic()
+            on_epoch(epoch)
+        _assign(self.weights, self.best)
+        return self.history
+
+    def _finished(self) -> bool:
+        config, done = self.model.config, len(self.history.epochs)
+        stalled = done >= config.min_epochs and done - self.history.best_epoch >= config.patience
+        return bool(stalled or done >= config.epochs)
+
+    def _epoch(self, validation: Evaluator) -> Epoch:
+        number = len(self.history.epochs) + 1
+        # A seed for each epoch makes a resumed run repeat, with no generator state to save.
+        torch.manual_seed(hash((self.seed, number)))
+        started = time.perf_counter()
+        loss = self._descend()
+        if not math.isfinite(loss):
+            raise DivergedError(f"The loss is {loss} in epoch {number}. Lower learning_rate.")
+        self._update_average(number)
+        trained = time.perf_counter()
+        with self._averaged(), torch.no_grad():
+            score = validation.measure(self.model.scorer())
+        epoch = Epoch(number, loss, trained - started, time.perf_counter() - trained, score)
+        self.history.epochs.append(epoch)
+        if self.history.best_epoch == number:
+            _assign(self.best, self.average)
+        return epoch
+
+    def _descend(self) -> float:
+        self.model.train()
+        losses = []
+        for loss in self.model.losses():
+            torch.autograd.backward(loss)
+            self.optimizer.step()
+            self.optimizer.zero_grad()
+            losses.append(loss.detach())
+        self.model.eval()
+        return torch.stack(losses).mean().item()
+
+    def _update_average(self, epoch: int) -> None:
+        """Once an epoch, so that a step costs only what it touches. Early epochs fade faster."""
+        if self.average is not self.weights:
+            kept = min(self.model.config.averaging, (epoch - 1) / (epoch + 2))
+            for average, weight in zip(self.average, self.weights, strict=True):
+                average.lerp_(weight, 1 - kept)
+
+    @contextmanager
+    def _averaged(self) -> Iterator[None]:
+        parameters = list(self.model.parameters())
+        for parameter, average in zip(parameters, self.average, strict=True):
+            parameter.data = average
+        try:
+            yield
+        finally:
+            for parameter, weight in zip(parameters, self.weights, strict=True):
+                parameter.data = weight
+
+    def _weight_sets(self) -> dict[str, list[Tensor]]:
+        averaged = {} if self.average is self.weights else {"average": self.average}
+        return {"weights": self.weights, "best": self.best, **averaged}
+
+    def _save(self, path: Path) -> None:
+        tensors = {
+            f"{name}/{index}": tensor
+            for name, weights in self._weight_sets().items()
+            for index, tensor in enumerate(weights)
+        }
+        for index, state in self.optimizer.state_dict()["state"].items():
+            tensors |= {f"optimizer/{index}/{name}": tensor for name, tensor in state.items()}
+        partial = path.with_suffix(".partial")
+        save_file(tensors, partial, {"epochs": json.dumps(asdict(self.history)["epochs"])})
+        partial.replace(path)
+
+    def _restore(self, path: Path) -> None:
+        weight_sets = self._weight_sets()
+        state: dict[int, dict[str, Tensor]] = {}
+        with safe_open(path, "pt") as saved:
+            self.history = History([Epoch(**row) for row in json.loads(saved.metadata()["epochs"])])
+            for key in saved.keys():  # noqa: SIM118 (not a dict)
+                group, index, *name = key.split("/")
+                if group == "optimizer":
+                    state.setdefault(int(index), {})[name[0]] = saved.get_tensor(key).clone()
+                else:
+                    weight_sets[group][int(index)].copy_(saved.get_tensor(key))
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state})
+
+
+def _copies(tensors: list[Tensor]) -> list[Tensor]:
+    return [tensor.clone() for tensor in tensors]
+
+
+def _assign(targets: list[Tensor], sources: list[Tensor]) -> None:
+    for target, source in zip(targets, sources, strict=True):
+        target.copy_(source)

@@ -1,0 +1,1 @@
+"""The ways in: Dagster definitions, the command line and the Python API."""

@@ -1,0 +1,185 @@
+"""The commands as typed functions. Each works in `folder`, by default the current one.
+
+Dagster and torch take seconds to import, so only the verbs that need them import them.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from pydantic import ValidationError
+
+from winnowrec.assets.stages.settings import resolve
+from winnowrec.data_lake import catalog
+from winnowrec.data_lake.datasets import DEMO, Dataset, DatasetsFile, checked_name, flattened
+from winnowrec.data_lake.demo import DEFAULT_USERS
+from winnowrec.data_lake.errors import InputError, describe
+from winnowrec.data_lake.interactions import InteractionSettings, prepare
+from winnowrec.data_lake.runs import all_runs, summary_table
+from winnowrec.data_lake.store import Lake
+from winnowrec.models.errors import ModelError
+
+__all__ = [
+    "Added", "InputError", "ModelError", "Recommendation", "RunResult",
+    "add", "demo", "init", "recommend", "run", "sql",
+]  # fmt: skip
+
+AnyPath = str | PathLike[str]
+
+
+@dataclass(frozen=True)
+class Added:
+    format: str
+    summary: Mapping[str, Any]
+    """Counts of users, items, interactions and each split, and of what was dropped."""
+    replaced: bool
+
+
+@dataclass(frozen=True)
+class RunResult:
+    metrics: pl.DataFrame
+    """A row for each model and seed, with its test figures."""
+    computed: list[str]
+    """The assets that had work to do."""
+    cached: list[str]
+    modalities: list[str]
+    """The item content that the dataset has; empty too if no selected asset reads any."""
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    items: pl.DataFrame
+    """rank, item_id, title, score."""
+    model: str
+    run_id: str
+
+
+def init(folder: AnyPath) -> list[Path]:
+    """Make a working folder. Returns the files written; one that is there already is left alone."""
+    target, written = Path(folder).resolve(), []
+    target.mkdir(parents=True, exist_ok=True)
+    for template in sorted(files(__package__).joinpath("templates").iterdir(), key=str):
+        if not (path := target / template.name).exists():
+            path.write_bytes(template.read_bytes())
+            written.append(path)
+    return written
+
+
+def add(
+    name: str,
+    path: AnyPath | None = None,
+    *,
+    interactions: AnyPath | None = None,
+    items: AnyPath | None = None,
+    images: AnyPath | None = None,
+    columns: Mapping[str, str] | None = None,
+    split: str | None = None,
+    shares: str | Sequence[float] | None = None,
+    core: int | None = None,
+    folder: AnyPath = ".",
+) -> Added:
+    """Read a dataset's files, and list it in datasets.toml only if they can be trained on.
+
+    Adding a name again replaces its files, split, shares and core, and keeps its other settings.
+    """
+    if (path is None) == (interactions is None):
+        raise InputError("Give either a PATH of Amazon or MMRec files, or --interactions FILE.")
+    base = Path(folder).resolve()
+    datasets = DatasetsFile(base)
+    replaced = checked_name(name) in datasets.names()
+    chosen = {"split": split, "shares": shares, "core": core}
+    settings = datasets.get(name).settings | chosen if replaced else chosen
+    settings = {key: value for key, value in settings.items() if value is not None}
+    places = {"path": path, "interactions": interactions, "items": items, "images": images}
+    stored = {role: _stored_path(place, base) for role, place in places.items() if place}
+    try:
+        dataset = Dataset.model_validate(stored | {"columns": columns or {}, "settings": settings})
+    except ValidationError as error:
+        raise InputError(f"Cannot add {name}: {describe(error)}") from error
+    resolved = resolve("interactions", InteractionSettings, flattened(settings))
+    source = dataset.source(base)
+    prepared = prepare(source.read().interactions, resolved, is_dump=source.is_dump)
+    datasets.put(name, dataset)
+    return Added(source.kind, prepared.summary(), replaced)
+
+
+def run(
+    name: str,
+    *,
+    models: Sequence[str] = (),
+    seeds: Sequence[int] = (0,),
+    settings: Mapping[str, Any] | None = None,
+    preset: str | None = None,
+    select: Sequence[str] = (),
+    folder: AnyPath = ".",
+) -> RunResult:
+    """Materialize the dataset's assets, or just `models` and `select`, with their upstreams."""
+    base = Path(folder).resolve()
+    DatasetsFile(base).get(name)
+    from .materializing import materialize
+
+    assets = materialize(
+        base,
+        name,
+        models=models,
+        select=select,
+        seeds=seeds,
+        settings=settings or {},
+        preset=preset,
+    )
+    run_ids = {run_id for metadata in assets.values() for run_id in metadata.get("run_ids", [])}
+    records = [run.record for run in all_runs(Lake.of(base)) if run.record.run_id in run_ids]
+    return RunResult(
+        metrics=summary_table(sorted(records, key=lambda record: (record.model, record.seed))),
+        computed=[asset for asset, metadata in assets.items() if metadata["computed"]],
+        cached=[asset for asset, metadata in assets.items() if not metadata["computed"]],
+        modalities=assets.get("item_graphs", {}).get("modalities", []),
+    )
+
+
+def demo(*, folder: AnyPath = ".") -> RunResult:
+    """Run the whole chain on the generated shop."""
+    datasets = DatasetsFile(Path(folder).resolve())
+    if DEMO not in datasets.names():
+        datasets.put(DEMO, Dataset(generated_users=DEFAULT_USERS))
+    return run(DEMO, folder=folder)
+
+
+def sql(query: str, *, folder: AnyPath = ".") -> pl.DataFrame:
+    """Query the catalog, read-only."""
+    return catalog.query(Lake.of(Path(folder)), query)
+
+
+def recommend(
+    name: str,
+    *,
+    user: str | None = None,
+    items: Sequence[str] = (),
+    k: int = 10,
+    model: str | None = None,
+    folder: AnyPath = ".",
+) -> Recommendation:
+    """The top `k` for a user or for a basket, from the latest evaluated run."""
+    if (user is None) == (not items):
+        raise InputError("Give either --user ID or --items ID,ID.")
+    if k < 1:
+        raise InputError("-k must be 1 or more.")
+    DatasetsFile(Path(folder)).get(name)
+    from winnowrec.assets.stages.recommending import Recommending, latest_run
+
+    lake = Lake.of(Path(folder))
+    chosen = latest_run(lake, name, model)
+    lists = Recommending(lake, chosen)
+    ranked = lists.for_basket(items, k) if user is None else lists.for_user(user, k)
+    return Recommendation(ranked, chosen.record.model, chosen.record.run_id)
+
+
+def _stored_path(path: AnyPath, base: Path) -> str:
+    """Relative if inside the working folder, so that the two can move together."""
+    whole = Path(path).expanduser().absolute()
+    inside = whole.is_relative_to(base) and ".." not in whole.parts
+    return str(whole.relative_to(base) if inside else whole.parent.resolve() / whole.name)

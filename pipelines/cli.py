@@ -1,0 +1,172 @@
+"""The `winnowrec` command: arguments in, tables and short messages out."""
+
+import logging
+import shlex
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from winnowrec.data_lake.datasets import DEMO
+
+from . import api
+from .output import Format, printable, show
+
+app = Typer(
+    help="From raw ratings, text and pictures to trained recommenders.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Name = Annotated[str, Argument(help="The dataset's name in datasets.toml.")]
+FormatOption = Annotated[Format, Option("--format")]
+
+_EXPORT = "export DAGSTER_CLI_ASSET_MATERIALIZE_MODULE_NAME=winnowrec.pipelines.definitions"
+_AFTER_DEMO = """
+Try next, after `source .venv/bin/activate` if you used make:
+  winnowrec sql "SELECT model, metric, k, value FROM metrics WHERE split = 'test'"
+  winnowrec recommend demo --items {item}
+  winnowrec add NAME PATH && winnowrec run NAME    # your own data
+  dagster dev                                      # the asset graph, in a browser"""
+
+
+@app.command()
+def init(directory: Path) -> None:
+    """Make a working folder: datasets.toml, workspace.yaml and dagster.yaml."""
+    written = api.init(directory)
+    print(
+        f"Wrote {', '.join(path.name for path in written) or 'nothing new'} in {directory}. Next:"
+    )
+    print(f"  cd {shlex.quote(str(directory))}\n  {_EXPORT}\n  winnowrec demo")
+
+
+@app.command()
+def demo() -> None:
+    """Run the whole chain on a generated shop."""
+    _show_run(api.demo())
+    [user] = api.sql(f"SELECT min(user_id) FROM interactions WHERE dataset = '{DEMO}'").row(0)
+    listed = api.recommend(DEMO, user=user)
+    print(
+        f"\nThe shop and its shoppers are generated. {listed.model}'s list for {printable(user)}:"
+    )
+    show(listed.items)
+    print(_AFTER_DEMO.format(item=shlex.quote(printable(listed.items["item_id"][0]))))
+
+
+@app.command()
+def add(
+    name: Name,
+    path: Annotated[Path | None, Argument(help="A folder of Amazon or MMRec files.")] = None,
+    interactions: Annotated[Path | None, Option(help="Your own table of interactions.")] = None,
+    items: Annotated[Path | None, Option(help="Your own table of items.")] = None,
+    images: Annotated[Path | None, Option(help="A folder of <item_id>.<ext> pictures.")] = None,
+    columns: Annotated[
+        list[str] | None,
+        Option("--map", metavar="OURS=YOURS", help="Your name for a column. Repeats."),
+    ] = None,
+    split: Annotated[
+        str | None, Option(help="random, user-time, time, leave-last-out, cold-item or given.")
+    ] = None,
+    shares: Annotated[str | None, Option(help="Train, valid and test, such as 80,10,10.")] = None,
+    core: Annotated[int | None, Option(help="Keep users and items with this many rows.")] = None,
+) -> None:
+    """Check a dataset's files and list it in datasets.toml."""
+    added = api.add(
+        name, path, interactions=interactions, items=items, images=images,
+        columns=_pairs("--map", columns or []), split=split, shares=shares, core=core,
+    )  # fmt: skip
+    print(
+        "{verb} {name} ({format}): "
+        "{users:,} users, {items:,} items, {interactions:,} interactions.\n"
+        "Dropped {repeats:,} repeats and {outside_core:,} rows outside the {core}-core.\n"
+        "Split {split_method}: {train:,} train, {valid:,} valid, {test:,} test.".format(
+            verb="Replaced" if added.replaced else "Added",
+            name=name,
+            format=added.format,
+            **added.summary,
+        )
+    )
+    if added.summary["dislikes"]:
+        print(
+            "{dislikes:,} rows rated under {like_threshold:g} are not likes.".format(
+                **added.summary
+            )
+        )
+    print(f"Next: winnowrec run {name}")
+
+
+@app.command()
+def run(
+    name: Name,
+    model: Annotated[list[str] | None, Option(help="Train only this model. Repeats.")] = None,
+    seed: Annotated[list[int] | None, Option(help="0 unless given. Repeats.")] = None,
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="For this run alone. Repeats.")
+    ] = None,
+    preset: Annotated[str | None, Option(help="A named set of settings.")] = None,
+    select: Annotated[
+        list[str] | None, Option(help="Build only up to this asset. Repeats.")
+    ] = None,
+) -> None:
+    """Materialize a dataset's assets; what is already in the lake is not computed again."""
+    overrides = _pairs("--set", settings or [])
+    _show_run(
+        api.run(
+            name, models=model or [], seeds=seed or [0], settings=overrides, preset=preset,
+            select=select or [],
+        )
+    )  # fmt: skip
+
+
+@app.command()
+def sql(query: str, form: FormatOption = Format.TABLE) -> None:
+    """Query the results. SHOW TABLES lists what there is."""
+    show(api.sql(query), form)
+
+
+@app.command()
+def recommend(
+    name: Name,
+    user: Annotated[str | None, Option(help="A user's id.")] = None,
+    items: Annotated[str | None, Option(help="A basket, oldest first, as ID,ID.")] = None,
+    k: Annotated[int, Option("-k", help="The length of the list.")] = 10,
+    model: Annotated[str | None, Option(help="winnow unless given, if it is trained.")] = None,
+    form: FormatOption = Format.TABLE,
+) -> None:
+    """List items for a user or a basket, without any that it already holds."""
+    basket = [item.strip() for item in (items or "").split(",") if item.strip()]
+    listed = api.recommend(name, user=user, items=basket, k=k, model=model)
+    print(f"From the latest evaluated run of {listed.model} ({listed.run_id}).", file=sys.stderr)
+    show(listed.items, form)
+
+
+def _pairs(option: str, texts: Iterable[str]) -> dict[str, str]:
+    for text in texts:
+        if "=" not in text:
+            raise api.InputError(f"{option} {text} has no '='. Write {option} NAME=VALUE.")
+    return {key.strip(): value for key, _, value in (text.partition("=") for text in texts)}
+
+
+def _show_run(result: api.RunResult) -> None:
+    print(
+        f"Computed: {', '.join(result.computed) or 'nothing'}. Cached: {len(result.cached)} assets."
+    )
+    if result.modalities:
+        print(f"Item content: {', '.join(result.modalities)}.")
+    if len(result.metrics):
+        print("\nTest metrics:")
+        show(result.metrics)
+
+
+def main() -> None:
+    progress = logging.getLogger("winnowrec")
+    progress.addHandler(logging.StreamHandler())
+    progress.setLevel(logging.INFO)
+    try:
+        app()
+    except (api.InputError, api.ModelError, OSError) as error:
+        sys.exit("Error: " + "\n".join(map(printable, str(error).splitlines())))
