@@ -1,8 +1,12 @@
 """Where the arithmetic runs, and how precisely."""
 
+import ctypes
 import os
+import platform
 
 import torch
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def pick_device() -> torch.device:
@@ -27,3 +31,11 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     """Run matrix products in `fast_dtype`."""
     enabled = fast_dtype(device) == torch.bfloat16
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
+
+
+def keep_freed_memory() -> None:
+    """glibc gives freed tensors back to the system; faulting them in again is a fifth of a step."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)

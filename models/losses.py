@@ -24,7 +24,8 @@ def contrast(anchors: Tensor, positives: Tensor, temperature: float) -> Tensor:
         return anchors.new_zeros(())
     used = len(anchors) // group * group
     left, right = (
-        normalize(side[:used], dim=1).unflatten(0, (-1, group)) for side in (anchors, positives)
+        normalize(side[:used].float(), dim=1).unflatten(0, (-1, group))
+        for side in (anchors, positives)
     )
     logits: Tensor = (left / temperature) @ right.mT
     return -logits.log_softmax(2).diagonal(dim1=1, dim2=2).mean()

@@ -1,20 +1,58 @@
 """The top of every row of a score matrix that is only ever held a block at a time."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor
 
+from .device import fast_dtype
 from .sparse import SparseMatrix
 
 # A CPU block stays near the size of the last-level cache; a GPU wants few, large ones.
 _BLOCK_SCORES = {"cpu": 1 << 22, "cuda": 1 << 27}
 _LEAST_BLOCK_ROWS = 256
 _GROUP = 16
+_LEAST_SPARE = 20
+
+Asked = TypeVar("Asked")
 
 
 def block_rows(width: int, device: torch.device) -> int:
     return max(_LEAST_BLOCK_ROWS, _BLOCK_SCORES[device.type] // width)
+
+
+@dataclass(frozen=True)
+class DotProducts(Generic[Asked]):
+    """Scores that are wide dot products plus a bias, which `top_k` has a quicker way to rank."""
+
+    queries: Callable[[Asked], Tensor]
+    items: Tensor
+    bias: Tensor
+
+    def __call__(self, asked: Asked) -> Tensor:
+        return torch.addmm(self.bias, self.queries(asked), self.items.T)
+
+    @cached_property
+    def _rough(self) -> tuple[Tensor, Tensor]:
+        dtype = fast_dtype(self.items.device)
+        return self.items.to(dtype), (self.bias - self.bias.quantile(0.9)).to(dtype)
+
+    def largest(
+        self, asked: Asked, k: int, hide: Callable[[Tensor], Tensor]
+    ) -> tuple[Tensor, Tensor]:
+        """Shortlist twice as many in `fast_dtype`, and order those in full precision."""
+        queries, (items, bias) = self.queries(asked), self._rough
+        rough = hide(torch.addmm(bias, queries.to(items.dtype), items.T))
+        rough, shortlist = largest(rough, min(k + max(k, _LEAST_SPARE), len(items)))
+        exact = torch.stack(
+            [torch.linalg.vecdot(self.items.index_select(0, c), queries) for c in shortlist.T], 1
+        )
+        exact = (exact + self.bias[shortlist]).masked_fill_(rough == -torch.inf, -torch.inf)
+        values, places = exact.topk(k)
+        return values, shortlist.gather(1, places)
 
 
 @torch.no_grad()
@@ -31,18 +69,23 @@ def top_k(
     `masked` are left out, as is every column that the mask `allowed` does not mark.
     """
     found = min(k, masked.width)
-    barred = None if allowed is None else (~allowed).nonzero().flatten()
+    barred = rows[:0] if allowed is None else (~allowed).nonzero().flatten()
     columns = rows.new_full((len(rows), k), -1)
     values = torch.full((len(rows), k), -torch.inf, device=rows.device)
     step = block_rows(masked.width, rows.device)
     for start in range(0, len(rows), step):
         block = slice(start, start + step)
-        scores, hidden = score(rows[block]), masked.take(rows[block])
-        scores[hidden.rows, hidden.columns] = -torch.inf
-        if barred is not None:
-            scores.index_fill_(1, barred, -torch.inf)
-        values[block, :found], columns[block, :found] = largest(scores, found)
+        hide = partial(_hide, masked.take(rows[block]), barred)
+        if isinstance(score, DotProducts):
+            values[block, :found], columns[block, :found] = score.largest(rows[block], found, hide)
+        else:
+            values[block, :found], columns[block, :found] = largest(hide(score(rows[block])), found)
     return columns.masked_fill_(values == -torch.inf, -1), values
+
+
+def _hide(entries: SparseMatrix, columns: Tensor, scores: Tensor) -> Tensor:
+    scores[entries.rows, entries.columns] = -torch.inf
+    return scores.index_fill_(1, columns, -torch.inf)
 
 
 def largest(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
@@ -52,12 +95,12 @@ def largest(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """
     rows, width = scores.shape
     groups = width // _GROUP
-    if groups < 4 * k:
+    if groups < 2 * k:
         return scores.topk(k)
     grouped = scores[:, : groups * _GROUP].unflatten(1, (_GROUP, groups))
-    best_groups = grouped.amax(1).topk(k, sorted=False).indices
+    best_groups = grouped.amax(1).float().topk(k, sorted=False).indices
     members = best_groups.unsqueeze(2) + groups * torch.arange(_GROUP, device=scores.device)
     tail = torch.arange(groups * _GROUP, width, device=scores.device).expand(rows, -1)
     candidates = torch.cat([members.flatten(1), tail], dim=1)
-    values, places = scores.gather(1, candidates).topk(k)
+    values, places = scores.gather(1, candidates).float().topk(k)
     return values, candidates.gather(1, places)

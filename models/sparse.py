@@ -29,6 +29,12 @@ class SparseMatrix:
         return cls(offsets, columns[order], values[order], shape[1])
 
     @classmethod
+    def picking(cls, rows: Tensor, width: int) -> Self:
+        """Its product picks `rows`. Unlike indexing, it sums a bfloat16 gradient in float32."""
+        offsets = torch.arange(len(rows) + 1, device=rows.device)
+        return cls(offsets, rows, torch.ones(len(rows), device=rows.device), width)
+
+    @classmethod
     def diagonal(cls, marked: Tensor) -> Self:
         """1 on the diagonal wherever the mask is true."""
         places = marked.nonzero().flatten()

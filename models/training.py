@@ -15,6 +15,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from .data import TrainingData
+from .device import keep_freed_memory
 from .errors import DivergedError
 from .evaluation import Evaluator
 from .recommenders.base import GradientRecommender, Recommender
@@ -46,6 +47,7 @@ class History:
 def build(
     model_type: type[Recommender[Any]], config: Settings, data: TrainingData, seed: int
 ) -> Recommender[Any]:
+    keep_freed_memory()
     torch.manual_seed(seed)
     return model_type(config, data).to(data.device).eval()
 
@@ -71,6 +73,7 @@ class _Descent:
     def __init__(self, model: GradientRecommender[Any], seed: int) -> None:
         self.model, self.seed = model, seed
         self.optimizer = model.optimizer()
+        self.rates = [group["lr"] for group in self.optimizer.param_groups]
         self.weights = [parameter.detach() for parameter in model.parameters()]
         self.average = _copies(self.weights) if model.config.averaging else self.weights
         self.best = _copies(self.weights)
@@ -100,6 +103,8 @@ class _Descent:
         number = len(self.history.epochs) + 1
         # A seed for each epoch makes a resumed run repeat, with no generator state to save.
         torch.manual_seed(hash((self.seed, number)))
+        for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
+            group["lr"] = rate / number**self.model.config.rate_decay
         started = time.perf_counter()
         loss = self._descend()
         if not math.isfinite(loss):

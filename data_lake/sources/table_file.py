@@ -71,9 +71,11 @@ def _find_header(path: Path, spellings: Spellings, required: Collection[str]) ->
 
 def _match(path: Path, headers: Sequence[str], spellings: Spellings) -> dict[str, str]:
     found = {}
+    written = {header: header.split("_duplicated_")[0] for header in headers}  # Polars' suffix
     for name, candidates in spellings.items():
         for candidate in candidates:
-            alike = [h for h in headers if _plain(h.split("_duplicated_")[0]) == _plain(candidate)]
+            alike = [h for h in headers if written[h] == candidate]
+            alike = alike or [h for h in headers if _plain(written[h]) == _plain(candidate)]
             if len(alike) > 1:
                 raise InputError(f"{path} has {len(alike)} columns called {candidate!r}. Keep one.")
             if alike:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import ClassVar, Generic, TypeVar
 
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 
 from ..data import TrainingData
 from ..evaluation import Evaluator, Scorer
+from ..ranking import DotProducts
 from ..settings import Fraction, Settings
 from ..sparse import SparseMatrix
 
@@ -53,6 +55,8 @@ class BasketRecommender(Recommender[ConfigT]):
 
     def scorer(self) -> Scorer:
         score = self.basket_scorer()
+        if isinstance(score, DotProducts):
+            return replace(score, queries=lambda users: score.queries(self.data.likes.take(users)))
         return lambda users: score(self.data.likes.take(users))
 
 
@@ -66,6 +70,8 @@ class TrainingConfig(Settings):
     min_epochs: PositiveInt = 1
     """Never stop early before this epoch."""
     learning_rate: PositiveFloat = 0.01
+    rate_decay: NonNegativeFloat = 0.0
+    """Epoch n runs at the learning rate over n to this power."""
     weight_decay: NonNegativeFloat = 0.0
     """AdamW's decoupled decay."""
     averaging: Fraction = 0.0
@@ -90,7 +96,3 @@ class GradientRecommender(Recommender[TrainingConfigT]):
         return torch.optim.AdamW(
             self.parameters(), config.learning_rate, weight_decay=config.weight_decay, fused=True
         )
-
-
-def dot_product_scorer(users: Tensor, items: Tensor) -> Scorer:
-    return lambda rows: users[rows] @ items.T

@@ -15,19 +15,22 @@ from torch.nn.functional import linear
 from ..data import Modality, TrainingData
 from ..device import fast_dtype, mixed_precision
 from ..diffusion import Diffusion
-from ..graphs import normalised, rank_weighted
+from ..graphs import co_like_shares, normalised
 from ..losses import CONTRAST_GROUP, contrast
 from ..settings import Fraction
 from ..sparse import SparseMatrix
 from .pairwise import PairwiseConfig, PairwiseRecommender, Triples, bpr_losses
 
 _FIRST_BETA, _LAST_BETA = 1e-4, 0.02
+_HIDDEN_WIDTH = 64
 
 
 class JBMDiffConfig(PairwiseConfig):
+    width: PositiveInt = 128
     weight_decay: NonNegativeFloat = 0.5
     averaging: Fraction = 0.6
-    min_epochs: PositiveInt = 20
+    patience: PositiveInt = 6
+    min_epochs: PositiveInt = 15
     """The contrast of Eq. 15 can hold validation on a plateau for the first dozen epochs."""
     network_rate: PositiveFloat = 0.1
     """The learning rate of all but the id embeddings, as a share of theirs."""
@@ -37,15 +40,15 @@ class JBMDiffConfig(PairwiseConfig):
     """ω, the share of the denoised features in the mix."""
     gate_features: bool = True
     """Features act as a sigmoid gate on the id embedding. False takes the mix as printed."""
-    rank_decay: NonNegativeFloat = 0.0
-    """A neighbour's weight is its cosine over its rank to this power; 0 is Eq. 11."""
-    diffusion_weight: NonNegativeFloat = 0.001
+    weigh_modalities: bool = True
+    """Eq. 14 weighs each modality by how often its neighbours are liked together, not equally."""
+    diffusion_weight: NonNegativeFloat = 0.003
     """λ_dm."""
     alignment_weight: NonNegativeFloat = 0.001
     """λ_mm."""
-    contrast_weight: NonNegativeFloat = 0.01
+    contrast_weight: NonNegativeFloat = 0.005
     """λ_cl."""
-    temperature: PositiveFloat = 0.2
+    temperature: PositiveFloat = 0.15
     """τ."""
     consistency: NonNegativeFloat = 1.0
     """λ of Eq. 17."""
@@ -69,10 +72,10 @@ class ModalDenoiser(nn.Module):
         self.features = modality.vectors.to(fast_dtype(modality.vectors.device))
         self.diffusion = Diffusion(config.steps, _FIRST_BETA, _LAST_BETA)
         self.projection = nn.Linear(self.features.shape[1], config.width)
-        self.hidden = nn.Linear(config.width, config.width, bias=False)
+        self.hidden = nn.Linear(config.width, _HIDDEN_WIDTH, bias=False)
         # A linear layer on [x_t, e_t] with a learned e_t is a layer on x_t with a bias for each t.
-        self.step_bias = nn.Parameter(torch.zeros(config.steps, config.width))
-        self.output = nn.Linear(config.width, config.width)
+        self.step_bias = nn.Parameter(torch.zeros(config.steps, _HIDDEN_WIDTH))
+        self.output = nn.Linear(_HIDDEN_WIDTH, config.width)
 
     def gate(self, noisy: Tensor, step: int) -> Tensor:
         """The MLP of Eq. 5; times the id embedding, it is the prediction of x_0."""
@@ -96,16 +99,16 @@ class ModalDenoiser(nn.Module):
         with mixed_precision(ids.device):
             clean = self.projection(self.features)
             if not config.modal_denoising:
-                return clean.float(), ids.new_zeros(())
+                return clean, torch.zeros((), device=ids.device)
             step = int(torch.randint(1, config.steps + 1, ()))
             gate = self.gate(self.diffusion.noised(clean, step, noise), step)
         judged = judged[self.present[judged]]
         predicted = gate.index_select(0, judged) * ids.index_select(0, judged)
         # With a gradient through the target, the projection would shrink to make the error small.
-        error = (predicted - clean.detach()[judged]).square().sum() / max(len(judged), 1)
+        error = (predicted.float() - clean.detach()[judged]).square().sum() / max(len(judged), 1)
         if config.gate_features:
-            return clean.sigmoid().lerp(gate, config.omega).float() * ids, error
-        return clean.float().lerp(gate.float() * ids, config.omega), error
+            return clean.sigmoid().lerp(gate, config.omega) * ids, error
+        return clean.lerp(gate * ids, config.omega), error
 
 
 class JBMDiff(PairwiseRecommender[JBMDiffConfig]):
@@ -120,11 +123,11 @@ class JBMDiff(PairwiseRecommender[JBMDiffConfig]):
         self.fusion_gate = nn.Linear(config.width, config.width)
         # Eq. 11 ranks every item, so an item is its own nearest neighbour.
         self.item_graphs = [
-            normalised(
-                rank_weighted(SparseMatrix.diagonal(m.present) + m.neighbours, config.rank_decay)
-            )
-            for m in modalities
+            normalised(SparseMatrix.diagonal(m.present) + m.neighbours) for m in modalities
         ]
+        self.shares = [1 / len(modalities) for _ in modalities]
+        if config.weigh_modalities:
+            self.shares = co_like_shares(data.likes, [m.neighbours for m in modalities])
         # Drawing Gaussians costs more than the network does, so each step takes a slice of these.
         self.noise = torch.randn(2 * data.items, config.width).to(
             data.device, fast_dtype(data.device)
@@ -151,27 +154,31 @@ class JBMDiff(PairwiseRecommender[JBMDiffConfig]):
         }
 
     def embeddings(self) -> Tensor:
-        collaborative = self.propagated()
+        collaborative = self.propagated(self.ids)
         if not self.denoisers:
             return collaborative
-        semantic = self._semantic(self._item_views(list(self.denoised_features().values())))
-        return self._fuse(collaborative, semantic)[0]
+        items = self._mean(self._item_views(list(self.denoised_features().values())))
+        return self._fuse(collaborative, torch.cat([self.user_items @ items, items]))[0]
 
     def loss(self, triples: Triples) -> Tensor:
         """Eq. 19."""
-        config, nodes = self.config, self.nodes(triples)
-        collaborative = self.propagated().index_select(0, nodes)
+        config, nodes, ids = self.config, self.nodes(triples), self.working_ids()
+        collaborative = nodes @ self.propagated(ids)
         if not self.denoisers:
             return bpr_losses(collaborative).mean()
         size = len(triples.users)
         sampled = min(size, max(CONTRAST_GROUP, size // 4))
-        denoised, diffusion_loss = self._denoise(triples.unliked[:sampled])
+        denoised, diffusion_loss = self._denoise(ids[self.data.users :], triples.unliked[:sampled])
         views = self._item_views(denoised)
-        final, semantic = self._fuse(collaborative, self._semantic(views).index_select(0, nodes))
+        items, histories = self._mean(views), self.user_items.take(triples.users)
+        picked = SparseMatrix.picking(torch.cat([triples.liked, triples.unliked]), len(items))
+        semantic = torch.cat([histories @ items, picked @ items])  # Eq. 13, for the batch alone
+        with mixed_precision(ids.device):
+            final, semantic = self._fuse(collaborative, semantic)
 
         ranking = bpr_losses(final)  # Eq. 18
         if config.debiasing:
-            ranking = ranking * self._confidence(views, triples)
+            ranking = ranking * self._confidence(views, histories, triples)
         loss = ranking.mean() + config.diffusion_weight * diffusion_loss
         if config.modal_denoising and config.alignment_weight:
             loss = loss + config.alignment_weight * self._alignment(
@@ -179,15 +186,15 @@ class JBMDiff(PairwiseRecommender[JBMDiffConfig]):
             )
         if config.fusion and config.contrast_weight:
             # Eq. 15: users, then liked items. A node without content has nothing to align.
-            rows = torch.arange(sampled, device=nodes.device)
+            rows = torch.arange(sampled, device=ids.device)
             rows = torch.cat([rows, size + rows])
             rows = rows[semantic.detach()[rows].any(dim=1)]
             sides = semantic.index_select(0, rows), collaborative.index_select(0, rows)
             loss = loss + config.contrast_weight * 2 * contrast(*sides, config.temperature)
         return loss
 
-    def _denoise(self, judged: Tensor) -> tuple[list[Tensor], Tensor]:
-        ids, items = self.ids[self.data.users :], self.data.items
+    def _denoise(self, ids: Tensor, judged: Tensor) -> tuple[list[Tensor], Tensor]:
+        items = self.data.items
         starts = torch.randint(items, (len(self.denoisers),)).tolist()
         results = [
             denoiser.training_step(ids, self.noise[start : start + items], judged)
@@ -209,10 +216,12 @@ class JBMDiff(PairwiseRecommender[JBMDiffConfig]):
         """Eq. 12."""
         return [graph @ vectors for graph, vectors in zip(self.item_graphs, denoised, strict=True)]
 
-    def _semantic(self, views: list[Tensor]) -> Tensor:
-        """Every node's mean over the modalities. Eq. 13 is linear, so the mean can come first."""
-        items = sum(views[1:], views[0]) / len(views)
-        return torch.cat([self.user_items @ items, items])
+    def _mean(self, views: list[Tensor]) -> Tensor:
+        """Eq. 14's mean over the modalities. Eq. 13 is linear, so this can come before it."""
+        items = views[0] * self.shares[0]
+        for view, share in zip(views[1:], self.shares[1:], strict=True):
+            items = items.add(view, alpha=share)
+        return items
 
     def _fuse(self, collaborative: Tensor, semantic: Tensor) -> tuple[Tensor, Tensor]:
         """E and E_s of Eq. 14."""
@@ -223,13 +232,12 @@ class JBMDiff(PairwiseRecommender[JBMDiffConfig]):
         return collaborative + semantic, semantic
 
     @torch.no_grad()  # with a gradient, the model would learn to distrust its own errors
-    def _confidence(self, views: list[Tensor], triples: Triples) -> Tensor:
-        histories = self.user_items.take(triples.users)
+    def _confidence(self, views: list[Tensor], histories: SparseMatrix, triples: Triples) -> Tensor:
         gaps, known = [], []
         for denoiser, items in zip(self.denoisers, views, strict=True):
             users = histories @ items
             liked, unliked = (
-                (users * items.index_select(0, side)).sum(1).sigmoid()
+                (users * items.index_select(0, side)).sum(1).float().sigmoid()
                 for side in (triples.liked, triples.unliked)
             )
             gaps.append(liked - unliked)  # Eq. 16

@@ -10,19 +10,15 @@ from .pairwise import PairwiseConfig, PairwiseRecommender, Triples, bpr_losses
 
 class LightGCNConfig(PairwiseConfig):
     weight_decay: NonNegativeFloat = 0.1
+    """Stands in for the paper's L2 penalty."""
     averaging: Fraction = 0.5
-    l2: NonNegativeFloat = 1e-4
-    """Weight of the squared length of the batch's id embeddings."""
 
 
 class LightGCN(PairwiseRecommender[LightGCNConfig]):
     config_type = LightGCNConfig
 
     def embeddings(self) -> Tensor:
-        return self.propagated()
+        return self.propagated(self.ids)
 
     def loss(self, triples: Triples) -> Tensor:
-        nodes = self.nodes(triples)
-        ranking = bpr_losses(self.embeddings().index_select(0, nodes)).mean()
-        lengths = self.ids.index_select(0, nodes).square().sum() / (2 * len(triples.users))
-        return ranking + self.config.l2 * lengths
+        return bpr_losses(self.nodes(triples) @ self.propagated(self.working_ids())).mean()

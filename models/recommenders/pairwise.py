@@ -12,10 +12,11 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from ..data import TrainingData
+from ..device import fast_dtype
 from ..evaluation import Scorer
 from ..graphs import bipartite, degree_normalised, propagate
 from ..sparse import SparseMatrix
-from .base import GradientRecommender, TrainingConfig, dot_product_scorer
+from .base import GradientRecommender, TrainingConfig
 
 # Bounded, because a user may have liked every item. What is left after it is a rare tie.
 _REDRAWS = 8
@@ -59,12 +60,18 @@ class PairwiseRecommender(GradientRecommender[PairwiseConfigT]):
     def embeddings(self) -> Tensor:
         """Every node's final vector."""
 
-    def propagated(self) -> Tensor:
-        return propagate(self.graph, self.ids, self.config.layers)
+    def working_ids(self) -> Tensor:
+        """A step is bound by memory traffic, which bfloat16 halves. Scoring keeps float32."""
+        return self.ids.to(fast_dtype(self.data.device)) if self.training else self.ids
 
-    def nodes(self, triples: Triples) -> Tensor:
+    def propagated(self, ids: Tensor) -> Tensor:
+        return propagate(self.graph, ids, self.config.layers)
+
+    def nodes(self, triples: Triples) -> SparseMatrix:
+        """Picks the batch's users, then its liked items, then its unliked ones."""
         first_item = self.data.users
-        return torch.cat([triples.users, triples.liked + first_item, triples.unliked + first_item])
+        rows = torch.cat([triples.users, triples.liked + first_item, triples.unliked + first_item])
+        return SparseMatrix.picking(rows, len(self.ids))
 
     def losses(self) -> Iterator[Tensor]:
         likes = self.data.likes
@@ -75,7 +82,7 @@ class PairwiseRecommender(GradientRecommender[PairwiseConfigT]):
 
     def scorer(self) -> Scorer:
         users, items = self.embeddings().tensor_split([self.data.users])
-        return dot_product_scorer(users, items)
+        return lambda rows: users[rows] @ items.T
 
 
 def draw_unliked(likes: SparseMatrix) -> Tensor:
@@ -91,5 +98,5 @@ def draw_unliked(likes: SparseMatrix) -> Tensor:
 
 def bpr_losses(vectors: Tensor) -> Tensor:
     """-log sigmoid(liked score - unliked score), from the vectors of a batch's `nodes`."""
-    users, liked, unliked = vectors.chunk(3)
+    users, liked, unliked = vectors.float().chunk(3)
     return softplus((users * (unliked - liked)).sum(1))

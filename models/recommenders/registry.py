@@ -27,7 +27,9 @@ PRESETS: dict[str, dict[str, Any]] = {
     "jbm_diff_paper": {
         "neighbours": 4,
         "jbm_diff.batch_size": 512,
+        "jbm_diff.width": 64,
         "jbm_diff.layers": 2,
+        "jbm_diff.weigh_modalities": False,
         "jbm_diff.learning_rate": 0.001,
         "jbm_diff.network_rate": 1.0,
         "jbm_diff.weight_decay": 0.0,
@@ -35,6 +37,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "jbm_diff.epochs": 1000,
         "jbm_diff.patience": 10,
         "jbm_diff.contrast_weight": 0.01,
+        "jbm_diff.diffusion_weight": 0.005,
+        "jbm_diff.temperature": 0.2,
     },
 }
 

@@ -5,6 +5,7 @@ Each step hides part of every history and predicts it from the rest. docs/models
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -15,45 +16,52 @@ from ..data import TrainingData
 from ..evaluation import Evaluator
 from ..graphs import co_like_shares, normalised, rank_weighted
 from ..losses import softmax_loss
+from ..ranking import DotProducts
 from ..row_adamw import RowAdamW
 from ..settings import Fraction
 from ..sparse import SparseMatrix
 from .base import BasketRecommender, BasketScorer, GradientRecommender, TrainingConfig
 
-_STEPS_AN_EPOCH = 10
+_STEPS_AN_EPOCH = 20
 _LARGEST_BATCH = 4096
 _INITIAL_DEVIATION = 0.005
 _CALIBRATION_USERS = 256
 
 
 class WinnowConfig(TrainingConfig):
-    patience: PositiveInt = 4
+    patience: PositiveInt = 3
+    learning_rate: PositiveFloat = 0.015
+    rate_decay: NonNegativeFloat = 0.5
     weight_decay: NonNegativeFloat = 0.3
     averaging: Fraction = 0.6
-    width: PositiveInt = 128
+    width: PositiveInt = 256
     """The length of an item's learned vector."""
     batch_size: PositiveInt | None = None
-    """Users in a step; by default a tenth of them, and at most 4,096."""
+    """Users in a step; by default a twentieth of them, and at most 4,096."""
     hidden_share: Fraction = 0.4
     """The share of each history that a step hides and predicts."""
-    dropout: Fraction = 0.3
+    dropout: Fraction = 0.35
     sharpness: PositiveFloat = 2.0
     """The length of a user's vector: the inverse temperature of the softmax."""
-    smoothing: NonNegativeFloat = 1.3
+    smoothing: NonNegativeFloat = 1.0
     """The weight of an item's content neighbours, beside 1 for the item itself."""
     rank_decay: NonNegativeFloat = 0.5
     """A neighbour's weight is its cosine over its rank to this power."""
     content_weight: NonNegativeFloat = 1.0
     """The weight in the score of the cosine between a history's content and an item's."""
-    recency: NonNegativeFloat = 0.5
+    recency: NonNegativeFloat = 0.75
     """Under a split by time, the n-th latest item of a history weighs n to the minus this."""
-    ahead_share: Fraction = 0.5
-    """Under a split by time, the share of histories that hide what came next, not a random part."""
-    full_softmax_items: PositiveInt = 30_000
+    ahead: NonNegativeFloat = 5.0
+    """Under a split by time, a history of n hides what came next with a chance of this over n.
+
+    Otherwise it hides a random part, which teaches more where histories are long.
+    """
+    full_softmax_items: PositiveInt = 5000
     """With more liked items than this, the softmax is over a sample."""
     sampled_items: PositiveInt = 2048
     """Items drawn uniformly for a sampled softmax, beside the batch's own."""
-    prior: float = 1.0
+    popularity_weight: float = 0.8
+    """An item's bias starts at this times log(1 + its likes)."""
 
 
 class Winnow(GradientRecommender[WinnowConfig], BasketRecommender[WinnowConfig]):
@@ -69,7 +77,7 @@ class Winnow(GradientRecommender[WinnowConfig], BasketRecommender[WinnowConfig])
         self.register_buffer("cold_share", torch.tensor(0.5))
         self.counts = data.likes.column_counts
         self.warm = self.counts.nonzero().flatten()
-        self.prior = self.counts.log1p() * config.prior
+        self.prior = self.counts.log1p() * config.popularity_weight
 
         # A modality counts by how often its neighbours are liked together: a useless one is mute.
         modalities = list(data.modalities.values())
@@ -106,9 +114,9 @@ class Winnow(GradientRecommender[WinnowConfig], BasketRecommender[WinnowConfig])
         vectors = self.smoother @ self.table
         items = torch.cat([vectors, self.content], dim=1)
         bias = self.prior + self.bias.flatten()
-
-        def score(baskets: SparseMatrix) -> Tensor:
-            return torch.addmm(bias, self._queries(baskets, vectors, self.content), items.T)
+        score = DotProducts(
+            partial(self._queries, vectors=vectors, content=self.content), items, bias
+        )
 
         # Training never shows a cold item, so lift them all until they get their share of chance.
         cold = self.counts == 0
@@ -141,7 +149,7 @@ class Winnow(GradientRecommender[WinnowConfig], BasketRecommender[WinnowConfig])
         hidden = places[shuffled] < count[rows]
         kept = ~hidden
         if self.data.forecasting:
-            ahead = (luck[1] < self.config.ahead_share)[rows]
+            ahead = (luck[1] * lengths < self.config.ahead)[rows]
             cut = (1 + luck[2] * (lengths - 1)).long()[rows]
             kept = torch.where(ahead, places < cut, kept)
             hidden = torch.where(ahead, ~kept & (places < cut + count[rows]), hidden)
