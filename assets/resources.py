@@ -23,7 +23,7 @@ _LARGEST_SEED = 2**32 - 1
 class Pipeline(dg.ConfigurableResource):  # type: ignore[type-arg]
     """Settings belong to the whole run, because each stage's key depends on those before it."""
 
-    folder: str = Field(description="The working folder, which holds datasets.toml.")
+    folder: str = Field(default=".", description="The working folder, which holds datasets.toml.")
     settings: dict[str, Any] = Field(
         default={},
         description="Any stage's or model's setting for this run alone, such as `neighbours: 5` "
@@ -43,7 +43,7 @@ class Pipeline(dg.ConfigurableResource):  # type: ignore[type-arg]
             raise InputError(f"Give one or more seeds from 0 to {_LARGEST_SEED}.")
         preset, given = registry.PRESETS.get(self.preset, {}), flattened(self.settings)
         under = {name: value for name, value in preset.items() if name.split(".")[-1] not in given}
-        chain = Chain(Path(self.folder), dataset, under | given)
+        chain = Chain(Path(self.folder).resolve(), dataset, under | given)
         settings.check([*OWN_ASSETS, *self.baselines], chain.own_settings, chain.overrides)
         return chain
 

@@ -17,6 +17,7 @@ from .raw import (
     conform,
     one_row_an_item,
     open_text,
+    read_json_lines,
     reading,
     require_filled,
 )
@@ -77,7 +78,7 @@ def json_files(path: Path) -> list[Path]:
 
 def _read_reviews(path: Path) -> pl.DataFrame:
     with reading(path):
-        rows = pl.read_ndjson(path, schema=_REVIEW, row_index_name="row", row_index_offset=1)
+        rows = read_json_lines(path, schema=_REVIEW, row_index_name="row", row_index_offset=1)
     if rows["reviewerID"].is_null().all():
         raise InputError(
             f"{path} has no reviewerID, so it is not an Amazon 2014 or 2018 reviews file. "
@@ -102,7 +103,8 @@ def _read_meta(path: Path) -> pl.DataFrame:
             records = (_literal(line, n) for n, line in enumerate(lines, 1) if line.strip())
             rows = pl.DataFrame(records, _META)
         else:
-            rows = pl.read_ndjson(path, schema=_META)
+            # A missing list may be written {}. A broken line becomes one without an asin.
+            rows = read_json_lines(path, schema=_META, ignore_errors=True)
     require_filled(path, rows.with_row_index("row", 1), "asin")
     names = rows["category"].explode().unique().drop_nulls()
     plain_names = pl.element().replace(names, _plain(names)).drop_nulls()

@@ -26,7 +26,7 @@ _PLAIN_DATES = (
 _DAY_FIRST = ("%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y")
 _MONTH_FIRST = ("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y")
 # 10^11 seconds is past the year 5000, and 10^11 milliseconds only 1973.
-_EPOCH_UNITS = ((1e11, 1e6), (1e14, 1e3), (1e17, 1.0), (float("inf"), 1e-3))
+_EPOCH_UNITS = ((1e11, 1e6), (1e14, 1e3), (1e17, 1.0), (1e20, 1e-3))
 
 
 def ids(path: Path, rows: pl.DataFrame, column: str) -> pl.Series:
@@ -62,7 +62,7 @@ def times(path: Path, rows: pl.DataFrame) -> pl.Series:
     texts = _texts(column)
     numbers = _numbers(texts)
     if numbers.count() == texts.count():
-        return _from_numbers(texts, numbers)
+        return _from_numbers(path, rows, texts, numbers)
     plain = _from_formats(texts, _PLAIN_DATES)
     rest = texts.set(plain.is_not_null(), None)
     readings = [plain.fill_null(_from_formats(rest, dates)) for dates in (_DAY_FIRST, _MONTH_FIRST)]
@@ -87,14 +87,23 @@ def _numbers(texts: pl.Series) -> pl.Series:
     return values.set(values.is_finite().not_().fill_null(False), None)
 
 
-def _from_numbers(texts: pl.Series, numbers: pl.Series) -> pl.Series:
+def _from_numbers(
+    path: Path, rows: pl.DataFrame, texts: pl.Series, numbers: pl.Series
+) -> pl.Series:
     """20240131 is a date; other numbers count from 1970, in the unit that their size shows."""
     if texts.str.contains(r"^(19|20)\d{6}$").all():
         dates = texts.str.to_datetime("%Y%m%d", time_unit="us", strict=False)
         if dates.count() == texts.count():
             return dates
-    typical = abs(cast(float, numbers.median()))
-    microseconds = next(scale for limit, scale in _EPOCH_UNITS if typical < limit)
+    sizes = numbers.abs()
+    refuse_rows(
+        path, rows, (sizes >= 9e18).fill_null(False), "timestamp", "is too large for a time."
+    )
+    limit, microseconds = next(unit for unit in _EPOCH_UNITS if cast(float, sizes.max()) < unit[0])
+    if limit > _EPOCH_UNITS[0][0]:
+        too_small = ((sizes > 0) & (sizes < limit / 1000)).fill_null(False)
+        problem = "is far smaller than other times, as if seconds and milliseconds were mixed."
+        refuse_rows(path, rows, too_small, "timestamp", f"{problem} Use one unit.")
     return (numbers * microseconds).round().cast(pl.Int64, strict=False).cast(pl.Datetime("us"))
 
 

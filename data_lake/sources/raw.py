@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar, TextIO
+from typing import Any, ClassVar, TextIO
 
 import numpy as np
 import polars as pl
@@ -83,6 +83,12 @@ def open_text(path: Path) -> TextIO:
     if path.suffix.lower() == ".gz":
         return gzip.open(path, "rt", encoding="utf-8-sig")
     return path.open(encoding="utf-8-sig")
+
+
+def read_json_lines(path: Path, **options: Any) -> pl.DataFrame:
+    """From an open file, because Polars would take brackets in a path for a pattern."""
+    with path.open("rb") as file:
+        return pl.read_ndjson(file, **options)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from ..errors import InputError
-from .raw import blank_as_null, open_text, reading, require_filled
+from .raw import blank_as_null, open_text, read_json_lines, reading, require_filled
 
 Spellings = Mapping[str, Sequence[str]]
 """For each wanted column, the headers that may stand for it, best first."""
@@ -44,7 +44,7 @@ def _read(path: Path, spellings: Spellings, required: Collection[str]) -> tuple[
     if suffix in (".parquet", ".pq"):
         return pl.read_parquet(path, glob=False), 1
     if suffix in (".json", ".jsonl", ".ndjson"):
-        return pl.read_ndjson(path, infer_schema_length=None), 1
+        return read_json_lines(path, infer_schema_length=None), 1
     above, separator = _find_header(path, spellings, required)
     # Everything is read as text, so that ids keep their leading zeros.
     table = pl.read_csv(path, separator=separator, skip_lines=above, infer_schema=False, glob=False)

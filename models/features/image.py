@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image, ImageOps
+from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 from torchvision import models
@@ -32,7 +33,14 @@ class Encoder:
                 network = models.get_model(architecture)
             network.load_state_dict(load_file(folder / "model.safetensors"), assign=True)
             self.width: int = network.fc.in_features
-        except (OSError, KeyError, ValueError, RuntimeError, AttributeError) as error:
+        except (
+            OSError,
+            KeyError,
+            ValueError,
+            RuntimeError,
+            AttributeError,
+            SafetensorError,
+        ) as error:
             raise ModelError(
                 f"{folder} is not a ResNet in timm's layout: model.safetensors, and a config.json "
                 "whose `architecture` torchvision has. timm/resnet18.a1_in1k is one."

@@ -124,7 +124,7 @@ class Winnow(GradientRecommender[WinnowConfig], BasketRecommender[WinnowConfig])
             users = torch.linspace(0, self.data.users - 1, _CALIBRATION_USERS, device=cold.device)
             scores = score(self.data.likes.take(users.long()))
             log_odds = scores[:, cold].logsumexp(1) - scores[:, ~cold].logsumexp(1)
-            bias[cold] += self.cold_share.logit() - log_odds.mean()
+            bias[cold] += (self.cold_share.logit() - log_odds.mean()).clamp(min=0)
         return score
 
     def _queries(self, baskets: SparseMatrix, vectors: Tensor, content: Tensor) -> Tensor:

@@ -1,0 +1,49 @@
+import pytest
+
+from winnowrec.assets.stages import code, settings
+from winnowrec.data_lake.errors import InputError
+from winnowrec.models.recommenders.winnow import WinnowConfig
+
+
+def test_a_run_beats_the_dataset_and_a_scoped_name_beats_a_bare_one():
+    own = {"winnow.width": 8, "width": 4, "winnow.epochs": 5, "jbm_diff.patience": 99}
+    config = settings.resolve("winnow", WinnowConfig, own, {"epochs": "7"})
+    assert (config.width, config.epochs, config.patience) == (8, 7, WinnowConfig().patience)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"neighbors": 5}, "Did you mean 'neighbours'"),
+        ({"winnow.omega": 1}, "Unknown setting 'winnow.omega'"),
+        ({"epochs": "many"}, "epochs = 'many'"),
+        ({"shares": "80,10,20"}, "add up to 100"),
+        ({"learning_rate": "nan"}, "finite"),
+    ],
+)
+def test_a_bad_setting_is_refused(given, message):
+    with pytest.raises(InputError, match=message):
+        settings.check(["winnow"], given)
+
+
+def test_the_code_digest_follows_imports_but_not_comments(tmp_path, monkeypatch):
+    package = tmp_path / "some_package"
+    package.mkdir()
+    sources = {
+        "__init__": "",
+        "stage": "",
+        "model": "def f():\n from . import helper",
+        "helper": "A = 1",
+        "other": "",
+    }
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def digest(**changes):
+        for name, source in (sources | changes).items():
+            (package / f"{name}.py").write_text(source)
+        for cached in (code.code_digest, code._syntax, code._syntax_digest):
+            cached.cache_clear()
+        return code.code_digest("some_package.stage", "some_package.model")
+
+    assert digest() == digest(other="B = 2") == digest(helper="A = 1  # why")
+    assert len({digest(), digest(helper="A = 2"), digest(stage="B = 2")}) == 3

@@ -1,0 +1,31 @@
+import shutil
+
+import pytest
+from hypothesis import settings
+
+from tests.shops import add_shop
+from winnowrec.pipelines import api
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _away_from_the_developers_own_lake():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("WINNOWREC_LAKE", raising=False)
+        patch.delenv("DAGSTER_HOME", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def _finished_shop(tmp_path_factory):
+    folder = add_shop(tmp_path_factory.mktemp("shop"), content=True)
+    api.run("shop", folder=folder)
+    return folder
+
+
+@pytest.fixture
+def shop(_finished_shop, tmp_path):
+    """A copy of a working folder in which the whole chain has run, under an awkward name."""
+    return shutil.copytree(_finished_shop, tmp_path / "Jo's shop [k=1]", symlinks=True)

@@ -1,0 +1,119 @@
+import gzip
+from datetime import datetime
+
+import polars as pl
+import pytest
+
+from winnowrec.data_lake.errors import InputError
+from winnowrec.data_lake.sources.pictures import find_pictures
+from winnowrec.data_lake.sources.tables import TablesSource
+
+CLEAN = "user_id,item_id,rating,timestamp\n007,01,4.5,2024-01-31\n008,02,,2024-02-01\n"
+EXPECTED = [("007", "01", 4.5, datetime(2024, 1, 31)), ("008", "02", None, datetime(2024, 2, 1))]
+
+
+def read(folder, content, name="rows.csv", items=None, **columns):
+    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    if items:
+        (folder / "items.csv").write_text(items)
+    return TablesSource(folder / name, items and folder / "items.csv", None, columns).read()
+
+
+def first_columns(raw):
+    return raw.interactions.select("user_id", "item_id", "rating", "timestamp").rows()
+
+
+def dated(first, second):
+    return CLEAN.replace("2024-01-31", first).replace("2024-02-01", second)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ";").replace("4.5", "4,5"),
+        CLEAN.replace(",", ", "),
+        CLEAN.replace(",,", ",NULL,"),
+        CLEAN.replace("user_id,item_id,rating", " User ID,productId,RATING"),
+        "Orders, by user\n\n" + CLEAN,
+        CLEAN.replace("\n", "\n\n,,,\n"),
+        dated("1706659200", "1706745600"),
+        dated("1706659200000", "1706745600000"),
+        dated("20240131", "20240201"),
+        dated("31/01/2024", "01/02/2024"),
+        dated("1/31/24", "2/1/24"),
+        dated("31.01.2024", "01.02.2024 00:00"),
+        dated("31 Jan 2024", '"February 1, 2024"'),
+        dated("2024-01-31T02:00:00+02:00", "2024-02-01T00:00:00.000Z"),
+    ],
+)
+def test_a_file_as_people_save_it_gives_the_clean_files_rows(tmp_path, content):
+    assert first_columns(read(tmp_path, content)) == EXPECTED
+
+
+def test_gzip_parquet_and_json_lines(tmp_path):
+    clean = read(tmp_path, gzip.compress(CLEAN.encode()), "rows [1].csv.gz").interactions
+    clean.write_parquet(tmp_path / "written")
+    assert (
+        first_columns(read(tmp_path, (tmp_path / "written").read_bytes(), "r.parquet")) == EXPECTED
+    )
+    assert first_columns(read(tmp_path, clean.write_ndjson(), "rows [1].jsonl")) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (dated("03/01/2024", "01/02/2024"), "row 2.*day first or month first"),
+        (dated("2024-01-31", "soon"), "row 3: timestamp 'soon'"),
+        (dated("1706659200", "1706745600000"), "seconds and milliseconds"),
+        (CLEAN.replace("4.5", "good"), "row 2: rating 'good'"),
+        (CLEAN.replace("008", ""), "row 3: user_id is empty"),
+        (CLEAN.replace("item_id", "movie"), "no column 'item_id'.*--map item_id="),
+        (CLEAN.replace("rating", "item_id"), "2 columns called 'item_id'"),
+        (CLEAN + "1,2,3,2024-01-01,5\n", "Cannot read"),
+        ("user_id,item_id,split\n1,2,holdout\n", "'holdout' is not train"),
+        ("user_id,item_id\n", "no interactions"),
+        ("", "is empty"),
+        (CLEAN.encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_what_is_unclear_gets_a_message_that_names_the_cause(tmp_path, content, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, content)
+
+
+def test_mapped_columns_reach_both_files(tmp_path):
+    raw = read(
+        tmp_path,
+        CLEAN.replace("item_id", "movieId"),
+        items="movieId,title,genres\n01,Old,\n01,Up, Comedy | Drama|\n02,,\n",
+        item_id="movieId",
+        categories="genres",
+    )
+    found = raw.items.select("item_id", "title", "categories").rows()
+    assert found == [("01", "Up", ["Comedy", "Drama"]), ("02", None, None)]
+
+
+def test_mistakes_across_the_two_files_are_refused(tmp_path):
+    with pytest.raises(InputError, match="spell ids alike"):
+        read(tmp_path, CLEAN, items="item_id\n1\n2\n")
+    with pytest.raises(InputError, match="no column 'plot'"):
+        read(tmp_path, CLEAN, items="item_id\n01\n", description="plot")
+    with pytest.raises(InputError, match="Did you mean 'categories'"):
+        read(tmp_path, CLEAN, categorie="genres")
+
+
+def test_no_id_or_cell_names_a_picture_outside_its_folder(tmp_path):
+    folder = tmp_path / "pictures"
+    folder.mkdir()
+    for path in (tmp_path / "secret.png", folder / "a.b.JPG", folder / "named.png"):
+        path.touch()
+    cells = {"a.b": None, "c": "named.png", "../secret": None, "d": "../secret.png"}
+    cells |= {"e": str(tmp_path / "secret.png"), "f": "x" * 5000}
+    items = pl.DataFrame({"item_id": list(cells), "image": list(cells.values())})
+    assert find_pictures(items, folder, None) == {
+        "a.b": folder / "a.b.JPG",
+        "c": folder / "named.png",
+    }

@@ -1,0 +1,122 @@
+"""What every registered model must do."""
+
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+from tests.models.planted import CHANCE, GROUPS, ITEMS, USERS, planted
+from winnowrec.models import training
+from winnowrec.models.errors import ModelError
+from winnowrec.models.recommenders.base import BasketRecommender, GradientRecommender
+from winnowrec.models.recommenders.registry import model_type, registered
+from winnowrec.models.sparse import SparseMatrix
+
+VARIANTS = [pytest.param(name, {}, id=name) for name in registered()] + [
+    pytest.param("winnow", {"full_softmax_items": 1, "sampled_items": 30}, id="winnow-sampled")
+]
+every_model = pytest.mark.parametrize(("name", "settings"), VARIANTS)
+
+
+class KilledError(Exception):
+    pass
+
+
+def fitted(name, settings, data, validation, seed=0, epochs=3, **options):
+    kind = model_type(name)
+    if issubclass(kind, GradientRecommender):
+        settings = {"epochs": epochs, "patience": epochs, **settings}
+    model = training.build(kind, kind.config_type(**settings), data, seed)
+    history = training.train(model, validation, seed, **options)
+    return model, [(epoch.epoch, epoch.loss, epoch.valid_score) for epoch in history.epochs]
+
+
+@torch.no_grad()
+def all_scores(model):
+    return model.scorer()(torch.arange(USERS, device=model.data.device))
+
+
+@every_model
+def test_learns_a_planted_pattern(name, settings):
+    data, validation = planted()
+    model, _ = fitted(name, settings, data, validation, epochs=10)
+    if name == "popularity":
+        assert torch.equal(all_scores(model)[7], data.likes.dense().sum(0))
+    else:
+        assert validation.measure(model.scorer()) > 8 * CHANCE
+
+
+@every_model
+def test_repeats_under_a_seed(name, settings):
+    first, again, other = (fitted(name, settings, *planted(), seed)[0] for seed in (1, 1, 2))
+    assert torch.equal(all_scores(first), all_scores(again))
+    if isinstance(first, GradientRecommender):
+        assert not torch.equal(all_scores(first), all_scores(other))
+
+
+@every_model
+def test_resumes_to_the_same_result(name, settings, tmp_path, monkeypatch):
+    if not issubclass(model_type(name), GradientRecommender):
+        pytest.skip("has no epochs")
+    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
+    whole, whole_history = fitted(name, settings, *planted(), epochs=4)
+
+    def kill(epoch):
+        if epoch.epoch == 2:
+            raise KilledError
+
+    checkpoint, ran = tmp_path / "checkpoint", []
+    with pytest.raises(KilledError):
+        fitted(name, settings, *planted(), epochs=4, checkpoint=checkpoint, on_epoch=kill)
+    resumed, history = fitted(
+        name, settings, *planted(), epochs=4, checkpoint=checkpoint, on_epoch=ran.append
+    )
+    assert [epoch.epoch for epoch in ran] == [3, 4]
+    assert history == whole_history
+    assert torch.equal(all_scores(resumed), all_scores(whole))
+
+
+@every_model
+def test_saves_and_loads(name, settings, tmp_path):
+    data, validation = planted(cold=20)
+    model, _ = fitted(name, settings, data, validation)
+    save_file(model.state_dict(), tmp_path / "weights")
+    loaded = training.build(type(model), model.config, data, seed=9)
+    loaded.load_state_dict(load_file(tmp_path / "weights"))
+    assert torch.equal(all_scores(loaded), all_scores(model))
+
+
+@every_model
+@pytest.mark.parametrize(
+    "shape",
+    [
+        {"modalities": ()},
+        {"modalities": ("text",), "missing": 150},
+        {
+            "modalities": ("text", "review", "image"),
+            "missing": 100,
+            "cold": 20,
+            "forecasting": True,
+        },
+    ],
+    ids=["no content", "mostly missing", "three, cold and by time"],
+)
+def test_copes_with_what_there_is(name, settings, shape):
+    if name == "content" and not shape["modalities"]:
+        with pytest.raises(ModelError, match="needs item text"):
+            fitted(name, settings, *planted(**shape))
+    else:
+        scores = all_scores(fitted(name, settings, *planted(**shape))[0])
+        assert scores.shape == (USERS, ITEMS)
+        assert scores.isfinite().all()
+
+
+@every_model
+def test_ranks_a_basket_like_a_user_with_that_history(name, settings):
+    if not issubclass(model_type(name), BasketRecommender):
+        pytest.skip("has per-user parameters")
+    data, validation = planted()
+    model, _ = fitted(name, settings, data, validation)
+    items = data.likes.columns[data.likes.rows == GROUPS]
+    basket = SparseMatrix.from_entries(torch.zeros_like(items), items, (1, ITEMS))
+    with torch.no_grad():
+        torch.testing.assert_close(model.basket_scorer()(basket)[0], all_scores(model)[GROUPS])

@@ -1,0 +1,85 @@
+from dataclasses import replace
+
+import pytest
+import torch
+
+from tests.models.planted import GROUPS, ITEMS, USERS, matrix, planted
+from winnowrec.models.recommenders.blend import Blend
+from winnowrec.models.recommenders.content import ContentSimilarity
+from winnowrec.models.recommenders.winnow import Winnow, WinnowConfig
+from winnowrec.models.settings import Settings
+from winnowrec.models.training import build, train
+
+
+def trained(data, validation, kind=Winnow, **settings):
+    model = build(kind, WinnowConfig(width=32, epochs=4, **settings), data, seed=0)
+    train(model, validation, seed=0)
+    return model
+
+
+def test_has_no_parameter_for_a_user():
+    model = build(Winnow, WinnowConfig(), planted()[0], seed=0)
+    assert {len(parameter) for parameter in model.parameters()} == {ITEMS}
+
+
+@torch.no_grad()
+def cold_recall(model, validation):
+    return replace(validation, objective=("recall", 5)).measure(model.scorer())
+
+
+def test_ranks_cold_items_from_their_content_at_least_as_well_as_similarity():
+    data, validation = planted(cold=40)
+    model, similarity = trained(data, validation), ContentSimilarity(Settings(), data)
+    assert cold_recall(model, validation) > max(0.9, cold_recall(similarity, validation))
+
+
+def test_an_unsold_item_like_the_basket_outranks_unrelated_sold_ones():
+    data, _ = planted(cold=20)
+    warm_targets = replace(planted(cold=20)[1], targets=data.likes)
+    model = trained(data, replace(warm_targets, seen=data.likes.keep(data.likes.places == 0)))
+    with torch.no_grad():
+        scores = model.scorer()(torch.arange(1, device=data.device))[0].cpu()
+    assert scores[ITEMS - GROUPS] > scores[torch.arange(ITEMS) % GROUPS != 0].quantile(0.9)
+
+
+def test_a_sampled_step_changes_only_its_items_and_their_neighbours():
+    data, _ = planted(modalities=("text",))
+    config = WinnowConfig(width=8, full_softmax_items=1, sampled_items=2, batch_size=1)
+    model = build(Winnow, config, data, seed=0).train()
+    before, optimizer = model.table.detach().clone(), model.optimizer()
+    next(model.losses()).backward()
+    optimizer.step()
+    changed = int((model.table != before).any(dim=1).sum())
+    history, neighbours = 6, 5
+    assert history <= changed <= ITEMS // GROUPS + 2 * (1 + neighbours)
+
+
+@pytest.mark.parametrize("forecasting", [False, True])
+def test_a_step_hides_some_of_each_history_and_keeps_some(forecasting):
+    model = build(Winnow, WinnowConfig(ahead=100), planted(forecasting=forecasting)[0], seed=0)
+    kept, hidden = model._corrupt(matrix([[5], *[range(size) for size in range(2, 60)]], ITEMS))
+    assert (kept.lengths[0], hidden.lengths[0]) == (1, 0)
+    assert kept.lengths.min() == 1 == hidden.lengths[1:].min()
+    assert not (kept.dense() * hidden.dense()).any()
+    all_later = kept.columns[kept.offsets[2:] - 1] < hidden.columns[hidden.offsets[1:-1]]
+    assert bool(all_later.all()) == forecasting
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="builds its baskets on the CPU")
+def test_under_a_split_by_time_the_latest_item_counts_most():
+    model = trained(*planted(forecasting=True))
+    with torch.no_grad():
+        scores = model.basket_scorer()(matrix([[0, 1], [1, 0]], ITEMS))
+    by_group = scores.view(2, -1, GROUPS).mean(1)
+    assert by_group.argmax(1).tolist() == [1, 0]
+
+
+def test_blend_finds_a_signal_that_winnow_was_denied():
+    data, validation = planted()
+    validation = replace(validation, objective=("ndcg", 20))
+    crippled = {"learning_rate": 1e-9, "sharpness": 1e-3, "content_weight": 0}
+    alone, blended = (trained(data, validation, kind, **crippled) for kind in (Winnow, Blend))
+    assert torch.equal(alone.table, blended.table)
+    with torch.no_grad():
+        assert validation.measure(blended.scorer()) > 3 * validation.measure(alone.scorer())
+        assert blended.scorer()(torch.arange(USERS, device=data.device)).isfinite().all()

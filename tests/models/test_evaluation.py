@@ -1,0 +1,67 @@
+from math import log2
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.models.planted import matrix
+from winnowrec.models.errors import DivergedError
+from winnowrec.models.evaluation import Evaluator
+from winnowrec.models.ranking import DotProducts, largest, top_k
+
+# Item 5 is in no split; the last user has nothing held out.
+EVALUATOR = Evaluator(
+    targets=matrix([[1, 3], [4], []], 6),
+    seen=matrix([[0], [1, 2], [0]], 6),
+    catalogue=torch.tensor([True] * 5 + [False]),
+)
+
+
+def in_order(users):
+    return torch.tensor([5.0, 4, 3, 2, 1, 9]).repeat(len(users), 1)
+
+
+def test_masks_training_items_and_items_in_no_split_and_pads_a_short_list():
+    assert EVALUATOR.rank(in_order, 5).items.tolist() == [[1, 2, 3, 4, -1], [0, 3, 4, -1, -1]]
+
+
+def test_metrics_match_values_worked_out_by_hand():
+    metrics = EVALUATOR.metrics(EVALUATOR.rank(in_order, 10), [1, 3, 10])
+    at_3 = {
+        "recall": 1,
+        "ndcg": (1.5 / (1 + 1 / log2(3)) + 0.5) / 2,
+        "hit_rate": 1,
+        "map": ((1 + 2 / 3) / 2 + 1 / 3) / 2,
+        "precision": 0.5,
+        "coverage": 1,
+    }
+    at_1 = dict.fromkeys(at_3, 0.5) | {"recall": 0.25, "coverage": 0.4}
+    for k, expected in ((1, at_1), (3, at_3), (10, at_3 | {"precision": 0.15})):
+        assert {name: metrics[name, k] for name in expected} == pytest.approx(expected)
+
+
+def test_scores_that_are_not_numbers_are_an_error():
+    with pytest.raises(DivergedError):
+        EVALUATOR.rank(lambda users: in_order(users) * torch.nan, 3)
+
+
+@given(st.integers(1, 3000), st.integers(1, 30), st.booleans())
+def test_largest_equals_topk(width, k, tied):
+    torch.manual_seed(width)
+    scores = torch.randn(5, width).round(decimals=1 if tied else 6)
+    values, columns = largest(scores, min(k, width))
+    assert torch.equal(values, scores.topk(min(k, width)).values)
+    assert torch.equal(scores.gather(1, columns), values)
+    assert all(len(set(row)) == len(row) for row in columns.tolist())
+
+
+@pytest.mark.parametrize("items", [10, 3000])
+def test_the_shortlist_gives_the_full_precision_ranking(items):
+    torch.manual_seed(0)
+    users, rows = torch.randn(300, 64), torch.arange(300)
+    score = DotProducts(lambda rows: users[rows], torch.randn(items, 64), torch.randn(items))
+    masked, allowed = matrix([[row % items] for row in range(300)], items), torch.rand(items) < 0.9
+    quick, plain = (top_k(s, rows, 20, masked, allowed) for s in (score, lambda rows: score(rows)))
+    assert torch.equal(quick[0], plain[0])
+    torch.testing.assert_close(quick[1], plain[1])

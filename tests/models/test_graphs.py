@@ -1,0 +1,49 @@
+import pytest
+import torch
+from torch.nn.functional import normalize
+
+from tests.models.planted import matrix, planted
+from winnowrec.models import ranking
+from winnowrec.models.graphs import (
+    bipartite,
+    co_like_shares,
+    degree_normalised,
+    nearest_neighbours,
+    propagate,
+)
+from winnowrec.models.sparse import SparseMatrix
+
+
+def test_neighbours_are_exact_across_blocks(monkeypatch):
+    monkeypatch.setitem(ranking._BLOCK_SCORES, "cpu", 1)
+    torch.manual_seed(0)
+    vectors = torch.randn(700, 16) * torch.rand(700, 1)
+    expected = (normalize(vectors) @ normalize(vectors).T).fill_diagonal_(-1).topk(5)
+    graph = nearest_neighbours(vectors, 5)
+    assert torch.equal(graph.columns.view(700, 5), expected.indices)
+    torch.testing.assert_close(graph.values.view(700, 5), expected.values)
+
+
+def test_missing_and_unrelated_items_make_no_edges():
+    graph = nearest_neighbours(torch.tensor([[1.0, 0], [0, 0], [2, 0], [0, 1]]), 10)
+    assert list(zip(graph.rows.tolist(), graph.columns.tolist(), strict=True)) == [(0, 2), (2, 0)]
+
+
+def test_products_have_the_right_gradients():
+    likes = degree_normalised(matrix([[2, 0], [], [1, 2]], 4))
+    items, nodes = (torch.randn(n, 2, dtype=torch.double, requires_grad=True) for n in (4, 7))
+    torch.testing.assert_close(likes @ items, likes.dense().double() @ items)
+    assert torch.autograd.gradcheck(likes.__matmul__, items)
+    assert torch.autograd.gradcheck(lambda table: propagate(bipartite(likes), table, 3), nodes)
+
+
+def test_picking_sums_a_bfloat16_gradient_without_stalling():
+    table = torch.ones(1, 1, dtype=torch.bfloat16, requires_grad=True)
+    (SparseMatrix.picking(torch.zeros(1024, dtype=torch.long), 1) @ table).sum().backward()
+    assert table.grad.item() == 1024
+
+
+def test_a_modality_of_noise_gets_almost_no_share():
+    data, _ = planted(useless=("image",))
+    shares = co_like_shares(data.likes, [m.neighbours for m in data.modalities.values()])
+    assert shares == pytest.approx([1, 0], abs=0.05)

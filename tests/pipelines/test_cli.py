@@ -1,0 +1,106 @@
+import csv
+import io
+import json
+import logging
+import subprocess
+import sys
+
+import pytest
+
+from winnowrec.data_lake import catalog
+from winnowrec.data_lake.files import file_digest
+from winnowrec.data_lake.store import Lake
+from winnowrec.pipelines import cli
+
+
+@pytest.fixture
+def winnowrec(shop, monkeypatch, capsys):
+    """Runs a command in the shop's folder; gives its exit status or message, and its output."""
+    monkeypatch.chdir(shop)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["winnowrec", *arguments])
+        monkeypatch.setattr(logging.getLogger("winnowrec"), "handlers", [])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code, capsys.readouterr().out
+
+    return run
+
+
+def test_add_run_and_recommend(winnowrec):
+    status, said = winnowrec(
+        "add", "two", "--interactions", "rows.csv", "--split", "random", "--core", "2"
+    )
+    assert (status, "60 users, 40 items, 600 interactions" in said) == (0, True)
+    options = ["--model", "lightgcn", "--seed", "1", "--seed", "2", "--set", "epochs=1"]
+    assert winnowrec("run", "two", *options)[1].count("lightgcn") == 2
+    listed = json.loads(
+        winnowrec("recommend", "two", "--user", "007", "-k", "3", "--format", "json")[1]
+    )
+    assert [row["rank"] for row in listed] == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("add new nowhere", "no file or folder at"),
+        ("add ../up --interactions rows.csv", "cannot name a dataset"),
+        ("add new --interactions rows.csv --core 99", "smaller core"),
+        ("add new --interactions rows.csv --split soon", "'user-time'"),
+        ("add new --interactions rows.csv --map item_id", "NAME=VALUE"),
+        ("add new", "either a PATH"),
+        ("run shopp", "Did you mean 'shop'"),
+        ("run shop --model gpt", "Choose from: blend"),
+        ("run shop --set epoch=1", "Did you mean 'epochs'"),
+        ("run shop --set core=99", "smaller core"),
+        ("run shop --seed -1", "seeds from 0"),
+        ("run shop --preset paper", "jbm_diff_paper"),
+        ("run shop --select item_graph", "Did you mean 'item_graphs'"),
+        ("recommend shop --user 7", "Unknown user '7'"),
+        ("recommend shop --items i01,zz", "Unknown item 'zz'"),
+        ("recommend shop --items i01 --model lightgcn", "--model winnow"),
+        ("recommend shop --user 007 --model ease", "winnowrec run shop --model ease"),
+        ("recommend shop", "either --user"),
+        ("sql SELEC", "syntax error"),
+    ],
+)
+def test_a_mistake_gets_a_short_message_and_changes_nothing(winnowrec, shop, command, words):
+    def contents():
+        return {p: file_digest(p) for p in shop.rglob("*") if p.is_file() and p.suffix != ".lock"}
+
+    catalog.publish(Lake.of(shop))
+    before = contents()
+    message, output = winnowrec(*command.split())
+    assert words in message
+    assert (len(message.splitlines()) <= 6, output) == (True, "")
+    assert contents() == before
+
+
+def test_a_file_that_has_gone_is_named(winnowrec, shop):
+    (shop / "rows.csv").unlink()
+    assert "rows.csv" in winnowrec("run", "shop")[0]
+
+
+def test_text_stays_text_in_every_format(winnowrec):
+    query = (
+        "SELECT '=1+1' a, '-x7_Q' b, '-2+3' c, -2 d, chr(27) || '[2J' e, 'nan'::DOUBLE f, sum(1) g"
+    )
+    rows = list(csv.reader(io.StringIO(winnowrec("sql", query, "--format", "csv")[1])))
+    assert rows[1][:4] == ["'=1+1", "-x7_Q", "'-2+3", "-2"]
+    assert "\x1b" not in winnowrec("sql", query)[1]
+    [row] = json.loads(winnowrec("sql", query, "--format", "json")[1])
+    assert list(row.values()) == ["=1+1", "-x7_Q", "-2+3", -2, "\x1b[2J", None, 1]
+
+
+@pytest.mark.parametrize(
+    ("module", "absent"),
+    [
+        ("pipelines.cli", {"torch", "dagster"}),
+        ("pipelines.definitions", {"torch", "sentence_transformers", "gensim"}),
+    ],
+)
+def test_starting_up_imports_nothing_slow(tmp_path, module, absent):
+    script = f"import sys, winnowrec.{module}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert not absent & set(loaded.split())

@@ -1,0 +1,49 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import dagster as dg
+
+from tests.shops import add_shop, rows_of
+from winnowrec.pipelines.assembly import build_defs
+
+
+def test_every_asset_is_described_versioned_and_partitioned_by_dataset(shop):
+    defs = build_defs(shop)
+    dg.Definitions.validate_loadable(defs)
+    specs = defs.resolve_all_asset_specs()
+    assert {spec.group_name for spec in specs} == {"ingest", "features", "graphs", "training"}
+    for spec in specs:
+        assert "A row is" in spec.description
+        assert spec.code_version
+        assert list(spec.partitions_def.get_partition_keys()) == ["shop"]
+
+
+def test_dagsters_own_command_builds_one_asset_on_an_empty_lake_with_launchpad_config(tmp_path):
+    add_shop(tmp_path)
+    launchpad = {"baselines": ["lightgcn"], "seeds": [3], "settings": {"lightgcn": {"layers": 1}}}
+    config = json.dumps({"resources": {"pipeline": {"config": launchpad}}})
+    command = [
+        Path(sys.executable).with_name("dagster"),
+        "asset",
+        "materialize",
+        "--select",
+        "baselines",
+    ]
+    variable = {"DAGSTER_CLI_ASSET_MATERIALIZE_MODULE_NAME": "winnowrec.pipelines.definitions"}
+    command += ["--partition", "shop", "--config-json", config]
+    subprocess.run(command, cwd=tmp_path, env=os.environ | variable, check=True)
+    assert rows_of(tmp_path, "SELECT model, seed, config ->> 'layers' FROM runs") == [
+        ("lightgcn", 3, "1")
+    ]
+
+
+def test_a_run_reports_versions_checks_and_a_learning_curve(shop):
+    job = build_defs(shop).resolve_implicit_global_asset_job_def()
+    result = job.execute_in_process(partition_key="shop")
+    assert [check.passed for check in result.get_asset_check_evaluations()] == [True] * 9
+    [winnow] = result.asset_materializations_for_node("winnow")
+    assert "█" in winnow.metadata["winnow, seed 0: learning curve"].value
+    assert winnow.tags["dagster/data_version_is_user_provided"] == "true"
