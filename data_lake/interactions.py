@@ -61,6 +61,7 @@ class Prepared:
             "items": rows["item_id"].n_unique(),
             "interactions": len(rows),
             **dict(rows["split"].value_counts().sort("split").iter_rows()),
+            "columns": [name for name in ("rating", "timestamp", "text") if rows[name].count()],
             "dislikes": int((~rows["is_positive"]).sum()),
             **{name: value for name, value in vars(self).items() if name != "rows"},
         }

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from safetensors import safe_open
@@ -23,6 +23,8 @@ from .settings import Settings
 
 # A checkpoint follows an epoch once this much work is at stake, so that short epochs stay fast.
 CHECKPOINT_SECONDS = 10.0
+
+Model = TypeVar("Model", bound=Recommender[Any])
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,7 @@ class History:
         return max(self.epochs, key=lambda epoch: epoch.valid_score).epoch if self.epochs else 0
 
 
-def build(
-    model_type: type[Recommender[Any]], config: Settings, data: TrainingData, seed: int
-) -> Recommender[Any]:
+def build(model_type: type[Model], config: Settings, data: TrainingData, seed: int) -> Model:
     keep_freed_memory()
     torch.manual_seed(seed)
     return model_type(config, data).to(data.device).eval()
@@ -67,6 +67,19 @@ def train(
     with torch.no_grad():
         model.fit(validation)
     return history
+
+
+def descend(model: GradientRecommender[Any], optimizer: torch.optim.Optimizer) -> float:
+    """One epoch of steps; their mean loss."""
+    model.train()
+    losses = []
+    for loss in model.losses():
+        torch.autograd.backward(loss)
+        optimizer.step()
+        optimizer.zero_grad()
+        losses.append(loss.detach())
+    model.eval()
+    return torch.stack(losses).mean().item()
 
 
 class _Descent:
@@ -106,7 +119,7 @@ class _Descent:
         for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
             group["lr"] = rate / number**self.model.config.rate_decay
         started = time.perf_counter()
-        loss = self._descend()
+        loss = descend(self.model, self.optimizer)
         if not math.isfinite(loss):
             raise DivergedError(f"The loss is {loss} in epoch {number}. Lower learning_rate.")
         self._update_average(number)
@@ -118,17 +131,6 @@ class _Descent:
         if self.history.best_epoch == number:
             _assign(self.best, self.average)
         return epoch
-
-    def _descend(self) -> float:
-        self.model.train()
-        losses = []
-        for loss in self.model.losses():
-            torch.autograd.backward(loss)
-            self.optimizer.step()
-            self.optimizer.zero_grad()
-            losses.append(loss.detach())
-        self.model.eval()
-        return torch.stack(losses).mean().item()
 
     def _update_average(self, epoch: int) -> None:
         """Once an epoch, so that a step costs only what it touches. Early epochs fade faster."""

@@ -4,6 +4,7 @@ import logging
 import shlex
 import sys
 from collections.abc import Iterable
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated
 
@@ -90,6 +91,7 @@ def add(
             **added.summary,
         )
     )
+    print(f"Beside the ids, the rows have: {', '.join(added.summary['columns']) or 'nothing'}.")
     if added.summary["dislikes"]:
         print(
             "{dislikes:,} rows rated under {like_threshold:g} are not likes.".format(
@@ -163,6 +165,8 @@ def _show_run(result: api.RunResult) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     progress = logging.getLogger("winnowrec")
     progress.addHandler(logging.StreamHandler())
     progress.setLevel(logging.INFO)

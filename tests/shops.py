@@ -13,7 +13,7 @@ QUICK = {"epochs": 2, "width": 16, "image_encoder": "timm/resnet18.a1_in1k"}
 
 
 def interactions():
-    """Each user has 8 training, 1 validation and 1 test row, all of one kind; the first is a dislike."""
+    """Each user has 8 + 1 + 1 rows, all of one kind of item; the first is a dislike."""
     random = np.random.default_rng(0)
     splits = ["train"] * 8 + ["valid", "test"]
     return pl.DataFrame(

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from ..errors import InputError
+from . import cells
 from .raw import (
     INTERACTIONS,
     ITEMS,
@@ -29,8 +30,8 @@ _REVIEW = pl.Schema(
     {
         "reviewerID": pl.String(),
         "asin": pl.String(),
-        "overall": pl.Float64(),
-        "unixReviewTime": pl.Int64(),
+        "overall": pl.String(),
+        "unixReviewTime": pl.String(),
         "summary": pl.String(),
         "reviewText": pl.String(),
     }
@@ -86,13 +87,15 @@ def _read_reviews(path: Path) -> pl.DataFrame:
         )
     require_filled(path, rows, "reviewerID", "asin")
     rows = rows.select(
+        "row",
         user_id="reviewerID",
         item_id="asin",
         rating="overall",
-        timestamp=pl.from_epoch("unixReviewTime"),
+        timestamp="unixReviewTime",
         text=pl.concat_str("summary", "reviewText", separator=" ", ignore_nulls=True),
     )
-    return conform(rows.with_columns(_plain(rows["text"])), INTERACTIONS)
+    parsed = cells.ratings(path, rows), cells.times(path, rows), _plain(rows["text"])
+    return conform(rows.with_columns(parsed), INTERACTIONS)
 
 
 def _read_meta(path: Path) -> pl.DataFrame:

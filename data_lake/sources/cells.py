@@ -25,6 +25,8 @@ _PLAIN_DATES = (
 )  # fmt: skip
 _DAY_FIRST = ("%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y")
 _MONTH_FIRST = ("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y")
+# 1970 and 2100, as spreadsheets count days.
+_SPREADSHEET_DAYS, _DAY_SECONDS = (25_569, 73_051), 86_400
 # 10^11 seconds is past the year 5000, and 10^11 milliseconds only 1973.
 _EPOCH_UNITS = ((1e11, 1e6), (1e14, 1e3), (1e17, 1.0), (1e20, 1e-3))
 
@@ -90,11 +92,13 @@ def _numbers(texts: pl.Series) -> pl.Series:
 def _from_numbers(
     path: Path, rows: pl.DataFrame, texts: pl.Series, numbers: pl.Series
 ) -> pl.Series:
-    """20240131 is a date; other numbers count from 1970, in the unit that their size shows."""
+    """20240131 and 45322 are dates; other numbers count from 1970, in the unit their size shows."""
     if texts.str.contains(r"^(19|20)\d{6}$").all():
         dates = texts.str.to_datetime("%Y%m%d", time_unit="us", strict=False)
         if dates.count() == texts.count():
             return dates
+    if numbers.is_between(*_SPREADSHEET_DAYS).all():
+        numbers = ((numbers - _SPREADSHEET_DAYS[0]) * _DAY_SECONDS).round()
     sizes = numbers.abs()
     refuse_rows(
         path, rows, (sizes >= 9e18).fill_null(False), "timestamp", "is too large for a time."

@@ -45,18 +45,28 @@ def _read(path: Path, spellings: Spellings, required: Collection[str]) -> tuple[
         return pl.read_parquet(path, glob=False), 1
     if suffix in (".json", ".jsonl", ".ndjson"):
         return read_json_lines(path, infer_schema_length=None), 1
-    above, separator = _find_header(path, spellings, required)
+    with open_text(path) as file:
+        lines = list(islice(file, _HEADER_WITHIN_LINES))
+        line_end = "\r" if file.newlines == "\r" else "\n"
+    if not any(line.strip() for line in lines):
+        raise InputError(f"{path} is empty.")
+    above, separator = _find_header(lines, spellings, required)
     # Everything is read as text, so that ids keep their leading zeros.
-    table = pl.read_csv(path, separator=separator, skip_lines=above, infer_schema=False, glob=False)
+    table = pl.read_csv(
+        path,
+        separator=separator,
+        eol_char=line_end,
+        skip_lines=above,
+        infer_schema=False,
+        glob=False,
+    )
     return table, above + 2
 
 
-def _find_header(path: Path, spellings: Spellings, required: Collection[str]) -> tuple[int, str]:
+def _find_header(
+    lines: list[str], spellings: Spellings, required: Collection[str]
+) -> tuple[int, str]:
     """The lines above the header, and the separator: whichever show the most wanted columns."""
-    with open_text(path) as file:
-        lines = list(islice(file, _HEADER_WITHIN_LINES))
-    if not any(line.strip() for line in lines):
-        raise InputError(f"{path} is empty.")
     known = {_plain(header) for headers in spellings.values() for header in headers}
 
     def merit(place: tuple[int, str]) -> tuple[bool, int, int]:

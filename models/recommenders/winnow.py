@@ -23,7 +23,7 @@ from ..sparse import SparseMatrix
 from .base import BasketRecommender, BasketScorer, GradientRecommender, TrainingConfig
 
 _STEPS_AN_EPOCH = 20
-_LARGEST_BATCH = 4096
+_LARGEST_BATCH = 2048
 _INITIAL_DEVIATION = 0.005
 _CALIBRATION_USERS = 256
 
@@ -37,7 +37,7 @@ class WinnowConfig(TrainingConfig):
     width: PositiveInt = 256
     """The length of an item's learned vector."""
     batch_size: PositiveInt | None = None
-    """Users in a step; by default a twentieth of them, and at most 4,096."""
+    """Users in a step; by default a twentieth of them, and at most 2,048."""
     hidden_share: Fraction = 0.4
     """The share of each history that a step hides and predicts."""
     dropout: Fraction = 0.35

@@ -86,7 +86,8 @@ def test_metrics_follow_from_rankings_which_hold_no_training_or_unsold_item(shop
 def test_the_best_epochs_score_is_the_validation_metric(shop):
     pairs = rows_of(
         shop,
-        """SELECT valid_score, value FROM epochs JOIN runs USING (run_id) JOIN metrics USING (run_id)
+        """SELECT valid_score, value
+        FROM epochs JOIN runs USING (run_id) JOIN metrics USING (run_id)
         WHERE epoch = best_epoch AND split = 'valid' AND metric = 'recall' AND k = 20""",
     )
     assert [score == value for score, value in pairs] == [True] * 3

@@ -1,7 +1,11 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from winnowrec.assets.stages import code, settings
 from winnowrec.data_lake.errors import InputError
+from winnowrec.models.recommenders.registry import BUILT_IN, model_type
 from winnowrec.models.recommenders.winnow import WinnowConfig
 
 
@@ -47,3 +51,10 @@ def test_the_code_digest_follows_imports_but_not_comments(tmp_path, monkeypatch)
 
     assert digest() == digest(other="B = 2") == digest(helper="A = 1  # why")
     assert len({digest(), digest(helper="A = 2"), digest(stage="B = 2")}) == 3
+
+
+def test_the_manual_lists_exactly_the_settings_that_there_are():
+    page = (Path(__file__).parents[2] / "docs" / "settings.md").read_text()
+    first_cells = "".join(re.findall(r"^\| (`.+?) \|", page, re.MULTILINE))
+    kinds = [*settings.STAGE_SETTINGS.values(), *(model_type(m).config_type for m in BUILT_IN)]
+    assert set(re.findall(r"\w+", first_cells)) == {f for kind in kinds for f in kind.model_fields}

@@ -1,0 +1,56 @@
+"""Time one training epoch of winnow on generated shops of growing size.
+
+    python benchmarks/winnow_scaling.py [USERS ...]
+
+Content and neighbours are random: the worst case for how many rows a step touches.
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import polars as pl
+import torch
+from torch.nn.functional import normalize
+
+from winnowrec.data_lake.demo.shop import write_shop
+from winnowrec.data_lake.interactions import without_repeats
+from winnowrec.data_lake.sources.recognise import recognise
+from winnowrec.models.data import Modality, TrainingData
+from winnowrec.models.recommenders.winnow import Winnow, WinnowConfig
+from winnowrec.models.sparse import SparseMatrix
+from winnowrec.models.training import build, descend
+from winnowrec.pipelines.output import show
+
+DEFAULT_USERS = [50_000, 100_000, 200_000]
+NEIGHBOURS, FEATURE_WIDTH = 10, 128
+
+
+def generated(users: int) -> TrainingData:
+    with tempfile.TemporaryDirectory() as folder:
+        write_shop(Path(folder), users, pictures=False)
+        rows = without_repeats(recognise(Path(folder)).read().interactions)
+    owners, items = rows.select(pl.col("user_id", "item_id").rank("dense") - 1).to_torch().long().T
+    count = int(items.max()) + 1
+    likes = SparseMatrix.from_entries(owners, items, (users, count))
+    sources = torch.arange(count).repeat(NEIGHBOURS)
+    graph = SparseMatrix.from_entries(sources, torch.randint_like(sources, count), (count, count))
+    content = Modality(normalize(torch.randn(count, FEATURE_WIDTH)), graph)
+    return TrainingData(likes, likes, {"text": content})
+
+
+def main() -> None:
+    rows = []
+    for users in [int(size) for size in sys.argv[1:]] or DEFAULT_USERS:
+        data = generated(users)
+        model = build(Winnow, WinnowConfig(), data, seed=0)
+        started = time.perf_counter()
+        descend(model, model.optimizer())
+        seconds, likes = time.perf_counter() - started, len(data.likes.columns)
+        rows.append((users, data.items, likes, seconds, 1e6 * seconds / likes))
+    show(pl.DataFrame(rows, ["users", "items", "likes", "epoch_s", "s_per_million"], orient="row"))
+
+
+if __name__ == "__main__":
+    main()
