@@ -6,7 +6,9 @@ a new generation, and a link is swapped to it.
 
 import json
 import logging
+import re
 import shutil
+import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
@@ -23,6 +25,7 @@ FILE_NAME = "results.duckdb"
 _RECEIPT = "published.json"
 # Older clients can open this format.
 _STORAGE = {"storage_compatibility_version": "v1.0.0"}
+_NOT_IN_POLARS = re.compile(r"\b(INTERVAL|UNION|BIGNUM|BIT|VARIANT|TIME WITH)\b")
 
 _log = logging.getLogger(__name__)
 
@@ -33,6 +36,7 @@ def publish(lake: Lake, *, force: bool = False) -> Path:
     if not force and _is_up_to_date(link, _state(lake)):
         return link.resolve()
     with lake.lock("catalog"):
+        _set_copy_aside(lake, link)
         state, previous = _state(lake), link.resolve().parent
         generations = sorted(lake.folder("catalog").glob("[0-9]*"))
         number = int(generations[-1].name) + 1 if generations else 1
@@ -52,9 +56,10 @@ def query(lake: Lake, sql: str) -> pl.DataFrame:
             result = database.sql(sql)
             if result is None:
                 return pl.DataFrame()
-            # Polars has no type for DuckDB's intervals.
             kinds = enumerate(map(str, result.types), 1)
-            casts = [f"#{n}::VARCHAR" if "INTERVAL" in kind else f"#{n}" for n, kind in kinds]
+            casts = [
+                f"#{n}::VARCHAR" if _NOT_IN_POLARS.search(kind) else f"#{n}" for n, kind in kinds
+            ]
             aliases = zip(casts, result.columns, strict=True)
             columns = (duckdb.SQLExpression(cast).alias(name) for cast, name in aliases)
             return pl.DataFrame(result.select(*columns).pl())
@@ -95,6 +100,15 @@ def _build(lake: Lake, folder: Path, state: str) -> None:
         database.commit()
     flush(path)
     write_atomically(folder / _RECEIPT, json.dumps({"state": state, "stamp": _stamp(folder)}))
+
+
+def _set_copy_aside(lake: Lake, link: Path) -> None:
+    """Copying a lake can turn the link into a file, and someone may since have written to it."""
+    if link.exists() and not link.is_symlink():
+        folder = Path(tempfile.mkdtemp(prefix="copied-", dir=lake.folder("catalog")))
+        for path in lake.root.glob(f"{FILE_NAME}*"):
+            path.rename(folder / path.name)
+        _log.warning("%s was a file, not a link; it is kept in %s", FILE_NAME, folder)
 
 
 def _point(link: Path, target: Path) -> None:

@@ -1,9 +1,11 @@
 """From raw rows to the `interactions` table: repeats removed, k-core, split and likes."""
 
 import math
+import zlib
 from dataclasses import dataclass
 from typing import Annotated, Any, cast
 
+import numpy as np
 import polars as pl
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, field_validator
 
@@ -13,6 +15,7 @@ from .errors import InputError
 _Share = Annotated[float, Field(gt=0)]
 _LIKED_SHARE_OF_SCALE = 0.8
 _DUMP_CORE = 5
+_GOLDEN_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class InteractionSettings(BaseModel):
@@ -92,15 +95,29 @@ def without_repeats(raw: pl.DataFrame, *, keep_splits_apart: bool = False) -> pl
     """One row for a user and item: the latest, and of equally late ones the last in the file.
 
     With `keep_splits_apart` the earliest split wins first, so that a held-out row can never
-    remove a training row. A user's rows of one time are ordered by item id, whatever the file's
-    order.
+    remove a training row. A user's rows of one time are ordered by `_lots`.
     """
     ordered = raw.sort("timestamp", maintain_order=True)
     if keep_splits_apart:
         ordered = ordered.sort("split", descending=True, maintain_order=True)
-    return ordered.unique(["user_id", "item_id"], keep="last").sort(
-        "user_id", "timestamp", "item_id"
-    )
+    rows = ordered.unique(["user_id", "item_id"], keep="last")
+    lots = pl.when(pl.col("timestamp").is_not_null()).then(_lots(rows))
+    return rows.sort("user_id", "timestamp", lots, "item_id")
+
+
+def _lots(rows: pl.DataFrame) -> pl.Series:
+    """A fixed, shuffled order for equal times, which depends on each row's two ids alone.
+
+    By item id or by the file's order, one kind of item would always be held out. Polars' own hash
+    may change between its versions.
+    """
+    mixed = np.zeros(len(rows), np.uint64)
+    for ids in rows.select("user_id", "item_id"):
+        distinct = ids.unique()
+        checksums = pl.Series([zlib.crc32(name.encode()) for name in distinct], dtype=pl.UInt64)
+        mixed = (mixed ^ ids.replace_strict(distinct, checksums).to_numpy()) * _GOLDEN_MULTIPLIER
+        mixed ^= mixed >> 32
+    return pl.Series(mixed)
 
 
 def k_core(rows: pl.DataFrame, k: int) -> pl.DataFrame:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -164,6 +165,8 @@ class _Descent:
             tensors |= {f"optimizer/{index}/{name}": tensor for name, tensor in state.items()}
         partial = path.with_suffix(".partial")
         save_file(tensors, partial, {"epochs": json.dumps(asdict(self.history)["epochs"])})
+        with partial.open("rb") as file:
+            os.fsync(file.fileno())
         partial.replace(path)
 
     def _restore(self, path: Path) -> None:

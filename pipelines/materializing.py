@@ -1,5 +1,6 @@
 """Materialize some assets and their upstreams in this process."""
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -52,6 +53,9 @@ def materialize(
             run_config=_QUIET,
             instance=instance,
         )
+    except dg.DagsterExecutionInterruptedError:
+        logging.getLogger("winnowrec").info("Stopped. The same command goes on from here.")
+        raise KeyboardInterrupt from None
     except DagsterAssetCheckFailedError as error:
         raise InputError(f"{error} Check the dataset's files and encoders.") from error
     events = (event.materialization for event in result.get_asset_materialization_events())

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
@@ -17,6 +17,9 @@ from winnowrec.data_lake.store import Artifact, Facts, Lake
 
 from .settings import SettingsT, names_read, resolve
 
+Scopes = Mapping[str, type[BaseModel]]
+"""The kind of settings of each stage or model that a result depends on."""
+
 
 @dataclass(frozen=True)
 class Result:
@@ -25,6 +28,11 @@ class Result:
     artifact: Artifact
     computed: bool
     """False if it was already in the lake."""
+
+    def only(self, table: str) -> "Result":
+        """As an input of which nothing else is read."""
+        files = {self.artifact.table_path(table).name: self.artifact.table_digest(table)}
+        return replace(self, artifact=replace(self.artifact, files=files))
 
 
 @dataclass
@@ -58,16 +66,22 @@ class Chain:
             name, *self.lake.cached(stage, digest([name, to_jsonable_python(key)]), build)
         )
 
-    def offer(self, result: Result, inputs: Iterable[Result], **scopes: type[BaseModel]) -> Result:
-        """Make `result` current, if it has the dataset's own settings and current inputs."""
+    def is_own(self, scopes: Scopes) -> bool:
+        """Whether the overrides leave these stages' settings as the dataset has them."""
         own = self.own_settings
-        if all(self.settings(s, kind) == resolve(s, kind, own) for s, kind in scopes.items()):
-            artifact = result.artifact
-            made_from = {source.name: source.artifact.digest for source in inputs}
+        return all(self.settings(s, kind) == resolve(s, kind, own) for s, kind in scopes.items())
+
+    def offer(
+        self, result: Result, inputs: Iterable[Result], scopes: Scopes, code: str | None = None
+    ) -> Result:
+        """Make `result` current, if it has the dataset's own settings and current inputs."""
+        if self.is_own(scopes):
+            own, artifact = self.own_settings, result.artifact
+            made_from = {source.name: source.artifact.files for source in inputs}
             read = {
                 name: own.get(name) for s, kind in scopes.items() for name in names_read(s, kind)
             }
-            entry = Entry(artifact.stage, artifact.key, artifact.digest, made_from, read)
+            entry = Entry(artifact.stage, artifact.key, artifact.files, made_from, read, code)
             Current(self.lake, self.name).offer(result.name, entry, own)
         return result
 

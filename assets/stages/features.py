@@ -75,7 +75,9 @@ def review_features(chain: Chain) -> Result:
         return vectors, {"training_reviews": len(reviews)}
 
     key = [settings, rows.artifact.table_digest("training_reviews")]
-    return _store(chain, "review", settings, [rows, items], key, extract)
+    return _store(
+        chain, "review", settings, [rows.only("training_reviews"), items.only("ids")], key, extract
+    )
 
 
 @stage
@@ -112,17 +114,20 @@ def _store(
     def build(folder: Path) -> Facts:
         vectors, facts = extract()
         present = np.asarray(vectors.any(axis=1))
+        varies = False
         if present.any():
             from winnowrec.models.features.reduction import reduced
 
             table = items.read("ids").with_columns(modality=pl.lit(modality), vector=vectors)
             table.filter(present).write_parquet(folder / "features.parquet", compression="lz4")
-            np.save(folder / REDUCED_FILE, reduced(vectors, settings.feature_width))
+            narrow = reduced(vectors, settings.feature_width)
+            np.save(folder / REDUCED_FILE, narrow)
+            varies = bool(narrow.any())
         counts = {"present": int(present.sum()), "missing": int((~present).sum())}
-        return counts | {"width": vectors.shape[1]} | facts
+        return counts | {"width": vectors.shape[1], "varies": varies} | facts
 
     whole_key = [key, items.table_digest("ids"), settings.feature_width, code(modality)]
-    return chain.offer(chain.cached(name, whole_key, build), inputs, **{name: type(settings)})
+    return chain.offer(chain.cached(name, whole_key, build), inputs, {name: type(settings)})
 
 
 def _ready_made(chain: Chain, modality: str, settings: FeatureSettings) -> Result | None:

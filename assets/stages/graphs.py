@@ -18,12 +18,12 @@ def code() -> str:
 
 @stage
 def item_graphs(chain: Chain) -> dict[str, Result]:
-    """By modality, for those that the dataset has."""
+    """By modality, for those in which the dataset has items that differ."""
     features = {modality: extract(chain) for modality, extract in MODALITIES.items()}
     return {
         modality: _item_graph(chain, modality, result)
         for modality, result in features.items()
-        if result.artifact.facts["present"]
+        if result.artifact.facts["varies"]
     }
 
 
@@ -51,4 +51,4 @@ def _item_graph(chain: Chain, modality: str, features: Result) -> Result:
 
     key = [features.artifact.table_digest("features"), settings, code()]
     result = chain.cached(f"item_graphs/{modality}", key, build)
-    return chain.offer(result, [features], item_graphs=GraphSettings)
+    return chain.offer(result, [features], {"item_graphs": GraphSettings})

@@ -77,9 +77,11 @@ def interactions(chain: Chain) -> Result:
 
     key = [raw.artifact.table_digest("interactions"), settings, is_dump, code("interactions")]
     result = chain.cached("interactions", key, build)
-    # Only now: files that leave nothing to train on must not displace the current results.
-    chain.offer(raw, [])
-    return chain.offer(result, [raw], interactions=InteractionSettings)
+    # Only now: files that give no current interactions must not displace the ones that did.
+    scopes = {"interactions": InteractionSettings}
+    if chain.is_own(scopes):
+        chain.offer(raw, [], {})
+    return chain.offer(result, [raw.only("interactions")], scopes)
 
 
 @stage
@@ -96,9 +98,9 @@ def items(chain: Chain) -> Result:
         unsold = len(table.filter(~pl.col("has_interactions")))
         return {"items": len(table), "unsold": unsold, "with_title": table["title"].count()}
 
-    inputs = [raw.artifact.table_digest("items"), rows.artifact.table_digest("interactions")]
-    result = chain.cached("items", [inputs, keep_unsold, code("items")], build)
-    return chain.offer(result, [raw, rows])
+    inputs = [raw.only("items"), rows.only("interactions")]
+    key = [[part.artifact.digest for part in inputs], keep_unsold, code("items")]
+    return chain.offer(chain.cached("items", key, build), inputs, {})
 
 
 @stage
@@ -120,7 +122,7 @@ def item_images(chain: Chain) -> Result:
         return {"pictures": len(contents), "missing": len(table) - len(contents)}
 
     key = [listed.artifact.table_digest("ids"), contents, code("item_images")]
-    return chain.offer(chain.cached("item_images", key, build), [listed])
+    return chain.offer(chain.cached("item_images", key, build), [listed], {})
 
 
 def _content(path: Path) -> str:

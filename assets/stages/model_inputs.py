@@ -15,6 +15,8 @@ from winnowrec.models.evaluation import Evaluator
 from winnowrec.models.features import REDUCED_FILE
 from winnowrec.models.sparse import SparseMatrix
 
+_TINY_CATALOGUE = 40
+
 
 @dataclass(frozen=True)
 class ModelInputs:
@@ -50,7 +52,10 @@ class ModelInputs:
     def evaluator(self, split: str) -> Evaluator:
         targets = self._by_user(self.rows.filter("is_positive", pl.col("split") == split))
         catalogue = self.artifacts["items"].read("items", "has_interactions").to_series()
-        return Evaluator(targets, self.training_data.seen, catalogue.to_torch().to(self.device))
+        # In a tiny catalogue every list of 20 holds every target, and only the order can differ.
+        objective = ("ndcg" if catalogue.sum() < _TINY_CATALOGUE else "recall", 20)
+        ranked = catalogue.to_torch().to(self.device)
+        return Evaluator(targets, self.training_data.seen, ranked, objective)
 
     def indices(self, ids: pl.Series, known: pl.Series) -> torch.Tensor:
         """The place of each id among the sorted `known` ones."""

@@ -5,6 +5,8 @@ from typing import Any
 
 import polars as pl
 import torch
+from pydantic import ValidationError
+from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from winnowrec.data_lake.current import Current
@@ -40,21 +42,26 @@ def latest_run(lake: Lake, dataset: str, model: str | None) -> Run:
 
 class Recommending:
     def __init__(self, lake: Lake, run: Run) -> None:
-        self.lake, self.record = lake, run.record
+        self.record = run.record
         artifacts = {name: lake.get(*place) for name, place in run.record.inputs.items()}
+        self.latest = artifacts | Current(lake, run.record.dataset).artifacts()
         self.inputs = ModelInputs(artifacts, pick_device())
         model_type = registry.model_type(run.record.model)
-        config = model_type.config_type.model_validate(run.record.config)
-        self.model: Recommender[Any] = build(
-            model_type, config, self.inputs.training_data, run.record.seed
-        )
-        self.model.load_state_dict(load_file(run.artifact.folder / WEIGHTS))
+        data = self.inputs.training_data
+        try:
+            config = model_type.config_type.model_validate(run.record.config)
+            self.model: Recommender[Any] = build(model_type, config, data, run.record.seed)
+            self.model.load_state_dict(load_file(run.artifact.folder / WEIGHTS))
+        except (ValidationError, RuntimeError, SafetensorError) as error:
+            raise InputError(
+                f"Run {run.record.run_id} is damaged, or its model has changed since. "
+                f"Train it again: winnowrec run {run.record.dataset} --model {run.record.model}"
+            ) from error
 
     @torch.no_grad()
     def for_user(self, user_id: str, k: int) -> pl.DataFrame:
         """Leaves out all that the user has touched, in any split, then or since."""
-        then = self.inputs.artifacts["interactions"]
-        now = Current(self.lake, self.record.dataset).artifacts().get("interactions", then)
+        then, now = self.inputs.artifacts["interactions"], self.latest["interactions"]
         mine = [
             rows.scan("interactions").filter(pl.col("user_id") == user_id) for rows in (then, now)
         ]
@@ -105,8 +112,9 @@ class Recommending:
         items, scores = top_k(
             score, only_row, min(k, self.model.data.items), self._one_row(left_out)
         )
-        titles = self.inputs.artifacts["items"].read("items", "item_id", "title")
-        found = titles[items[items >= 0].numpy(force=True)]
+        titles = self.latest["items"].read("items", "item_id", "title")
+        found = self.inputs.item_ids.gather(items[items >= 0].numpy(force=True)).to_frame()
+        found = found.join(titles, on="item_id", how="left", maintain_order="left")
         return found.with_columns(score=scores[items >= 0].numpy(force=True)).with_row_index(
             "rank", 1
         )

@@ -30,17 +30,21 @@ def trained(chain: Chain, model: str, seed: int) -> Result:
     config = chain.settings(model, model_type.config_type)
     evaluation = chain.settings("evaluation", EvaluationSettings)
     rows, items = ingest.interactions(chain), ingest.items(chain)
-    content: list[Result] = []
+    inputs = [rows.only("interactions"), items.only("ids")]
+    version = digest(
+        [[part.artifact.digest for part in inputs], rows.artifact.facts["split_method"]]
+    )
     if model_type.reads_content:
-        for modality, graph in item_graphs(chain).items():
-            content += [MODALITIES[modality](chain), graph]
-    inputs = [rows, items, *content]
-    tables = [rows.artifact.table_digest("interactions"), items.artifact.table_digest("ids")]
-    version = digest([tables, rows.artifact.facts["split_method"]])
+        # Absent modalities too: a run is out of date when one appears.
+        inputs += [
+            *(extract(chain) for extract in MODALITIES.values()),
+            *item_graphs(chain).values(),
+        ]
+    contents = {part.name: part.artifact.digest for part in inputs}
     key = [
         chain.name,
         version,
-        [part.artifact.digest for part in content],
+        contents,
         code(model),
         config.model_dump(mode="json"),
         evaluation.cutoffs,
@@ -60,8 +64,8 @@ def trained(chain: Chain, model: str, seed: int) -> Result:
             trial.continue_from(trained(chain, base, seed).artifact)
         else:
             trial.train(chain.lake.folder("checkpoints") / f"{run_id}.safetensors", log)
-        scopes = (STAGE_SETTINGS | {model: model_type.config_type}).items()
-        read = {name for scope, kind in scopes for name in names_read(scope, kind)}
+        readers = (STAGE_SETTINGS | {model: model_type.config_type}).items()
+        read = {name for scope, kind in readers for name in names_read(scope, kind)}
         record = runs.RunRecord(
             run_id=run_id,
             dataset=chain.name,
@@ -78,4 +82,5 @@ def trained(chain: Chain, model: str, seed: int) -> Result:
 
     result = chain.cached(f"{runs.STAGE}/{model}/{seed}", key, build)
     (chain.lake.root / "checkpoints" / f"{run_id}.safetensors").unlink(missing_ok=True)
-    return chain.offer(result, inputs, evaluation=EvaluationSettings, **{model: type(config)})
+    scopes = {"evaluation": EvaluationSettings, model: model_type.config_type}
+    return chain.offer(result, inputs, scopes, code(model))

@@ -37,19 +37,20 @@ class Trial:
         self.history = History()
 
     def train(self, checkpoint: Path, log: Callable[[str], None]) -> None:
+        validation = self.inputs.evaluator("valid")
+        metric, k = validation.objective
+
         def report(epoch: Epoch) -> None:
             seconds = epoch.train_seconds + epoch.eval_seconds
             log(
                 f"epoch {epoch.epoch}, loss {epoch.loss:.4f}, "
-                f"validation Recall@20 {epoch.valid_score:.4f} ({seconds:.1f} s)"
+                f"validation {metric}@{k} {epoch.valid_score:.4f} ({seconds:.1f} s)"
             )
 
         content = ", ".join(self.model.data.modalities) or "no item content"
         verb = "resuming" if checkpoint.exists() else "training"
         log(f"{verb} on {self.inputs.device} with {content}")
-        self.history = train(
-            self.model, self.inputs.evaluator("valid"), self.seed, checkpoint, report
-        )
+        self.history = train(self.model, validation, self.seed, checkpoint, report)
 
     @torch.no_grad()
     def continue_from(self, run: Artifact) -> None:

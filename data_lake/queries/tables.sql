@@ -41,7 +41,7 @@ CREATE TABLE epochs (
     run_id VARCHAR, epoch INTEGER, loss DOUBLE, train_seconds DOUBLE, eval_seconds DOUBLE,
     valid_score DOUBLE
 );
-COMMENT ON TABLE epochs IS 'One epoch of one run. valid_score is Recall@20 on validation.';
+COMMENT ON TABLE epochs IS 'One epoch of one run. valid_score is Recall@20, or NDCG@20 under 40 items.';
 
 CREATE TABLE metrics (
     run_id VARCHAR, dataset VARCHAR, model VARCHAR, seed BIGINT, split VARCHAR, metric VARCHAR,

@@ -29,7 +29,7 @@ _INTERACTION_HEADERS = {
     "split": ["split", "x_label"],
 }
 _ITEM_HEADERS = {
-    "item_id": _ITEM_ID,
+    "item_id": [*_ITEM_ID, "id"],
     "title": ["title", "name"],
     "description": ["description"],
     "brand": ["brand"],
@@ -101,7 +101,10 @@ def _read(
     mapped = {name: header for name, header in columns.items() if name in headers}
     spellings = {**headers, **{name: [header] for name, header in mapped.items()}}
     if "item_id" in mapped:
-        spellings["item_id"] = [mapped["item_id"], "item_id"]
+        # In a database's export, the interactions' own `id` numbers the rows.
+        names_rows = "user_id" in id_columns and mapped["item_id"].lower() == "id"
+        usual = headers["item_id"]
+        spellings["item_id"] = [*usual, "id"] if names_rows else [mapped["item_id"], "item_id"]
     rows = read_table(path, spellings, required=[*id_columns, *mapped])
     with reading(path):
         return rows.with_columns(cells.ids(path, rows, column) for column in id_columns)

@@ -64,13 +64,17 @@ class Blend(Winnow):
         successors = _likeliest_after_each_item(winnow, data).transposed
         graphs = [m.neighbours + m.neighbours.transposed for m in data.modalities.values()]
 
+        def co_occurrence(histories: Tensor) -> Tensor:
+            blocks = histories.split(block_rows(data.users, data.device), dim=1)
+            return torch.cat([likes.transposed @ (likes @ block) for block in blocks], dim=1)
+
         def signals(baskets: SparseMatrix) -> tuple[Tensor, Tensor, Tensor]:
             scores = winnow(baskets)
             others = scores.index_put((baskets.rows, baskets.columns), scores.amin(1)[baskets.rows])
             top_scores, items = largest(others, min(_SHORTLIST, data.items))
             sizes = baskets.lengths.clamp(min=1).unsqueeze(1)
             histories = baskets.transposed.dense()
-            by_item = [successors @ histories, likes.transposed @ (likes @ histories)]
+            by_item = [successors @ histories, co_occurrence(histories)]
             by_item += [graph @ histories for graph in graphs]
             after_one, co_liked, *near = (signal.T.gather(1, items) for signal in by_item)
             counts = self.counts[items]

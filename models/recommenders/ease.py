@@ -68,7 +68,9 @@ class Ease(BasketRecommender[EaseConfig]):
         for items in torch.arange(len(gram), device=gram.device).split(_GRAM_BLOCK):
             gram[items] = (by_item @ by_item.take(items).dense().T).T
         gram.diagonal().add_(regulariser)
-        factor = torch.linalg.cholesky(gram)
+        factor, failed = torch.linalg.cholesky_ex(gram)
+        if failed:
+            raise ModelError(f"ease cannot be solved with regulariser {regulariser:g}. Raise it.")
         del gram
         inverse = torch.cholesky_inverse(factor).mT.contiguous()
         return inverse.div_(-inverse.diagonal()).fill_diagonal_(0)

@@ -68,7 +68,7 @@ class Winnow(GradientRecommender[WinnowConfig], BasketRecommender[WinnowConfig])
     config_type = WinnowConfig
     reads_content = True
     cold_share: Tensor
-    """The chance that a user's next like is of an item that has none yet."""
+    """The chance that a user's next like is of an item that has no rows yet."""
 
     def __init__(self, config: WinnowConfig, data: TrainingData) -> None:
         super().__init__(config, data)
@@ -77,6 +77,7 @@ class Winnow(GradientRecommender[WinnowConfig], BasketRecommender[WinnowConfig])
         self.register_buffer("cold_share", torch.tensor(0.5))
         self.counts = data.likes.column_counts
         self.warm = self.counts.nonzero().flatten()
+        self.cold = data.seen.column_counts == 0  # an item with only dislikes is not new
         self.prior = self.counts.log1p() * config.popularity_weight
 
         # A modality counts by how often its neighbours are liked together: a useless one is mute.
@@ -94,7 +95,7 @@ class Winnow(GradientRecommender[WinnowConfig], BasketRecommender[WinnowConfig])
         return RowAdamW(self.parameters(), self.config.learning_rate, self.config.weight_decay)
 
     def prepare(self, validation: Evaluator) -> None:
-        cold = self.counts[validation.targets.columns] == 0
+        cold = self.cold[validation.targets.columns]
         self.cold_share.fill_((cold.sum() + 0.5) / (len(cold) + 1))
 
     def losses(self) -> Iterator[Tensor]:
@@ -119,7 +120,7 @@ class Winnow(GradientRecommender[WinnowConfig], BasketRecommender[WinnowConfig])
         )
 
         # Training never shows a cold item, so lift them all until they get their share of chance.
-        cold = self.counts == 0
+        cold = self.cold
         if cold.any():
             users = torch.linspace(0, self.data.users - 1, _CALIBRATION_USERS, device=cold.device)
             scores = score(self.data.likes.take(users.long()))

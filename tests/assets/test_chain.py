@@ -185,3 +185,34 @@ def test_changing_the_test_rows_changes_no_feature_weight_or_ranking(tmp_path):
     assert len(seen[0][0]) == 4 * 3 + len(models)
     assert seen[0][:2] == seen[1][:2]
     assert not seen[0][2].equals(seen[1][2])
+
+
+def test_a_new_title_shows_in_lists_and_leaves_models_that_read_none_current(shop):
+    items().with_columns(title=pl.lit("renamed")).write_csv(shop / "items.csv")
+    api.run("shop", models=["popularity"], folder=shop)
+    assert rows_of(shop, MODELS_IN_METRICS) == [("lightgcn",), ("popularity",)]
+    listed = api.recommend("shop", user="007", model="lightgcn", folder=shop)
+    assert set(listed.items["title"]) == {"renamed"}
+
+
+def test_a_trial_on_new_files_leaves_the_current_results(shop):
+    interactions()[1:].write_csv(shop / "rows.csv")
+    api.run("shop", models=["popularity"], settings={"split": "random"}, folder=shop)
+    assert rows_of(shop, "SELECT interactions FROM datasets") == [(600,)]
+    assert len(rows_of(shop, MODELS_IN_METRICS)) == 4
+
+
+def test_one_shared_picture_is_no_modality_and_a_new_modality_outdates_a_run(tmp_path):
+    add_shop(tmp_path)
+    for item in ("i00", "i01"):
+        Image.new("RGB", (9, 9), "blue").save(tmp_path / "pictures" / f"{item}.png")
+    assert api.run("shop", models=["winnow"], folder=tmp_path).modalities == []
+    Image.new("RGB", (9, 9), "red").save(tmp_path / "pictures" / "i02.png")
+    assert api.run("shop", models=["winnow"], seeds=[1], folder=tmp_path).modalities == ["image"]
+    assert rows_of(tmp_path, "SELECT DISTINCT seed FROM metrics") == [(1,)]
+
+
+def test_a_tiny_catalogue_is_validated_on_order(tmp_path):
+    add_shop(tmp_path, interactions().filter(pl.col("user_id").cast(int) % 4 < 2))
+    api.run("shop", models=["lightgcn"], folder=tmp_path)
+    assert rows_of(tmp_path, "SELECT max(valid_score) < 1 FROM epochs") == [(True,)]

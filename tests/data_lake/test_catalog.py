@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -87,3 +88,12 @@ def test_queries_cannot_change_the_catalog_and_mistakes_are_explained(shop):
     with pytest.raises(InputError, match="metrics"):
         api.sql("FROM metric", folder=shop)
     assert rows_of(shop, 'SELECT INTERVAL 3 DAY AS a, 1 AS a, 2 AS "b.c"') == [("3 days", 1, 2)]
+
+
+def test_a_table_written_into_a_copied_lake_is_kept(shop, tmp_path):
+    lake = Lake.of(shutil.copytree(shop, tmp_path / "copy", symlinks=False))
+    with duckdb.connect(lake.root / "results.duckdb") as database:
+        database.execute("CREATE TABLE mine AS SELECT 42")
+    catalog.publish(lake)
+    with duckdb.connect(next(lake.root.glob("catalog/copied-*/results.duckdb"))) as database:
+        assert database.sql("FROM mine").fetchall() == [(42,)]

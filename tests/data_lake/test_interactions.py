@@ -129,3 +129,10 @@ def test_what_cannot_be_split_is_refused_with_the_cause():
     half_timed = table([("u", "a", datetime(2024, 1, 1)), ("u", "b", None)], "timestamp")
     with pytest.raises(InputError, match="1 of 2 rows have none"):
         prepared(half_timed)
+
+
+def test_equal_times_favour_no_item():
+    rows = [(f"u{user}", f"{item:02}", 1) for user in range(500) for item in range(10)]
+    held_out = Counter(prepared(table(rows, "timestamp")).rows.filter(split="test")["item_id"])
+    assert len(held_out) == 10
+    assert max(held_out.values()) < 75

@@ -65,17 +65,22 @@ def test_the_lakes_place(tmp_path, monkeypatch):
 def test_an_entry_is_current_only_while_its_inputs_and_settings_are(tmp_path):
     current = Current(Lake(tmp_path), "shop")
 
-    def offer(name, digest, inputs=None, read=None, own=None):
-        current.offer(name, Entry("stage", "key", digest, inputs or {}, read or {}), own or {})
-        return {name: entry.digest for name, entry in current.entries().items()}
+    def offer(name, digest, inputs=(), read=(), own=(), code=None):
+        made_from = {source: {"file": content} for source, content in dict(inputs).items()}
+        entry = Entry("stage", "key", {"file": digest}, made_from, dict(read), code)
+        current.offer(name, entry, dict(own))
+        return {name: entry.files["file"] for name, entry in current.entries().items()}
 
     offer("rows", "1")
     offer("graph", "2", {"rows": "1"}, read={"neighbours": None})
-    whole = offer("model", "3", {"graph": "2"})
-    assert offer("model", "4", {"graph": "other"}) == offer("rows", "1", own={"epochs": 1}) == whole
+    whole = offer("model/0", "3", {"graph": "2"})
+    assert whole == {"rows": "1", "graph": "2", "model/0": "3"}
+    assert offer("model/0", "4", {"graph": "other"}) == whole
+    assert offer("rows", "1", own={"epochs": 1}) == whole
     assert offer("rows", "1", own={"neighbours": 5}) == {"rows": "1"}
-    offer("graph", "2", {"rows": "1"})
     assert offer("rows", "new") == {"rows": "new"}
+    assert offer("rows", "1") == whole
+    assert set(offer("model/1", "5", {"graph": "2"}, code="new")) == {"rows", "graph", "model/1"}
 
 
 def test_only_new_contents_are_encoded_and_each_encoder_has_its_own(tmp_path):

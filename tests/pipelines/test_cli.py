@@ -2,8 +2,11 @@ import csv
 import io
 import json
 import logging
+import signal
 import subprocess
 import sys
+from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -104,3 +107,19 @@ def test_starting_up_imports_nothing_slow(tmp_path, module, absent):
     script = f"import sys, winnowrec.{module}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
     assert not absent & set(loaded.split())
+
+
+def test_an_interrupted_run_ends_without_a_traceback(shop):
+    command = [Path(sys.executable).with_name("winnowrec"), "run", "shop", "--model", "lightgcn"]
+    command += ["--set", "epochs=9999", "--set", "patience=9999"]
+    # A test run in the background inherits an ignored SIGINT.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        command, cwd=shop, stderr=subprocess.PIPE, text=True, preexec_fn=heed
+    ) as run:
+        next(line for line in run.stderr if "epoch 2," in line)
+        run.send_signal(signal.SIGINT)
+        rest = run.stderr.read()
+    assert run.returncode != 0
+    assert "Stopped" in rest
+    assert "Traceback" not in rest

@@ -119,3 +119,9 @@ def test_no_id_or_cell_names_a_picture_outside_its_folder(tmp_path):
         "a.b": folder / "a.b.JPG",
         "c": folder / "named.png",
     }
+
+
+@pytest.mark.parametrize("columns", [{}, {"item_id": "id"}])
+def test_a_databases_row_number_is_not_the_item(tmp_path, columns):
+    raw = read(tmp_path, "id,user_id,item_id\n1,u,2\n2,u,7\n", items="id\n2\n7\n", **columns)
+    assert raw.interactions["item_id"].to_list() == raw.items["item_id"].to_list() == ["2", "7"]

@@ -8,6 +8,7 @@ from winnowrec.models.recommenders.blend import Blend
 from winnowrec.models.recommenders.content import ContentSimilarity
 from winnowrec.models.recommenders.winnow import Winnow, WinnowConfig
 from winnowrec.models.settings import Settings
+from winnowrec.models.sparse import SparseMatrix
 from winnowrec.models.training import build, train
 
 
@@ -83,3 +84,14 @@ def test_blend_finds_a_signal_that_winnow_was_denied():
     with torch.no_grad():
         assert validation.measure(blended.scorer()) > 3 * validation.measure(alone.scorer())
         assert blended.scorer()(torch.arange(USERS, device=data.device)).isfinite().all()
+
+
+def test_an_item_with_only_dislikes_is_not_lifted_as_new():
+    data, validation = planted(cold=20)
+    new, disliked = ITEMS - 2 * GROUPS, ITEMS - GROUPS
+    pair = torch.tensor([[5], [disliked]], device=data.device)
+    data = replace(data, seen=data.likes + SparseMatrix.from_entries(*pair, (USERS, ITEMS)))
+    model = trained(data, validation)
+    with torch.no_grad():
+        scores = model.scorer()(torch.arange(1, device=data.device))[0]
+    assert scores[new] > scores[disliked] + 3
