@@ -25,17 +25,22 @@ from winnowrec.pipelines.output import show
 TRUE_WIDTHS = {"image_feat.npy": 4096, "text_feat.npy": 384}
 TARGET_RECALL = 0.1
 THEIR_EPOCHS = 3
-# Our model, its settings, their model, and one point of their grid. Both use batches of 2,048.
-PAIRS: list[tuple[str, dict[str, float], str, dict[str, list[float]]]] = [
-    (
-        "lightgcn",
-        {"batch_size": 2048, "learning_rate": 0.005},
-        "LightGCN",
-        {"n_layers": [4], "reg_weight": [1e-4]},
-    ),
-    ("jbm_diff", {"batch_size": 2048, "learning_rate": 0.005}, "MGCN", {"cl_loss": [0.01]}),
-    ("winnow", {}, "FREEDOM", {"dropout": [0.8], "reg_weight": [1e-4]}),
-]
+# One point of each of their grids. Their batch is 2,048 and their width 64.
+PEERS: dict[str, dict[str, list[float]]] = {
+    "LightGCN": {"n_layers": [4], "reg_weight": [1e-4]},
+    "MGCN": {"cl_loss": [0.01]},
+    "FREEDOM": {"dropout": [0.8], "reg_weight": [1e-4]},
+}
+THEIR_BATCH = {"batch_size": 2048, "learning_rate": 0.005}
+OURS: dict[str, list[tuple[str, dict[str, float]]]] = {
+    "LightGCN": [("lightgcn", THEIR_BATCH)],
+    "MGCN": [
+        ("jbm_diff", THEIR_BATCH),
+        ("jbm_diff", THEIR_BATCH | {"width": 64}),
+        ("jbm_diff", {}),
+    ],
+    "FREEDOM": [("winnow", {})],
+}
 
 
 def widen(source: Path, target: Path) -> None:
@@ -72,14 +77,15 @@ def our_run(folder: Path, model: str, settings: dict[str, float]) -> dict[str, f
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"{model} failed")
+    latest = "run_id = (SELECT arg_max(run_id, finished_at) FROM runs)"
     epochs = api.sql(
-        "SELECT train_seconds + eval_seconds AS seconds, valid_score FROM epochs JOIN runs "
-        f"USING (run_id) WHERE model = '{model}' ORDER BY epoch",
+        "SELECT train_seconds + eval_seconds AS seconds, valid_score FROM epochs "
+        f"WHERE {latest} ORDER BY epoch",
         folder=folder,
     )
     recall = api.sql(
         "SELECT value FROM (FROM metrics UNION ALL FROM trial_metrics) "
-        f"WHERE model = '{model}' AND split = 'test' AND metric = 'recall' AND k = 20",
+        f"WHERE {latest} AND split = 'test' AND metric = 'recall' AND k = 20",
         folder=folder,
     )
     reached = epochs["seconds"].cum_sum().filter(epochs["valid_score"] >= TARGET_RECALL)
@@ -101,10 +107,15 @@ def main() -> None:
         folder = Path(name)
         widen(arguments.baby, folder / "baby")
         api.add("baby", folder / "baby", folder=folder)
-        for model, settings, peer, grid in PAIRS:
+        for peer, grid in PEERS.items():
             theirs = their_epoch(arguments.checkout, folder / "baby", peer, grid)
-            ours = our_run(folder, model, settings)
-            rows.append({"model": model, **ours, "peer": peer, "peer_epoch_s": theirs})
+            for model, settings in OURS[peer]:
+                ours = {
+                    "model": model,
+                    "settings": str(settings),
+                    **our_run(folder, model, settings),
+                }
+                rows.append(ours | {"peer": peer, "peer_epoch_s": theirs})
     show(pl.DataFrame(rows).with_columns(ratio=pl.col("peer_epoch_s") / pl.col("epoch_s")))
 
 

@@ -1,13 +1,15 @@
-"""Time one training epoch of winnow on generated shops of growing size.
+"""Time winnow's training steps on generated shops of growing size.
 
     python benchmarks/winnow_scaling.py [USERS ...]
 
 Content and neighbours are random: the worst case for how many rows a step touches.
 """
 
+import statistics
 import sys
 import tempfile
 import time
+from itertools import islice, pairwise
 from pathlib import Path
 
 import polars as pl
@@ -20,10 +22,11 @@ from winnowrec.data_lake.sources.recognise import recognise
 from winnowrec.models.data import Modality, TrainingData
 from winnowrec.models.recommenders.winnow import Winnow, WinnowConfig
 from winnowrec.models.sparse import SparseMatrix
-from winnowrec.models.training import build, descend
+from winnowrec.models.training import build, step
 from winnowrec.pipelines.output import show
 
-DEFAULT_USERS = [50_000, 100_000, 200_000]
+DEFAULT_USERS = [50_000, 200_000, 400_000, 800_000]
+STEPS, BATCH = 8, 2048
 NEIGHBOURS, FEATURE_WIDTH = 10, 128
 
 
@@ -44,12 +47,16 @@ def main() -> None:
     rows = []
     for users in [int(size) for size in sys.argv[1:]] or DEFAULT_USERS:
         data = generated(users)
-        model = build(Winnow, WinnowConfig(), data, seed=0)
-        started = time.perf_counter()
-        descend(model, model.optimizer())
-        seconds, likes = time.perf_counter() - started, len(data.likes.columns)
-        rows.append((users, data.items, likes, seconds, 1e6 * seconds / likes))
-    show(pl.DataFrame(rows, ["users", "items", "likes", "epoch_s", "s_per_million"], orient="row"))
+        model = build(Winnow, WinnowConfig(batch_size=BATCH), data, seed=0).train()
+        optimizer, moments = model.optimizer(), [time.perf_counter()]
+        for loss in islice(model.losses(), STEPS):
+            step(loss, optimizer)
+            moments.append(time.perf_counter())
+        seconds = statistics.median(later - earlier for earlier, later in pairwise(moments))
+        rows.append((users, data.items, len(data.likes.columns), seconds))
+    show(
+        pl.DataFrame(rows, ["users", "items", "likes", f"seconds_for_{BATCH}_users"], orient="row")
+    )
 
 
 if __name__ == "__main__":

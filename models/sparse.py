@@ -117,7 +117,11 @@ class SparseMatrix:
 
     def __matmul__(self, dense: Tensor) -> Tensor:
         """The gradient reaches `dense` alone."""
-        return cast(Tensor, _Product.apply(dense, self))
+        return cast(Tensor, _Product.apply(dense, self, False))
+
+    def times_few_rows(self, table: Tensor) -> Tensor:
+        """The product, with a sparse gradient: nothing costs in step with the table's length."""
+        return cast(Tensor, _Product.apply(table, self, True))
 
 
 def _offsets(lengths: Tensor) -> Tensor:
@@ -128,8 +132,8 @@ class _Product(torch.autograd.Function):
     """`embedding_bag` is several times faster than `sparse.mm`, but its own backward sorts."""
 
     @staticmethod
-    def forward(ctx: Any, dense: Tensor, matrix: SparseMatrix) -> Tensor:
-        ctx.matrix = matrix
+    def forward(ctx: Any, dense: Tensor, matrix: SparseMatrix, sparse: bool) -> Tensor:
+        ctx.matrix, ctx.sparse, ctx.shape = matrix, sparse, dense.shape
         return embedding_bag(
             matrix.columns,
             dense.detach().contiguous(),
@@ -140,5 +144,10 @@ class _Product(torch.autograd.Function):
         )
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
-        return ctx.matrix.transposed @ gradients[0], None
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        if not ctx.sparse:
+            return ctx.matrix.transposed @ gradients[0], None, None
+        touched, places = ctx.matrix.columns.unique(return_inverse=True)
+        values = replace(ctx.matrix, columns=places, width=len(touched)).transposed @ gradients[0]
+        rows = touched.unsqueeze(0)
+        return torch.sparse_coo_tensor(rows, values, ctx.shape, check_invariants=False), None, None

@@ -70,17 +70,11 @@ def train(
     return history
 
 
-def descend(model: GradientRecommender[Any], optimizer: torch.optim.Optimizer) -> float:
-    """One epoch of steps; their mean loss."""
-    model.train()
-    losses = []
-    for loss in model.losses():
-        torch.autograd.backward(loss)
-        optimizer.step()
-        optimizer.zero_grad()
-        losses.append(loss.detach())
-    model.eval()
-    return torch.stack(losses).mean().item()
+def step(loss: Tensor, optimizer: torch.optim.Optimizer) -> Tensor:
+    torch.autograd.backward(loss)
+    optimizer.step()
+    optimizer.zero_grad()
+    return loss.detach()
 
 
 class _Descent:
@@ -120,7 +114,10 @@ class _Descent:
         for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
             group["lr"] = rate / number**self.model.config.rate_decay
         started = time.perf_counter()
-        loss = descend(self.model, self.optimizer)
+        self.model.train()
+        losses = [step(loss, self.optimizer) for loss in self.model.losses()]
+        self.model.eval()
+        loss = torch.stack(losses).mean().item()
         if not math.isfinite(loss):
             raise DivergedError(f"The loss is {loss} in epoch {number}. Lower learning_rate.")
         self._update_average(number)

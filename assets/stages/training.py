@@ -10,7 +10,7 @@ from winnowrec.data_lake.store import Facts
 from winnowrec.models.recommenders import registry
 
 from . import ingest
-from .chain import Chain, Result, stage
+from .chain import Chain, Result, Scopes, stage
 from .code import code_digest
 from .features import MODALITIES
 from .graphs import item_graphs
@@ -82,5 +82,5 @@ def trained(chain: Chain, model: str, seed: int) -> Result:
 
     result = chain.cached(f"{runs.STAGE}/{model}/{seed}", key, build)
     (chain.lake.root / "checkpoints" / f"{run_id}.safetensors").unlink(missing_ok=True)
-    scopes = {"evaluation": EvaluationSettings, model: model_type.config_type}
+    scopes: Scopes = {"evaluation": EvaluationSettings, model: model_type.config_type}
     return chain.offer(result, inputs, scopes, code(model))

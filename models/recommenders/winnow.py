@@ -168,9 +168,7 @@ class Winnow(GradientRecommender[WinnowConfig], BasketRecommender[WinnowConfig])
         drawn = warm[torch.randint(len(warm), (config.sampled_items,), device=warm.device)]
         candidates = torch.cat([hidden.columns, drawn]).unique()
         needed = torch.cat([candidates, kept.columns]).unique()
-        smoother = self.smoother.take(needed)
-        touched = smoother.columns.unique()
-        vectors = smoother.within(touched) @ embedding(touched, self.table, sparse=True)
+        vectors = self.smoother.take(needed).times_few_rows(self.table)
         queries = self._queries(kept.within(needed), vectors, self.content[needed])
 
         # Taking off the log chance of being a candidate undoes the sample's lean to popular items.
