@@ -25,7 +25,7 @@ from winnowrec.models.sparse import SparseMatrix
 from winnowrec.models.training import build, step
 from winnowrec.pipelines.output import show
 
-DEFAULT_USERS = [50_000, 200_000, 400_000, 800_000]
+DEFAULT_USERS = [50_000, 100_000, 200_000, 400_000]
 STEPS, BATCH = 8, 2048
 NEIGHBOURS, FEATURE_WIDTH = 10, 128
 
