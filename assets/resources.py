@@ -1,23 +1,30 @@
 """The one resource: a run's launchpad settings, and the chain of stages that they configure."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
 from pydantic import Field, PrivateAttr
 
-from winnowrec.data_lake.datasets import flattened
+from winnowrec.data_lake.datasets import DatasetsFile, flattened
 from winnowrec.data_lake.errors import InputError, unknown
+from winnowrec.data_lake.store import Lake
 from winnowrec.models.recommenders import registry
 
 from .stages import settings
 from .stages.chain import Chain
+from .sweeps import settings as sweep_settings
+from .sweeps.experiment import Experiment
+from .sweeps.settings import EXPERIMENT_SETTINGS, LARGEST_SEED
+from .sweeps.sweep import EXPERIMENTS
 
 DEFAULT_BASELINES = ["popularity", "lightgcn"]
 OWN_ASSETS = ("jbm_diff", "winnow")
 """The models that are not trained under `baselines`."""
-_LARGEST_SEED = 2**32 - 1
+
+Context = dg.AssetExecutionContext | dg.OpExecutionContext
 
 
 class Pipeline(dg.ConfigurableResource):  # type: ignore[type-arg]
@@ -29,33 +36,79 @@ class Pipeline(dg.ConfigurableResource):  # type: ignore[type-arg]
         description="Any stage's or model's setting for this run alone, such as `neighbours: 5` "
         "or `winnow.width: 64`. Its results go to trial_metrics.",
     )
+    experiments: dict[str, Any] = Field(
+        default={},
+        description="What the [experiments] block of datasets.toml takes, for this run alone: "
+        "`datasets`, `models`, `seeds`, `ratios` and so on.",
+    )
     preset: str = Field(default="", description="A named set of settings, under `settings`.")
-    seeds: list[int] = Field(default=[0], description="Each model is trained once for each.")
+    seeds: list[int] | None = Field(
+        default=None, description="Each model is trained once for each; 0 unless given."
+    )
     baselines: list[str] = Field(default=DEFAULT_BASELINES, description="Registered models.")
 
     _chains: dict[tuple[str, str], Chain] = PrivateAttr(default_factory=dict)
 
+    @property
+    def lake(self) -> Lake:
+        return Lake.of(Path(self.folder))
+
+    @property
+    def training_seeds(self) -> list[int]:
+        return self.seeds or [0]
+
     def checked_chain(self, dataset: str) -> Chain:
         """Refuses a bad dataset, model, seed or setting before anything is stored."""
-        if self.preset and self.preset not in registry.PRESETS:
-            raise unknown("preset", self.preset, registry.PRESETS)
-        if not self.seeds or not all(0 <= seed <= _LARGEST_SEED for seed in self.seeds):
-            raise InputError(f"Give one or more seeds from 0 to {_LARGEST_SEED}.")
-        preset, given = registry.PRESETS.get(self.preset, {}), flattened(self.settings)
-        under = {name: value for name, value in preset.items() if name.split(".")[-1] not in given}
+        if self.seeds == [] or not all(0 <= seed <= LARGEST_SEED for seed in self.training_seeds):
+            raise InputError(f"Give one or more seeds from 0 to {LARGEST_SEED}.")
+        given = flattened(self.settings)
+        under = {
+            name: value
+            for name, value in self._preset().items()
+            if name.split(".")[-1] not in given and name not in sweep_settings.NAMES
+        }
         chain = Chain(Path(self.folder).resolve(), dataset, under | given)
         settings.check([*OWN_ASSETS, *self.baselines], chain.own_settings, chain.overrides)
         return chain
 
-    def chain(self, context: dg.AssetExecutionContext) -> Chain:
+    def chain(self, context: Context, dataset: str | None = None) -> Chain:
         """Steps in one process share a chain, so each file is hashed once a run."""
-        key = (context.run.run_id, context.partition_key)
+        key = (context.run.run_id, dataset or context.partition_key)
         if key not in self._chains:
-            self._chains[key] = self.checked_chain(context.partition_key)
+            self._chains[key] = self.checked_chain(key[1])
+        self._chains[key].log = self.log(context)
+        return self._chains[key]
 
+    def experiment_layers(self) -> list[dict[str, Any]]:
+        """The settings of experiments; later ones win."""
+        preset = {n: value for n, value in self._preset().items() if n in sweep_settings.NAMES}
+        seeds = {"seeds": self.seeds} if self.seeds else {}
+        blocks = DatasetsFile(Path(self.folder)).experiments(), preset, seeds | self.experiments
+        return [sweep_settings.checked(block) for block in blocks]
+
+    def experiment(self, context: Context, name: str, dataset: str) -> Experiment[Any]:
+        return EXPERIMENTS[name](self.chain(context, dataset), self._experiment_settings(name))
+
+    def datasets(self, context: Context, name: str) -> list[str]:
+        """For an experiment. A run that also has partitioned assets has chosen one already."""
+        chosen = context.run.tags.get("dagster/partition")
+        named = [chosen] if chosen else self._experiment_settings(name).datasets
+        datasets = list(dict.fromkeys(named)) or [DatasetsFile(Path(self.folder)).default()]
+        for dataset in datasets:
+            self.chain(context, dataset)
+        return datasets
+
+    def log(self, context: Context) -> Callable[[str], None]:
         def log(message: str) -> None:
             context.log.info(message)
             logging.getLogger("winnowrec").info(message)
 
-        self._chains[key].log = log
-        return self._chains[key]
+        return log
+
+    def _experiment_settings(self, name: str) -> sweep_settings.ExperimentSettings:
+        return settings.resolve(name, EXPERIMENT_SETTINGS[name], *self.experiment_layers())
+
+    def _preset(self) -> dict[str, Any]:
+        if self.preset and self.preset not in registry.PRESETS:
+            raise unknown("preset", self.preset, registry.PRESETS)
+        return registry.PRESETS.get(self.preset, {})

@@ -45,7 +45,7 @@ def joint_training(
     context: dg.AssetExecutionContext, pipeline: Pipeline
 ) -> Iterator[Materialization]:
     chain = pipeline.chain(context)
-    results = _train(chain, ["jbm_diff"], pipeline.seeds)
+    results = _train(chain, ["jbm_diff"], pipeline.training_seeds)
     if dg.AssetKey("modal_denoiser") in context.selected_asset_keys:
         yield materialized(chain, "modal_denoiser", results, _denoiser_metadata(results[0]))
     if dg.AssetKey("jbm_diff") in context.selected_asset_keys:
@@ -56,7 +56,7 @@ def joint_training(
 def winnow(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materialization:
     """The default model, trained and evaluated. A row is one place in a test user's list."""
     chain = pipeline.chain(context)
-    results = _train(chain, ["winnow"], pipeline.seeds)
+    results = _train(chain, ["winnow"], pipeline.training_seeds)
     return materialized(chain, "winnow", results, _run_metadata(results))
 
 
@@ -68,7 +68,7 @@ def winnow(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materializa
 def baselines(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materialization:
     """Any other registered models, as the launchpad names them. A row is one place in a list."""
     chain = pipeline.chain(context)
-    results = _train(chain, pipeline.baselines, pipeline.seeds)
+    results = _train(chain, pipeline.baselines, pipeline.training_seeds)
     return materialized(chain, "baselines", results, _run_metadata(results))
 
 

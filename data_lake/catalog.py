@@ -18,8 +18,9 @@ import polars as pl
 from . import catalog_tables, runs
 from .current import Current
 from .errors import InputError
-from .files import digest, flush, write_atomically
+from .files import digest, file_digest, flush, write_atomically
 from .store import Lake
+from .studies import study_files
 
 FILE_NAME = "results.duckdb"
 _RECEIPT = "published.json"
@@ -49,11 +50,11 @@ def publish(lake: Lake, *, force: bool = False) -> Path:
         return generation / FILE_NAME
 
 
-def query(lake: Lake, sql: str) -> pl.DataFrame:
+def query(lake: Lake, sql: str, parameters: dict[str, object] | None = None) -> pl.DataFrame:
     """The result of the last statement. The catalog is opened read-only."""
     with _connect(lake) as database:
         try:
-            result = database.sql(sql)
+            result = database.sql(sql, params=parameters)
             if result is None:
                 return pl.DataFrame()
             kinds = enumerate(map(str, result.types), 1)
@@ -85,7 +86,9 @@ def _state(lake: Lake) -> str:
         dataset.dataset: {name: asdict(entry) for name, entry in dataset.entries().items()}
         for dataset in Current.all_in(lake)
     }
-    return digest([str(lake.root), current, lake.keys(runs.STAGE), catalog_tables.schema()])
+    studies = [file_digest(path) for path in study_files(lake)]
+    stored = [current, lake.keys(runs.STAGE), studies]
+    return digest([str(lake.root), stored, catalog_tables.schema()])
 
 
 def _is_up_to_date(link: Path, state: str) -> bool:

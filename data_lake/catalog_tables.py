@@ -12,28 +12,50 @@ import polars as pl
 
 from .current import Current
 from .runs import Run, all_runs
+from .splits import SPLITS
 from .store import Artifact, Lake
+from .studies import Study, all_studies
+
+_TABLES = "tables.sql"
 
 
 def schema() -> str:
-    return files(__package__).joinpath("queries/tables.sql").read_text("utf-8")
+    """The tables, and each ready query as a view whose comment is the file's first line."""
+    queries = {f.name: f.read_text("utf-8") for f in (files(__package__) / "queries").iterdir()}
+    statements = [queries.pop(_TABLES)]
+    for file, query in sorted(queries.items()):
+        name, comment = file.removesuffix(".sql"), query.partition("\n")[0].removeprefix("-- ")
+        statements += [f"CREATE VIEW {name} AS\n{query};", _comment_on_view(name, comment)]
+    return "\n".join(statements)
 
 
 def fill(database: duckdb.DuckDBPyConnection, lake: Lake) -> None:
     database.execute(schema())
     _fill_datasets(database, {c.dataset: c.artifacts() for c in Current.all_in(lake)})
-    _fill_runs(database, all_runs(lake))
+    runs = all_runs(lake)
+    _fill_runs(database, runs)
+    current = {run.artifact.key for run in runs if run.is_current}
+    for study in all_studies(lake):
+        _fill_study(database, study, current)
 
 
 def _fill_datasets(
     database: duckdb.DuckDBPyConnection, datasets: dict[str, dict[str, Artifact]]
 ) -> None:
     summaries = [
-        {"dataset": dataset, **current["interactions"].facts}
+        {"dataset": dataset, **rows.facts} | {f"{s}_rows": rows.facts[s] for s in SPLITS.categories}
         for dataset, current in datasets.items()
-        if "interactions" in current
+        if (rows := current.get("interactions"))
     ]
     _insert(database, "datasets", summaries)
+    modalities = [
+        {"dataset": dataset, "modality": name.removesuffix("_features"), "came_with_data": False}
+        | {"items": artifact.facts["present"], **artifact.facts}
+        for dataset, current in datasets.items()
+        for name, artifact in current.items()
+        if artifact.has_table("features")
+    ]
+    _insert(database, "modalities", modalities)
     for name in ("interactions", "items", "features", "item_neighbours"):
         selects = [
             f"SELECT {quoted(dataset)} AS dataset, * FROM {_parquet(paths)}"
@@ -53,15 +75,25 @@ def _fill_runs(database: duckdb.DuckDBPyConnection, runs: list[Run]) -> None:
         _insert(
             database, name, [vars(record) | row for record in records for row in record.metrics]
         )
-    for name in ("rankings", "denoised_features"):
+    for name in ("rankings", "denoised_features", "user_metrics"):
         paths = _paths((run.artifact for run in runs), name)
         _replace_with_view(database, name, [f"FROM {_parquet(paths)}"] if paths else [])
 
 
+def _fill_study(database: duckdb.DuckDBPyConnection, study: Study, current: set[str]) -> None:
+    shared = {name: vars(study)[name] for name in ("dataset", "dataset_version", "experiment")}
+    standing = {model for model, keys in study.clean_runs.items() if current.intersection(keys)}
+    rows = [shared | row | {"is_current": row["model"] in standing} for row in study.rows]
+    _insert(database, study.experiment, rows)
+    _insert(database, "failed_trials", [shared | row for row in study.failures])
+
+
 def _run_row(run: Run) -> dict[str, Any]:
     record = run.record
+    other = record.experiment or ("override" if record.overrides else "superseded")
     return vars(record) | {
-        "purpose": "clean" if run.is_current else "override" if record.overrides else "superseded",
+        "purpose": "clean" if run.is_current else other,
+        "noise": record.noise and json.dumps(record.noise),
         "config": json.dumps(record.config),
         "overrides": json.dumps(record.overrides),
         "finished_at": record.finished,
@@ -72,7 +104,7 @@ def _insert(database: duckdb.DuckDBPyConnection, name: str, rows: list[dict[str,
     """Each row has the table's columns, and may have more."""
     if rows:
         columns = {column: [row[column] for row in rows] for column in database.table(name).columns}
-        database.from_arrow(pl.DataFrame(columns).to_arrow()).insert_into(name)
+        database.from_arrow(pl.DataFrame(columns, strict=False).to_arrow()).insert_into(name)
 
 
 def _replace_with_view(database: duckdb.DuckDBPyConnection, name: str, selects: list[str]) -> None:
@@ -85,7 +117,11 @@ def _replace_with_view(database: duckdb.DuckDBPyConnection, name: str, selects: 
     [(comment,)] = database.execute(query, [name]).fetchall()
     union = " UNION ALL ".join(f"SELECT {columns} FROM ({select})" for select in selects)
     database.execute(f"DROP TABLE {name}; CREATE VIEW {name} AS {union}")
-    database.execute(f"COMMENT ON VIEW {name} IS {quoted(comment)}")
+    database.execute(_comment_on_view(name, comment))
+
+
+def _comment_on_view(name: str, comment: str) -> str:
+    return f"COMMENT ON VIEW {name} IS {quoted(comment)};"
 
 
 def _paths(artifacts: Iterable[Artifact], name: str) -> list[Path]:

@@ -1,7 +1,8 @@
 """datasets.toml: where each dataset's files are, and its own settings."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -75,12 +76,40 @@ class DatasetsFile:
         except ValidationError as error:
             raise InputError(f"{self.path}, dataset {name!r}: {describe(error)}") from error
 
+    def experiments(self) -> dict[str, Any]:
+        block = self._document().unwrap().get("experiments", {})
+        if not isinstance(block, dict):
+            raise InputError(f"In {self.path}, experiments must be one [experiments] block.")
+        return block
+
+    def default(self) -> str:
+        """The demo until there is another; then the last one listed."""
+        if not (names := self.names()):
+            raise InputError(
+                f"{self.path} lists no dataset. Run `winnowrec demo` or `winnowrec add` first."
+            )
+        return next((name for name in reversed(names) if name != DEMO), DEMO)
+
     def put(self, name: str, dataset: Dataset) -> None:
         """Comments and the other datasets stay as they are."""
+        with self._editing() as blocks:
+            blocks[checked_name(name)] = dataset.model_dump(exclude_defaults=True)
+
+    def update_settings(self, name: str, settings: Mapping[str, Any]) -> None:
+        """Change some of a dataset's own settings, which are given by their scoped names."""
+        with self._editing() as blocks:
+            own = blocks[name].setdefault("settings", {})
+            for scoped_name, value in settings.items():
+                scope, _, field = scoped_name.partition(".")
+                if isinstance(own.get(scope), Mapping):
+                    own[scope].pop(field, None)
+                own[scoped_name] = value
+
+    @contextmanager
+    def _editing(self) -> Iterator[Any]:
         with FileLock(self.folder / f".{FILE_NAME}.lock"):
             document = self._document()
-            blocks = document.setdefault("datasets", tomlkit.table(is_super_table=True))
-            blocks[checked_name(name)] = dataset.model_dump(exclude_defaults=True)
+            yield document.setdefault("datasets", tomlkit.table(is_super_table=True))
             write_atomically(self.path, tomlkit.dumps(document))
 
     def _document(self) -> tomlkit.TOMLDocument:
@@ -88,8 +117,10 @@ class DatasetsFile:
             document = tomlkit.parse(self.path.read_text("utf-8-sig") if self.path.exists() else "")
         except (TOMLKitError, UnicodeDecodeError) as error:
             raise InputError(f"{self.path} is not valid TOML: {error}") from error
-        for key in document.keys() - {"datasets"}:
-            raise InputError(f"{self.path} has {key!r} at its top. Use [datasets.NAME] blocks.")
+        for key in document.keys() - {"datasets", "experiments"}:
+            raise InputError(
+                f"{self.path} has {key!r} at its top. Use [datasets.NAME] and [experiments] blocks."
+            )
         return document
 
 

@@ -1,7 +1,7 @@
 """What the lake records of one evaluated training."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -11,6 +11,8 @@ from .current import Current
 from .store import Artifact, Lake
 
 STAGE = "run"
+UNFINISHED_STAGE = "unfinished_run"
+"""Trials that diverged or were pruned."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,17 @@ class RunRecord:
     """The stage and key of each result that it was trained on, by name."""
     epochs: list[dict[str, float]]
     metrics: list[dict[str, Any]]
+    valid_score: float | None = None
+    """The one figure that choices are made on."""
+    seconds: float | None = None
+    """Of training, with the validation that steered it."""
+    code: str | None = None
+    """The digest of the model's source."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The model's, and those of the features and graphs that it read, by their scoped names."""
+    noise: dict[str, Any] | None = None
+    experiment: str | None = None
+    """The one that first asked for it, if it keeps only each user's scores."""
 
     @property
     def finished(self) -> datetime:

@@ -74,8 +74,11 @@ class Evaluator:
 
     def measure(self, score: Scorer) -> float:
         """The one figure that choices are made on."""
+        return self.score(self.rank(score, self.objective[1]))
+
+    def score(self, ranking: Ranking) -> float:
         metric, k = self.objective
-        return self.per_user(self.rank(score, k), k)[metric].mean().item()
+        return self.per_user(ranking, k)[metric].mean().item()
 
     def hits(self, users: Tensor, items: Tensor) -> Tensor:
         """Which of each user's row of `items` are that user's targets."""

@@ -40,6 +40,12 @@ class Epoch:
 @dataclass
 class History:
     epochs: list[Epoch] = field(default_factory=list)
+    fit_seconds: float = 0.0
+
+    @property
+    def seconds(self) -> float:
+        """Of all training, with the validation that steered it."""
+        return self.fit_seconds + sum(e.train_seconds + e.eval_seconds for e in self.epochs)
 
     @property
     def best_epoch(self) -> int:
@@ -65,9 +71,15 @@ def train(
     if isinstance(model, GradientRecommender):
         model.prepare(validation)
         history = _Descent(model, seed).run(validation, checkpoint, on_epoch)
-    with torch.no_grad():
-        model.fit(validation)
+    fit(model, validation, history)
     return history
+
+
+@torch.no_grad()
+def fit(model: Recommender[Any], validation: Evaluator, history: History) -> None:
+    started = time.perf_counter()
+    model.fit(validation)
+    history.fit_seconds = time.perf_counter() - started
 
 
 def step(loss: Tensor, optimizer: torch.optim.Optimizer) -> Tensor:

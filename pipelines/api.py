@@ -24,8 +24,8 @@ from winnowrec.data_lake.store import Lake
 from winnowrec.models.errors import ModelError
 
 __all__ = [
-    "Added", "InputError", "ModelError", "Recommendation", "RunResult",
-    "add", "demo", "init", "recommend", "run", "sql",
+    "Added", "InputError", "ModelError", "Recommendation", "RunResult", "Swept",
+    "add", "demo", "init", "recommend", "report", "run", "sql",
 ]  # fmt: skip
 
 AnyPath = str | PathLike[str]
@@ -40,6 +40,16 @@ class Added:
 
 
 @dataclass(frozen=True)
+class Swept:
+    trials: int
+    trained: int
+    """How many of them were not in the lake."""
+    failed: int
+    tables: dict[str, pl.DataFrame]
+    """As the report has them."""
+
+
+@dataclass(frozen=True)
 class RunResult:
     metrics: pl.DataFrame
     """A row for each model and seed, with its test figures."""
@@ -48,6 +58,7 @@ class RunResult:
     cached: list[str]
     modalities: list[str]
     """The item content that the dataset has; empty too if no selected asset reads any."""
+    experiments: dict[str, Swept]
 
 
 @dataclass(frozen=True)
@@ -111,13 +122,16 @@ def run(
     name: str,
     *,
     models: Sequence[str] = (),
-    seeds: Sequence[int] = (0,),
+    seeds: Sequence[int] | None = None,
     settings: Mapping[str, Any] | None = None,
     preset: str | None = None,
     select: Sequence[str] = (),
     folder: AnyPath = ".",
 ) -> RunResult:
-    """Materialize the dataset's assets, or just `models` and `select`, with their upstreams."""
+    """Materialize the dataset's assets, or just `models` and `select`, with their upstreams.
+
+    With an experiment in `select`, `models`, `seeds` and `settings` are the experiment's.
+    """
     base = Path(folder).resolve()
     DatasetsFile(base).get(name)
     from .materializing import materialize
@@ -138,7 +152,27 @@ def run(
         computed=[asset for asset, metadata in assets.items() if metadata["computed"]],
         cached=[asset for asset, metadata in assets.items() if not metadata["computed"]],
         modalities=assets.get("item_graphs", {}).get("modalities", []),
+        experiments={
+            asset: _swept(base, name, asset, metadata)
+            for asset, metadata in assets.items()
+            if "trials" in metadata
+        },
     )
+
+
+def _swept(base: Path, dataset: str, experiment: str, metadata: Mapping[str, Any]) -> Swept:
+    from winnowrec.assets.reports.sections import sections
+
+    found = sections(Lake.of(base), dataset, [experiment])
+    tables = {table.name: table.rows for section in found for table in section.tables}
+    return Swept(metadata["trials"], metadata["trained"], metadata["failed"], tables)
+
+
+def report(out: AnyPath | None = None, *, folder: AnyPath = ".") -> Path:
+    """Write all that has been run into `out`, by default reports/. Returns the page's path."""
+    from winnowrec.assets.reports.writing import DEFAULT_FOLDER, write_report
+
+    return write_report(Lake.of(Path(folder)), Path(out or Path(folder) / DEFAULT_FOLDER))[0]
 
 
 def demo(*, folder: AnyPath = ".") -> RunResult:

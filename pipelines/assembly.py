@@ -4,17 +4,21 @@ from pathlib import Path
 
 import dagster as dg
 
-from winnowrec.assets import features, graphs, ingest, training
+from winnowrec.assets import experiments, features, graphs, ingest, report, training
 from winnowrec.assets.resources import Pipeline
+from winnowrec.assets.sweeps.settings import EXPERIMENT_SETTINGS
 from winnowrec.data_lake.datasets import DatasetsFile
 
+from .execution import build_executor
+
 _GROUPS = {"ingest": ingest, "features": features, "graphs": graphs, "training": training}
+CHAIN = dg.AssetSelection.groups(*_GROUPS)
 
 
 def build_assets(folder: Path) -> list[dg.AssetsDefinition]:
-    """Each with one partition for each dataset in the folder's datasets.toml."""
+    """Those of the chain have one partition for each dataset in the folder's datasets.toml."""
     datasets = dg.StaticPartitionsDefinition(DatasetsFile(folder).names())
-    return [
+    chain = [
         asset.map_asset_specs(
             lambda spec, group=group: spec.replace_attributes(
                 group_name=group, partitions_def=datasets
@@ -23,12 +27,22 @@ def build_assets(folder: Path) -> list[dg.AssetsDefinition]:
         for group, module in _GROUPS.items()
         for asset in module.ASSETS
     ]
+    return [*chain, *experiments.ASSETS, report.report]
+
+
+def job_name(experiment: str) -> str:
+    return f"{experiment}_sweep"
 
 
 def build_defs(folder: Path) -> dg.Definitions:
     return dg.Definitions(
         assets=build_assets(folder),
+        jobs=[
+            dg.define_asset_job(
+                "chain", CHAIN, description="From a dataset's files to its models."
+            ),
+            *(dg.define_asset_job(job_name(name), name) for name in EXPERIMENT_SETTINGS),
+        ],
         resources={"pipeline": Pipeline(folder=str(folder))},
-        # Each stage already uses every core, and a process of its own would cost it seconds.
-        executor=dg.in_process_executor,
+        executor=build_executor(folder),
     )

@@ -31,6 +31,7 @@ _AFTER_DEMO = """
 Try next, after `source .venv/bin/activate` if you used make:
   winnowrec sql "SELECT model, metric, k, value FROM metrics WHERE split = 'test'"
   winnowrec recommend demo --items {item}
+  dagster asset materialize --select robustness    # then: winnowrec report
   winnowrec add NAME PATH && winnowrec run NAME    # your own data
   dagster dev                                      # the asset graph, in a browser"""
 
@@ -111,14 +112,15 @@ def run(
     ] = None,
     preset: Annotated[str | None, Option(help="A named set of settings.")] = None,
     select: Annotated[
-        list[str] | None, Option(help="Build only up to this asset. Repeats.")
+        list[str] | None,
+        Option(help="Build only up to this asset, or run this experiment. Repeats."),
     ] = None,
 ) -> None:
     """Materialize a dataset's assets; what is already in the lake is not computed again."""
     overrides = _pairs("--set", settings or [])
     _show_run(
         api.run(
-            name, models=model or [], seeds=seed or [0], settings=overrides, preset=preset,
+            name, models=model or [], seeds=seed or None, settings=overrides, preset=preset,
             select=select or [],
         )
     )  # fmt: skip
@@ -146,6 +148,28 @@ def recommend(
     show(listed.items, form)
 
 
+@app.command()
+def report(
+    out: Annotated[Path | None, Option(help="The folder to write in; reports/ by default.")] = None,
+) -> None:
+    """Write one HTML page of all that has been run, and its tables as CSV and LaTeX."""
+    print(f"Wrote {api.report(out)}, with each dataset's tables in a folder beside it.")
+
+
+@app.command()
+def worker(
+    processes: Annotated[int, Option(min=1, help="Steps that it runs at once.")] = 1,
+) -> None:
+    """Run experiments' steps for the `broker` that datasets.toml names, until stopped."""
+    from .execution import execution_settings
+
+    if not (broker := execution_settings(Path.cwd()).broker):
+        raise api.InputError("Set `broker` to a Redis URL under [experiments] in datasets.toml.")
+    from .celery_workers import work
+
+    work(broker, processes)
+
+
 def _pairs(option: str, texts: Iterable[str]) -> dict[str, str]:
     for text in texts:
         if "=" not in text:
@@ -154,6 +178,12 @@ def _pairs(option: str, texts: Iterable[str]) -> dict[str, str]:
 
 
 def _show_run(result: api.RunResult) -> None:
+    for name, swept in result.experiments.items():
+        for title, table in swept.tables.items():
+            print(f"\n{title}:")
+            show(table)
+        verdict = f"incomplete, {swept.failed:,} failed" if swept.failed else "complete"
+        print(f"\n{name}: {swept.trials:,} trials, {swept.trained:,} run now; {verdict}.")
     print(
         f"Computed: {', '.join(result.computed) or 'nothing'}. Cached: {len(result.cached)} assets."
     )

@@ -1,19 +1,17 @@
 """Write a table for people, spreadsheets or programs. In each, people's text stays text."""
 
-import csv
 import json
 import math
 import re
 import sys
-from decimal import Decimal
 from enum import StrEnum
 from typing import Any
 
 import polars as pl
 from rich.cells import cell_len
 
-# What a spreadsheet would run. An id such as -x7_Q and a number such as -1.5 can run nothing.
-_FORMULA = re.compile(r"\s*([=+@]|-(?![\w.-]*\Z))|[\t\r]")
+from winnowrec.data_lake.spreadsheets import for_json, write_csv
+
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _WIDEST_CELL = 100
 
@@ -26,11 +24,9 @@ class Format(StrEnum):
 
 def show(table: pl.DataFrame, form: Format = Format.TABLE) -> None:
     if form is Format.JSON:
-        print(json.dumps(_finite(table.to_dicts()), default=_for_json))
+        print(json.dumps(_finite(table.to_dicts()), default=for_json))
     elif form is Format.CSV:
-        writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerow(map(_csv_cell, table.columns))
-        writer.writerows(map(_csv_cell, row) for row in table.iter_rows())
+        write_csv(table, sys.stdout)
     elif table.width:
         columns = [_aligned(column) for column in table]
         sys.stdout.writelines(
@@ -58,12 +54,6 @@ def _table_cell(value: object) -> str:
     return text if len(text) <= _WIDEST_CELL else text[: _WIDEST_CELL - 1] + "…"
 
 
-def _csv_cell(value: object) -> object:
-    if isinstance(value, list | dict):
-        return json.dumps(value, default=_for_json, ensure_ascii=False)
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
-
-
 def _finite(value: Any) -> Any:
     """JSON has no NaN or infinity."""
     if isinstance(value, dict):
@@ -71,9 +61,3 @@ def _finite(value: Any) -> Any:
     if isinstance(value, list):
         return [_finite(inner) for inner in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def _for_json(value: object) -> object:
-    if isinstance(value, Decimal):  # DuckDB's sums of integers arrive as these
-        return int(value) if value == int(value) else float(value)
-    return str(value)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
 from pathlib import Path
@@ -15,13 +16,17 @@ from winnowrec.data_lake.datasets import Dataset, DatasetsFile, flattened
 from winnowrec.data_lake.files import digest
 from winnowrec.data_lake.store import Artifact, Facts, Lake
 
-from .settings import SettingsT, names_read, resolve
+from .settings import STAGE_SETTINGS, SettingsT, names_read, resolve
 
 Scopes = Mapping[str, type[BaseModel]]
 """The kind of settings of each stage or model that a result depends on."""
 
 
-@dataclass(frozen=True)
+class NotStoredError(Exception):
+    """A chain that only looks has met a result that would have to be computed."""
+
+
+@dataclass(frozen=True, eq=False)
 class Result:
     name: str
     """Its place among the dataset's current results, such as `item_graphs/text`."""
@@ -43,6 +48,7 @@ class Chain:
     overrides: Mapping[str, Any] = field(default_factory=dict)
     log: Callable[[str], None] = logging.getLogger("winnowrec").info
     results: dict[object, Any] = field(default_factory=dict)
+    only_looks: bool = False
 
     @cached_property
     def lake(self) -> Lake:
@@ -59,12 +65,37 @@ class Chain:
     def settings(self, scope: str, kind: type[SettingsT]) -> SettingsT:
         return resolve(scope, kind, self.own_settings, self.overrides)
 
+    def values(self, scopes: Scopes) -> dict[str, Any]:
+        """Every setting of these stages and models as it stands, by its scoped name."""
+        return {
+            f"{scope}.{name}": value
+            for scope, kind in scopes.items()
+            for name, value in self.settings(scope, kind).model_dump(mode="json").items()
+        }
+
+    def with_settings(self, settings: Mapping[str, Any]) -> "Chain":
+        """Stages' results are shared where only models' settings differ."""
+        varied = copy(self)
+        varied.overrides = {**self.overrides, **settings}
+        if (stages := varied.values(STAGE_SETTINGS)) != self.values(STAGE_SETTINGS):
+            varied.results = self.results.setdefault(digest(stages), {})
+        return varied
+
+    def looking(self) -> "Chain":
+        """The same chain, but it raises `NotStoredError` rather than compute anything."""
+        looking = copy(self)
+        looking.only_looks = True
+        return looking
+
     def cached(self, name: str, key: list[Any], build: Callable[[Path], Facts]) -> Result:
         """`key` lists all that decides the result. The stage is `name` up to its first slash."""
-        stage = name.partition("/")[0]
-        return Result(
-            name, *self.lake.cached(stage, digest([name, to_jsonable_python(key)]), build)
-        )
+        stage, whole_key = name.partition("/")[0], digest([name, to_jsonable_python(key)])
+        if not self.only_looks:
+            return Result(name, *self.lake.cached(stage, whole_key, build))
+        artifact = self.lake.find(stage, whole_key)
+        if not artifact or not artifact.is_whole():
+            raise NotStoredError(name)
+        return Result(name, artifact, computed=False)
 
     def is_own(self, scopes: Scopes) -> bool:
         """Whether the overrides leave these stages' settings as the dataset has them."""

@@ -19,7 +19,14 @@ from winnowrec.models.features.category import multi_hot
 from . import ingest
 from .chain import Chain, Result, stage
 from .code import code_digest
-from .settings import CategorySettings, FeatureSettings, ImageSettings, ReviewSettings, TextSettings
+from .settings import (
+    STAGE_SETTINGS,
+    CategorySettings,
+    FeatureSettings,
+    ImageSettings,
+    ReviewSettings,
+    TextSettings,
+)
 
 _EXTRACTORS = "winnowrec.models.features"
 
@@ -33,31 +40,31 @@ def code(modality: str) -> str:
 @stage
 def text_features(chain: Chain) -> Result:
     settings, items = chain.settings("text_features", TextSettings), ingest.items(chain)
-    if given := _ready_made(chain, "text", settings):
+    if given := _ready_made(chain, "text"):
         return given
     texts = item_texts(items.artifact.read("items")).to_list()
     contents = [text and digest(text) for text in texts]
     by_content = dict(zip(contents, texts, strict=True))
     key, extract = _encoded(chain, "text", settings.text_encoder, contents, by_content)
-    return _store(chain, "text", settings, [items], key, extract)
+    return _current(chain, "text", [items], key, extract)
 
 
 @stage
 def image_features(chain: Chain) -> Result:
     settings, images = chain.settings("image_features", ImageSettings), ingest.item_images(chain)
-    if given := _ready_made(chain, "image", settings):
+    if given := _ready_made(chain, "image"):
         return given
     pictures, files = images.artifact.read("pictures"), ingest.picture_files(chain)
     by_content = {content: files[item] for item, content in pictures.drop_nulls().iter_rows()}
     contents = pictures["content"].to_list()
     key, extract = _encoded(chain, "image", settings.image_encoder, contents, by_content)
-    return _store(chain, "image", settings, [images], key, extract)
+    return _current(chain, "image", [images], key, extract)
 
 
 @stage
-def review_features(chain: Chain) -> Result:
+def review_features(chain: Chain, noisy_rows: Result | None = None) -> Result:
     settings = chain.settings("review_features", ReviewSettings)
-    rows, items = ingest.interactions(chain), ingest.items(chain)
+    rows, items = noisy_rows or ingest.interactions(chain), ingest.items(chain)
 
     def extract() -> tuple[Vectors, Facts]:
         ids = items.artifact.read("ids").with_row_index()
@@ -65,7 +72,7 @@ def review_features(chain: Chain) -> Result:
             ids, on="item_id", maintain_order="left"
         )
         if reviews.is_empty():
-            return _nothing(len(ids))
+            return nothing(len(ids)), {}
         from winnowrec.models.features.review import review_vectors
 
         chain.log(f"Fitting doc2vec to {len(reviews):,} training reviews")
@@ -75,8 +82,8 @@ def review_features(chain: Chain) -> Result:
         return vectors, {"training_reviews": len(reviews)}
 
     key = [settings, rows.artifact.table_digest("training_reviews")]
-    return _store(
-        chain, "review", settings, [rows.only("training_reviews"), items.only("ids")], key, extract
+    return _current(
+        chain, "review", [rows.only("training_reviews"), items.only("ids")], key, extract
     )
 
 
@@ -89,7 +96,7 @@ def category_features(chain: Chain) -> Result:
         vectors, vocabulary = multi_hot(categories, settings.most_categories)
         return vectors, {"columns": vocabulary}
 
-    return _store(chain, "category", settings, [items], [settings, categories], extract)
+    return _current(chain, "category", [items], [settings, categories], extract)
 
 
 MODALITIES: dict[str, Callable[[Chain], Result]] = {
@@ -100,16 +107,17 @@ MODALITIES: dict[str, Callable[[Chain], Result]] = {
 }
 
 
-def _store(
-    chain: Chain,
-    modality: str,
-    settings: FeatureSettings,
-    inputs: list[Result],
-    key: list[Any],
-    extract: Extract,
+def _current(
+    chain: Chain, modality: str, inputs: list[Result], key: list[Any], extract: Extract
 ) -> Result:
+    name = f"{modality}_features"
+    return chain.offer(stored(chain, modality, key, extract), inputs, {name: STAGE_SETTINGS[name]})
+
+
+def stored(chain: Chain, modality: str, key: list[Any], extract: Extract) -> Result:
     """`features` has the items that have this content; `REDUCED_FILE` has a row for every item."""
     name, items = f"{modality}_features", ingest.items(chain).artifact
+    settings = chain.settings(name, FeatureSettings)
 
     def build(folder: Path) -> Facts:
         vectors, facts = extract()
@@ -127,10 +135,10 @@ def _store(
         return counts | {"width": vectors.shape[1], "varies": varies} | facts
 
     whole_key = [key, items.table_digest("ids"), settings.feature_width, code(modality)]
-    return chain.offer(chain.cached(name, whole_key, build), inputs, {name: type(settings)})
+    return chain.cached(name, whole_key, build)
 
 
-def _ready_made(chain: Chain, modality: str, settings: FeatureSettings) -> Result | None:
+def _ready_made(chain: Chain, modality: str) -> Result | None:
     """The vectors that came with the source, if any did."""
     raw, items, file = ingest.raw_data(chain), ingest.items(chain), f"{modality}.npy"
     if file not in raw.artifact.files:
@@ -140,10 +148,10 @@ def _ready_made(chain: Chain, modality: str, settings: FeatureSettings) -> Resul
         places = raw.artifact.read("items", "item_id").with_row_index()
         rows = items.artifact.read("ids").join(places, on="item_id", maintain_order="left")
         vectors = np.load(raw.artifact.folder / file, mmap_mode="r")
-        return vectors[rows["index"].to_numpy()], {"encoder": "came with the data"}
+        return vectors[rows["index"].to_numpy()], {"came_with_data": True}
 
     key = [raw.artifact.files[file], raw.artifact.table_digest("items")]
-    return _store(chain, modality, settings, [raw, items], key, extract)
+    return _current(chain, modality, [raw, items], key, extract)
 
 
 def _encoded(
@@ -156,7 +164,7 @@ def _encoded(
     """The key and the work for a pretrained encoder. `contents` has each item's digest or None."""
     present = [content for content in contents if content]
     if not present:
-        return [], lambda: _nothing(len(contents))
+        return [], lambda: (nothing(len(contents)), {})
     from winnowrec.models.device import fast_dtype, pick_device
     from winnowrec.models.features.hub import encoder_files, encoder_folder
 
@@ -183,12 +191,12 @@ def _encoded(
             chain.log(
                 f"{len(unreadable):,} cannot be read and count as missing, first {unreadable[0]}"
             )
-        vectors = np.zeros((len(contents), found.shape[1]), np.float32)
+        vectors = nothing(len(contents), found.shape[1])
         vectors[[content is not None for content in contents]] = found
         return vectors, {"encoder": encoder_name, "encoded": encoded, "unreadable": len(unreadable)}
 
     return [contents, identity], extract
 
 
-def _nothing(items: int) -> tuple[Vectors, Facts]:
-    return np.zeros((items, 0), np.float32), {}
+def nothing(items: int, width: int = 0) -> Vectors:
+    return np.zeros((items, width), np.float32)

@@ -4,29 +4,40 @@ from pathlib import Path
 
 import polars as pl
 
+from winnowrec.data_lake.corruption import Noise
 from winnowrec.data_lake.store import Facts
 
 from .chain import Chain, Result, stage
 from .code import code_digest
 from .features import MODALITIES
-from .settings import GraphSettings
+from .noise import noisy_features
+from .settings import ContentSettings, GraphSettings
 
 
 def code() -> str:
     return code_digest(__name__, "winnowrec.models.graphs")
 
 
-@stage
-def item_graphs(chain: Chain) -> dict[str, Result]:
+def item_content(chain: Chain, noise: Noise | None = None) -> dict[str, Result]:
+    """The features of each modality that models are to read."""
+    without = chain.settings("item_content", ContentSettings).without
+    return {
+        modality: noisy_features(chain, modality, noise) if noise else extract(chain)
+        for modality, extract in MODALITIES.items()
+        if modality not in without
+    }
+
+
+def item_graphs(chain: Chain, noise: Noise | None = None) -> dict[str, Result]:
     """By modality, for those in which the dataset has items that differ."""
-    features = {modality: extract(chain) for modality, extract in MODALITIES.items()}
     return {
         modality: _item_graph(chain, modality, result)
-        for modality, result in features.items()
+        for modality, result in item_content(chain, noise).items()
         if result.artifact.facts["varies"]
     }
 
 
+@stage
 def _item_graph(chain: Chain, modality: str, features: Result) -> Result:
     settings = chain.settings("item_graphs", GraphSettings)
 

@@ -71,7 +71,8 @@ def interactions(chain: Chain) -> Result:
         rows = prepared.rows
         rows.drop("text").write_parquet(folder / "interactions.parquet")
         # The only review text that goes further, so no later stage can read a held-out review.
-        reviews = rows.filter(pl.col("split") == "train").select("item_id", "text").drop_nulls()
+        train = rows.filter(pl.col("split") == "train")
+        reviews = train.select("user_id", "item_id", "text").drop_nulls()
         reviews.write_parquet(folder / "training_reviews.parquet")
         return prepared.summary()
 

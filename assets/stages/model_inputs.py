@@ -21,7 +21,7 @@ _TINY_CATALOGUE = 40
 @dataclass(frozen=True)
 class ModelInputs:
     artifacts: Mapping[str, Artifact]
-    """By name: interactions, items, and each modality's features and graph."""
+    """By name: interactions, items, and each modality's features and graph, and any noisy rows."""
     device: torch.device
 
     @cached_property
@@ -39,8 +39,13 @@ class ModelInputs:
         return self.artifacts["items"].read("ids").to_series()
 
     @cached_property
+    def _clean_train(self) -> pl.DataFrame:
+        return self.rows.filter(pl.col("split") == "train")
+
+    @cached_property
     def training_data(self) -> TrainingData:
-        train = self.rows.filter(pl.col("split") == "train")
+        noisy = self.artifacts.get("noisy_interactions")
+        train = noisy.read("training") if noisy else self._clean_train
         modalities = [name.partition("/")[2] for name in self.artifacts if "/" in name]
         return TrainingData(
             likes=self._by_user(train.filter("is_positive")),
@@ -50,12 +55,13 @@ class ModelInputs:
         )
 
     def evaluator(self, split: str) -> Evaluator:
+        """The same under any noise: the users scored, their targets and the items masked."""
         targets = self._by_user(self.rows.filter("is_positive", pl.col("split") == split))
         catalogue = self.artifacts["items"].read("items", "has_interactions").to_series()
         # In a tiny catalogue every list of 20 holds every target, and only the order can differ.
         objective = ("ndcg" if catalogue.sum() < _TINY_CATALOGUE else "recall", 20)
         ranked = catalogue.to_torch().to(self.device)
-        return Evaluator(targets, self.training_data.seen, ranked, objective)
+        return Evaluator(targets, self._by_user(self._clean_train), ranked, objective)
 
     def indices(self, ids: pl.Series, known: pl.Series) -> torch.Tensor:
         """The place of each id among the sorted `known` ones."""

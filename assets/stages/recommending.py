@@ -21,8 +21,8 @@ from winnowrec.models.recommenders.base import BasketRecommender, Recommender
 from winnowrec.models.sparse import SparseMatrix
 from winnowrec.models.training import build
 
+from .fitting import WEIGHTS
 from .model_inputs import ModelInputs
-from .trial import WEIGHTS
 
 
 def latest_run(lake: Lake, dataset: str, model: str | None) -> Run:
@@ -30,7 +30,11 @@ def latest_run(lake: Lake, dataset: str, model: str | None) -> Run:
     if model:
         registry.model_type(model)
     runs = [
-        r for r in all_runs(lake) if r.record.dataset == dataset and model in (None, r.record.model)
+        run
+        for run in all_runs(lake)
+        if run.record.dataset == dataset
+        and model in (None, run.record.model)
+        and WEIGHTS in run.artifact.files
     ]
     if not runs:
         choice = f" --model {model}" if model else ""

@@ -4,14 +4,16 @@
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError, field_validator
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError
 
 from winnowrec.data_lake.errors import InputError, describe, unknown
 from winnowrec.data_lake.interactions import InteractionSettings
 from winnowrec.models.recommenders import registry
-from winnowrec.models.settings import Settings
+from winnowrec.models.settings import Settings, Several
+
+ModalityName = Literal["text", "review", "image", "category"]
 
 
 class FeatureSettings(Settings):
@@ -45,14 +47,14 @@ class GraphSettings(Settings):
     """K: the nearest other items that each item is joined to, in each modality."""
 
 
-class EvaluationSettings(Settings):
-    cutoffs: tuple[PositiveInt, ...] = Field(default=(10, 20), min_length=1)
-    """Each k that metrics are computed at."""
+class ContentSettings(Settings):
+    without: Several[ModalityName] = ()
+    """Modalities that models do not read."""
 
-    @field_validator("cutoffs", mode="before")
-    @classmethod
-    def _from_text(cls, cutoffs: object) -> object:
-        return str(cutoffs).split(",") if isinstance(cutoffs, str | int) else cutoffs
+
+class EvaluationSettings(Settings):
+    cutoffs: Several[PositiveInt] = Field(default=(10, 20), min_length=1)
+    """Each k that metrics are computed at."""
 
 
 STAGE_SETTINGS: dict[str, type[BaseModel]] = {
@@ -62,6 +64,7 @@ STAGE_SETTINGS: dict[str, type[BaseModel]] = {
     "review_features": ReviewSettings,
     "category_features": CategorySettings,
     "item_graphs": GraphSettings,
+    "item_content": ContentSettings,
     "evaluation": EvaluationSettings,
 }
 
@@ -94,6 +97,24 @@ def check(models: Iterable[str], *layers: Mapping[str, Any]) -> None:
         for name in sorted(given - known):
             alike = [other for other in known if ("." in other) == ("." in name)]
             raise unknown("setting", name, alike, "docs/settings.md explains each.")
+
+
+def model_scopes(model: str) -> dict[str, type[BaseModel]]:
+    """What can be set for a model without changing the task that it is judged on."""
+    model_type = registry.model_type(model)
+    stages = STAGE_SETTINGS.keys() - {"interactions", "evaluation"}
+    read = {name: kind for name, kind in STAGE_SETTINGS.items() if name in stages}
+    return {model: model_type.config_type} | (read if model_type.reads_content else {})
+
+
+def scoped(scopes: Mapping[str, type[BaseModel]], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of `given` that these scopes read, under the names that no other name can beat."""
+    return {
+        f"{scope}.{field}": given[name]
+        for scope, kind in scopes.items()
+        for name, field in names_read(scope, kind).items()
+        if name in given
+    }
 
 
 def _model_settings(models: Iterable[str]) -> Iterator[tuple[str, type[BaseModel]]]:

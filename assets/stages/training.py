@@ -1,86 +1,164 @@
-"""One model, trained with one seed and evaluated. The work itself, with torch, is in `trial`."""
+"""One model, trained with one seed and evaluated. The work itself, with torch, is in `fitting`."""
 
-from dataclasses import asdict
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from winnowrec.data_lake import runs
+from winnowrec.data_lake.corruption import Noise
 from winnowrec.data_lake.files import digest
 from winnowrec.data_lake.store import Facts
 from winnowrec.models.recommenders import registry
 
 from . import ingest
-from .chain import Chain, Result, Scopes, stage
+from .chain import Chain, NotStoredError, Result, Scopes
 from .code import code_digest
-from .features import MODALITIES
-from .graphs import item_graphs
-from .settings import STAGE_SETTINGS, EvaluationSettings, names_read
+from .graphs import item_content, item_graphs
+from .noise import noisy_interactions
+from .settings import STAGE_SETTINGS, ContentSettings, EvaluationSettings, model_scopes, names_read
+
+if TYPE_CHECKING:
+    from winnowrec.models.recommenders.base import Recommender
 
 _RUN_ID_LENGTH = 16
+
+Watcher = Callable[[float], None]
+"""Gets each epoch's validation score, and may end the training by raising."""
 
 
 def code(*models: str) -> str:
     modules = (registry.registered()[model].module for model in models)
-    return code_digest(__name__, f"{__package__}.trial", *modules)
+    return code_digest(__name__, f"{__package__}.fitting", *modules)
 
 
-@stage
+def dataset_version(chain: Chain) -> str:
+    """Of what makes figures comparable: the rows, their split and the catalogue."""
+    method = ingest.interactions(chain).artifact.facts["split_method"]
+    return digest([[part.artifact.digest for part in _rows_and_ids(chain)], method])
+
+
 def trained(chain: Chain, model: str, seed: int) -> Result:
-    model_type = registry.model_type(model)
-    config = chain.settings(model, model_type.config_type)
-    evaluation = chain.settings("evaluation", EvaluationSettings)
-    rows, items = ingest.interactions(chain), ingest.items(chain)
-    inputs = [rows.only("interactions"), items.only("ids")]
-    version = digest(
-        [[part.artifact.digest for part in inputs], rows.artifact.facts["split_method"]]
-    )
-    if model_type.reads_content:
-        # Absent modalities too: a run is out of date when one appears.
-        inputs += [
-            *(extract(chain) for extract in MODALITIES.values()),
-            *item_graphs(chain).values(),
-        ]
-    contents = {part.name: part.artifact.digest for part in inputs}
-    key = [
-        chain.name,
-        version,
-        contents,
-        code(model),
-        config.model_dump(mode="json"),
-        evaluation.cutoffs,
-    ]
-    run_id = digest([model, seed, key])[:_RUN_ID_LENGTH]
+    return Training(chain, model, seed).whole()
 
-    def build(folder: Path) -> Facts:
-        from .trial import Trial
+
+@dataclass(frozen=True)
+class Training:
+    chain: Chain
+    model: str
+    seed: int
+    noise: Noise | None = None
+
+    def whole(self) -> Result:
+        """With its weights and lists. It becomes current if nothing sets it apart."""
+        result = self._cached(self.key, None, None)
+        scopes: Scopes = {"evaluation": EvaluationSettings, self.model: self._type.config_type}
+        if self._type.reads_content:
+            scopes = {**scopes, "item_content": ContentSettings}
+        return self.chain.offer(result, self._inputs, scopes, code(self.model))
+
+    def scores_only(self, experiment: str, watcher: Watcher | None = None) -> Result:
+        """Keeps only each user's scores, unless the whole run happens to be stored."""
+        with suppress(NotStoredError):
+            looking = Training(self.chain.looking(), self.model, self.seed, self.noise)
+            return looking._cached(self.key, None, None)
+        return self._cached([*self.key, "scores only"], experiment, watcher)
+
+    @cached_property
+    def key(self) -> list[Any]:
+        """All that decides the result, but for the model's name and the seed."""
+        return [
+            self.chain.name,
+            dataset_version(self.chain),
+            {part.name: part.artifact.digest for part in self._inputs},
+            code(self.model),
+            self._config.model_dump(mode="json"),
+            self._cutoffs,
+        ]
+
+    def description(self) -> Facts:
+        """What a finished and an unfinished run both record."""
+        return {
+            "dataset": self.chain.name,
+            "dataset_version": dataset_version(self.chain),
+            "model": self.model,
+            "seed": self.seed,
+            "code": code(self.model),
+            "settings": self.chain.values(model_scopes(self.model)),
+            "noise": self.noise and asdict(self.noise),
+        }
+
+    @cached_property
+    def _type(self) -> "type[Recommender[Any]]":
+        return registry.model_type(self.model)
+
+    @cached_property
+    def _config(self) -> Any:
+        return self.chain.settings(self.model, self._type.config_type)
+
+    @cached_property
+    def _cutoffs(self) -> tuple[int, ...]:
+        return self.chain.settings("evaluation", EvaluationSettings).cutoffs
+
+    @cached_property
+    def _inputs(self) -> list[Result]:
+        chain, noise = self.chain, self.noise
+        inputs = _rows_and_ids(chain)
+        if noise and noise.changes_rows:
+            inputs.append(noisy_interactions(chain, noise).only("training"))
+        if self._type.reads_content:
+            # Absent modalities too: a run is out of date when one appears.
+            inputs += [*item_content(chain, noise).values(), *item_graphs(chain, noise).values()]
+        return inputs
+
+    def _cached(self, key: list[Any], experiment: str | None, watcher: Watcher | None) -> Result:
+        run_id = digest([self.model, self.seed, key])[:_RUN_ID_LENGTH]
+        checkpoint = self.chain.lake.folder("checkpoints") / f"{run_id}.safetensors"
+
+        def build(folder: Path) -> Facts:
+            # A watcher must see every epoch, so its run is never resumed.
+            facts = self._fit(folder, run_id, None if watcher else checkpoint, experiment, watcher)
+            finished_at = datetime.now(UTC).isoformat(timespec="microseconds")
+            return asdict(runs.RunRecord(**self.description(), **facts, finished_at=finished_at))
+
+        result = self.chain.cached(f"{runs.STAGE}/{self.model}/{self.seed}", key, build)
+        checkpoint.unlink(missing_ok=True)
+        return result
+
+    def _fit(
+        self,
+        folder: Path,
+        run_id: str,
+        checkpoint: Path | None,
+        experiment: str | None,
+        watcher: Watcher | None,
+    ) -> Facts:
+        from .fitting import Fitting
+
+        chain, kind, base = self.chain, self._type.config_type, self._type.trains_as
 
         def log(message: str) -> None:
-            chain.log(f"{model}, seed {seed}: {message}")
+            chain.log(f"{self.model}, seed {self.seed}: {message}")
 
-        artifacts = {part.name: part.artifact for part in inputs}
-        trial = Trial(run_id, model_type, config, seed, artifacts)
-        base = model_type.trains_as
-        if base and chain.settings(base, model_type.config_type) == config:
-            trial.continue_from(trained(chain, base, seed).artifact)
+        artifacts = {part.name: part.artifact for part in self._inputs}
+        fitting = Fitting(run_id, self._type, self._config, self.seed, artifacts)
+        if base and not experiment and chain.settings(base, kind) == self._config:
+            fitting.continue_from(trained(chain, base, self.seed).artifact)
         else:
-            trial.train(chain.lake.folder("checkpoints") / f"{run_id}.safetensors", log)
-        readers = (STAGE_SETTINGS | {model: model_type.config_type}).items()
-        read = {name for scope, kind in readers for name in names_read(scope, kind)}
-        record = runs.RunRecord(
-            run_id=run_id,
-            dataset=chain.name,
-            dataset_version=version,
-            model=model,
-            seed=seed,
-            config=config.model_dump(mode="json"),
-            overrides={name: value for name, value in chain.overrides.items() if name in read},
-            inputs={name: (artifact.stage, artifact.key) for name, artifact in artifacts.items()},
-            **trial.finish(folder, evaluation.cutoffs),
-            finished_at=datetime.now(UTC).isoformat(timespec="microseconds"),
-        )
-        return asdict(record)
+            fitting.train(checkpoint, log, watcher)
+        readers = (STAGE_SETTINGS | {self.model: kind}).items()
+        read = {name for scope, reader in readers for name in names_read(scope, reader)}
+        return fitting.finish(folder, self._cutoffs, whole=not experiment) | {
+            "run_id": run_id,
+            "experiment": experiment,
+            "config": self._config.model_dump(mode="json"),
+            "overrides": {name: value for name, value in chain.overrides.items() if name in read},
+            "inputs": {name: (part.stage, part.key) for name, part in artifacts.items()},
+        }
 
-    result = chain.cached(f"{runs.STAGE}/{model}/{seed}", key, build)
-    (chain.lake.root / "checkpoints" / f"{run_id}.safetensors").unlink(missing_ok=True)
-    scopes: Scopes = {"evaluation": EvaluationSettings, model: model_type.config_type}
-    return chain.offer(result, inputs, scopes, code(model))
+
+def _rows_and_ids(chain: Chain) -> list[Result]:
+    return [ingest.interactions(chain).only("interactions"), ingest.items(chain).only("ids")]

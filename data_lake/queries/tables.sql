@@ -2,7 +2,7 @@
 
 CREATE TABLE datasets (
     dataset VARCHAR, users BIGINT, items BIGINT, interactions BIGINT, split_method VARCHAR,
-    core INTEGER, like_threshold DOUBLE
+    core INTEGER, like_threshold DOUBLE, train_rows BIGINT, valid_rows BIGINT, test_rows BIGINT
 );
 COMMENT ON TABLE datasets IS 'One dataset as it is now. Items without interactions are not counted.';
 
@@ -21,6 +21,11 @@ COMMENT ON TABLE items IS 'One item of a dataset''s catalogue.';
 CREATE TABLE features (dataset VARCHAR, modality VARCHAR, item_id VARCHAR, vector FLOAT[]);
 COMMENT ON TABLE features IS 'One item''s vector in one modality; no row where it lacks that content.';
 
+CREATE TABLE modalities (
+    dataset VARCHAR, modality VARCHAR, items BIGINT, width INTEGER, came_with_data BOOLEAN
+);
+COMMENT ON TABLE modalities IS 'One kind of item content that a dataset has, and how many items have it.';
+
 CREATE TABLE item_neighbours (
     dataset VARCHAR, modality VARCHAR, item_id VARCHAR, rank INTEGER, neighbour_id VARCHAR,
     similarity FLOAT
@@ -33,9 +38,9 @@ COMMENT ON TABLE denoised_features IS 'One item''s vector in one modality after 
 CREATE TABLE runs (
     run_id VARCHAR, dataset VARCHAR, dataset_version VARCHAR, model VARCHAR, seed BIGINT,
     purpose VARCHAR, config JSON, overrides JSON, device VARCHAR, threads INTEGER,
-    best_epoch INTEGER, finished_at TIMESTAMP
+    best_epoch INTEGER, finished_at TIMESTAMP, valid_score DOUBLE, seconds DOUBLE, noise JSON
 );
-COMMENT ON TABLE runs IS 'One evaluated training. Its purpose is clean, override or superseded.';
+COMMENT ON TABLE runs IS 'One evaluated training. Its purpose is clean, override, superseded or an experiment.';
 
 CREATE TABLE epochs (
     run_id VARCHAR, epoch INTEGER, loss DOUBLE, train_seconds DOUBLE, eval_seconds DOUBLE,
@@ -50,7 +55,50 @@ CREATE TABLE metrics (
 COMMENT ON TABLE metrics IS 'One figure of a clean run on the current data with the dataset''s own settings.';
 
 CREATE TABLE trial_metrics AS FROM metrics;
-COMMENT ON TABLE trial_metrics IS 'One figure of any other run: other settings, or older data.';
+COMMENT ON TABLE trial_metrics IS 'One figure of any other run: other settings, an experiment, or older data.';
 
 CREATE TABLE rankings (run_id VARCHAR, user_id VARCHAR, rank INTEGER, item_id VARCHAR, score FLOAT);
 COMMENT ON TABLE rankings IS 'One place in a list that a run''s test metrics were computed from.';
+
+CREATE TABLE user_metrics (run_id VARCHAR, user_id VARCHAR, metric VARCHAR, k INTEGER, value DOUBLE);
+COMMENT ON TABLE user_metrics IS 'One user''s test recall or NDCG in one run, for paired tests.';
+
+-- In the experiments' tables, value is the test figure. is_current is false once the data, the
+-- settings or the model have changed, and for a sweep that was run with other settings.
+
+CREATE TABLE robustness (
+    dataset VARCHAR, model VARCHAR, noise VARCHAR, ratio DOUBLE, seed BIGINT, metric VARCHAR,
+    k INTEGER, value DOUBLE, run_id VARCHAR, valid_value DOUBLE, is_current BOOLEAN
+);
+COMMENT ON TABLE robustness IS 'One figure of a model under one kind and share of noise.';
+
+CREATE TABLE ablation (
+    dataset VARCHAR, model VARCHAR, variant VARCHAR, seed BIGINT, metric VARCHAR, k INTEGER,
+    value DOUBLE, run_id VARCHAR, valid_value DOUBLE, is_current BOOLEAN
+);
+COMMENT ON TABLE ablation IS 'One figure of a model, whole or without one part or modality.';
+
+CREATE TABLE sensitivity (
+    dataset VARCHAR, model VARCHAR, parameter VARCHAR, setting VARCHAR, is_own BOOLEAN, seed BIGINT,
+    metric VARCHAR, k INTEGER, value DOUBLE, run_id VARCHAR, valid_value DOUBLE, is_current BOOLEAN
+);
+COMMENT ON TABLE sensitivity IS 'One figure of a model at one setting of one parameter; is_own marks the clean run''s.';
+
+CREATE TABLE tuning (
+    dataset VARCHAR, model VARCHAR, number INTEGER, seed BIGINT, settings JSON, state VARCHAR,
+    valid_score DOUBLE, seconds DOUBLE, is_best BOOLEAN, run_id VARCHAR, is_current BOOLEAN
+);
+COMMENT ON TABLE tuning IS 'One trial of the latest search for a model''s settings: finished, pruned or failed.';
+
+CREATE TABLE leaderboard (
+    dataset VARCHAR, dataset_version VARCHAR, split_method VARCHAR, model VARCHAR, metric VARCHAR,
+    k INTEGER, mean DOUBLE, deviation DOUBLE, seeds INTEGER, rival VARCHAR, lead DOUBLE,
+    p_value DOUBLE, valid_score DOUBLE, train_seconds DOUBLE, settings JSON, settings_tried INTEGER,
+    run_ids VARCHAR[], is_current BOOLEAN
+);
+COMMENT ON TABLE leaderboard IS 'One test figure of a model over seeds, at its best settings on validation; p_value is Holm-corrected.';
+
+CREATE TABLE failed_trials (
+    dataset VARCHAR, experiment VARCHAR, model VARCHAR, seed BIGINT, trial VARCHAR, error VARCHAR
+);
+COMMENT ON TABLE failed_trials IS 'One trial that an experiment''s latest sweep could not finish.';

@@ -1,9 +1,9 @@
 """What the trainer and the evaluator ask of a model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -12,11 +12,14 @@ from torch import Tensor, nn
 from ..data import TrainingData
 from ..evaluation import Evaluator, Scorer
 from ..ranking import DotProducts
-from ..settings import Fraction, Settings
+from ..settings import Fraction, Range, Settings
 from ..sparse import SparseMatrix
 
 BasketScorer = Callable[[SparseMatrix], Tensor]
 """Baskets × items to a fresh block of scores of that shape."""
+Ablations = Mapping[str, Mapping[str, Any]]
+Grid = Mapping[str, Sequence[Any]]
+Space = Mapping[str, Range | Sequence[Any]]
 
 ConfigT = TypeVar("ConfigT", bound=Settings)
 
@@ -29,6 +32,13 @@ class Recommender(nn.Module, ABC, Generic[ConfigT]):
     """Whether `data.modalities` is filled, and so whether new features mean a new training."""
     trains_as: ClassVar[str | None] = None
     """A model with the very same epochs, whose finished run this one may start from."""
+    uses_seed: ClassVar[bool] = True
+    ablations: ClassVar[Ablations] = {}
+    """The settings that switch off each part, by the variant's name."""
+    grid: ClassVar[Grid] = {}
+    """The values that `sensitivity` tries, for one setting at a time."""
+    space: ClassVar[Space] = {}
+    """What `tuning` chooses from."""
 
     def __init__(self, config: ConfigT, data: TrainingData) -> None:
         super().__init__()
@@ -83,6 +93,12 @@ TrainingConfigT = TypeVar("TrainingConfigT", bound=TrainingConfig)
 
 class GradientRecommender(Recommender[TrainingConfigT]):
     """Learns by gradient descent. Random draws use torch's generator, which the trainer seeds."""
+
+    grid: ClassVar[Grid] = {"learning_rate": (0.001, 0.003, 0.01, 0.03)}
+    space: ClassVar[Space] = {
+        "learning_rate": Range(low=0.001, high=0.05, log=True),
+        "weight_decay": Range(low=0.01, high=2.0, log=True),
+    }
 
     def prepare(self, validation: Evaluator) -> None:
         """Called before the first epoch, and again on resuming."""

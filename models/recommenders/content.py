@@ -11,6 +11,7 @@ from .base import BasketRecommender, BasketScorer
 
 class ContentSimilarity(BasketRecommender[Settings]):
     reads_content = True
+    uses_seed = False
 
     def __init__(self, config: Settings, data: TrainingData) -> None:
         super().__init__(config, data)

@@ -1,5 +1,7 @@
 """EASE: Steck, "Embarrassingly Shallow Autoencoders for Sparse Data", WWW 2019."""
 
+from typing import ClassVar
+
 import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
@@ -8,7 +10,7 @@ from ..data import TrainingData
 from ..errors import ModelError
 from ..evaluation import Evaluator
 from ..settings import Settings
-from .base import BasketRecommender, BasketScorer
+from .base import BasketRecommender, BasketScorer, Grid
 
 _FIRST_TRY, _FACTOR, _MOST_TRIES_EACH_WAY = 100.0, 3.0, 4
 _GRAM_BLOCK = 256
@@ -23,6 +25,8 @@ class EaseConfig(Settings):
 
 class Ease(BasketRecommender[EaseConfig]):
     config_type = EaseConfig
+    uses_seed = False
+    grid: ClassVar[Grid] = {"regulariser": (10, 30, 100, 300, 1000)}
     weights: Tensor
     regulariser: Tensor
 

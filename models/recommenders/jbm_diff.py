@@ -5,7 +5,7 @@ Shortcuts: features are frozen and reduced, and Eq. 6, 7 and 15 sum over part of
 """
 
 from itertools import combinations
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -17,12 +17,15 @@ from ..device import fast_dtype, mixed_precision
 from ..diffusion import Diffusion
 from ..graphs import co_like_shares, normalised
 from ..losses import CONTRAST_GROUP, contrast
-from ..settings import Fraction
+from ..settings import Fraction, Range
 from ..sparse import SparseMatrix
+from .base import Ablations, Grid, Space
 from .pairwise import PairwiseConfig, PairwiseRecommender, Triples, bpr_losses
 
 _FIRST_BETA, _LAST_BETA = 1e-4, 0.02
 _HIDDEN_WIDTH = 64
+_LOSS_WEIGHTS = (0.0001, 0.0005, 0.001, 0.005, 0.1, 0.5)
+_TEMPERATURES = (0.1, 0.2, 0.5, 1.0, 2.0, 3.0)
 
 
 class JBMDiffConfig(PairwiseConfig):
@@ -114,6 +117,28 @@ class ModalDenoiser(nn.Module):
 class JBMDiff(PairwiseRecommender[JBMDiffConfig]):
     config_type = JBMDiffConfig
     reads_content = True
+    ablations: ClassVar[Ablations] = {  # Table 3
+        "w/o MMD": {"modal_denoising": False},
+        "w/o FF": {"fusion": False},
+        "w/o BD": {"debiasing": False},
+    }
+    grid: ClassVar[Grid] = {  # Figure 2, over the values of section 4.1.3
+        "neighbours": (5, 10, 15, 20),
+        "contrast_weight": (*_LOSS_WEIGHTS, 0.01),
+        "diffusion_weight": _LOSS_WEIGHTS,
+        "alignment_weight": _LOSS_WEIGHTS,
+        "steps": (5, 10, 15, 20),
+        "omega": (0.1, 0.3, 0.5, 0.7, 0.9),
+        "consistency": _TEMPERATURES,
+        "conflict": _TEMPERATURES,
+    }
+    space: ClassVar[Space] = {
+        **PairwiseRecommender.space,
+        "layers": Range(low=2, high=5),
+        "omega": Range(low=0.1, high=0.9),
+        "contrast_weight": Range(low=0.0005, high=0.05, log=True),
+        "temperature": Range(low=0.1, high=0.5, log=True),
+    }
 
     def __init__(self, config: JBMDiffConfig, data: TrainingData) -> None:
         super().__init__(config, data)

@@ -6,6 +6,7 @@ Each step hides part of every history and predicts it from the rest. docs/models
 import math
 from collections.abc import Iterator
 from functools import partial
+from typing import ClassVar
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -18,9 +19,17 @@ from ..graphs import co_like_shares, normalised, rank_weighted
 from ..losses import softmax_loss
 from ..ranking import DotProducts
 from ..row_adamw import RowAdamW
-from ..settings import Fraction
+from ..settings import Fraction, Range
 from ..sparse import SparseMatrix
-from .base import BasketRecommender, BasketScorer, GradientRecommender, TrainingConfig
+from .base import (
+    Ablations,
+    BasketRecommender,
+    BasketScorer,
+    GradientRecommender,
+    Grid,
+    Space,
+    TrainingConfig,
+)
 
 _STEPS_AN_EPOCH = 20
 _LARGEST_BATCH = 2048
@@ -67,6 +76,24 @@ class WinnowConfig(TrainingConfig):
 class Winnow(GradientRecommender[WinnowConfig], BasketRecommender[WinnowConfig]):
     config_type = WinnowConfig
     reads_content = True
+    ablations: ClassVar[Ablations] = {
+        "w/o smoothing": {"smoothing": 0},
+        "w/o content cosine": {"content_weight": 0},
+    }
+    grid: ClassVar[Grid] = {
+        "neighbours": (5, 10, 20),
+        "width": (64, 128, 256, 512),
+        "hidden_share": (0.2, 0.4, 0.6),
+        "smoothing": (0.5, 1, 2),
+    }
+    space: ClassVar[Space] = {
+        **GradientRecommender.space,
+        "hidden_share": Range(low=0.1, high=0.7),
+        "dropout": Range(low=0.0, high=0.6),
+        "sharpness": Range(low=1.0, high=6.0, log=True),
+        "smoothing": Range(low=0.25, high=3.0, log=True),
+        "content_weight": Range(low=0.0, high=3.0),
+    }
     cold_share: Tensor
     """The chance that a user's next like is of an item that has no rows yet."""
 

@@ -11,18 +11,19 @@ from safetensors.torch import load_file, save_file
 
 from winnowrec.data_lake.store import Artifact, Facts
 from winnowrec.models.device import pick_device
-from winnowrec.models.evaluation import Ranking
+from winnowrec.models.evaluation import Evaluator, Ranking
 from winnowrec.models.recommenders.base import Recommender
 from winnowrec.models.settings import Settings
-from winnowrec.models.training import Epoch, History, build, train
+from winnowrec.models.training import Epoch, History, build, fit, train
 
 from .model_inputs import ModelInputs
 
 WEIGHTS = "weights.safetensors"
 _LEAST_KEPT_RANKS = 20
+_PAIRED_METRICS = ("recall", "ndcg")
 
 
-class Trial:
+class Fitting:
     def __init__(
         self,
         run_id: str,
@@ -34,11 +35,16 @@ class Trial:
         self.run_id, self.seed = run_id, seed
         self.inputs = ModelInputs(artifacts, pick_device())
         self.model = build(model_type, config, self.inputs.training_data, seed)
+        self.validation = self.inputs.evaluator("valid")
         self.history = History()
 
-    def train(self, checkpoint: Path, log: Callable[[str], None]) -> None:
-        validation = self.inputs.evaluator("valid")
-        metric, k = validation.objective
+    def train(
+        self,
+        checkpoint: Path | None,
+        log: Callable[[str], None],
+        watcher: Callable[[float], None] | None,
+    ) -> None:
+        metric, k = self.validation.objective
 
         def report(epoch: Epoch) -> None:
             seconds = epoch.train_seconds + epoch.eval_seconds
@@ -46,41 +52,56 @@ class Trial:
                 f"epoch {epoch.epoch}, loss {epoch.loss:.4f}, "
                 f"validation {metric}@{k} {epoch.valid_score:.4f} ({seconds:.1f} s)"
             )
+            if watcher:
+                watcher(epoch.valid_score)
 
         content = ", ".join(self.model.data.modalities) or "no item content"
-        verb = "resuming" if checkpoint.exists() else "training"
+        verb = "resuming" if checkpoint and checkpoint.exists() else "training"
         log(f"{verb} on {self.inputs.device} with {content}")
-        self.history = train(self.model, validation, self.seed, checkpoint, report)
+        self.history = train(self.model, self.validation, self.seed, checkpoint, report)
 
     @torch.no_grad()
     def continue_from(self, run: Artifact) -> None:
         """Take the epochs of a run that had the very same ones, and do only what follows them."""
         self.model.load_state_dict(load_file(run.folder / WEIGHTS), strict=False)
-        self.model.fit(self.inputs.evaluator("valid"))
         self.history = History([Epoch(**epoch) for epoch in run.facts["epochs"]])
+        fit(self.model, self.validation, self.history)
 
     @torch.no_grad()
-    def finish(self, folder: Path, cutoffs: Sequence[int]) -> Facts:
-        """Write the run's files, and return its part of the record."""
-        scorer, depth, metrics = self.model.scorer(), max(_LEAST_KEPT_RANKS, *cutoffs), []
-        for split in ("valid", "test"):
-            evaluator = self.inputs.evaluator(split)
-            ranking = evaluator.rank(scorer, depth)
-            metrics += [
-                {"split": split, "metric": metric, "k": k, "value": value}
-                for (metric, k), value in evaluator.metrics(ranking, cutoffs).items()
-            ]
-        self._write(self._lists(ranking), folder / "rankings.parquet")
-        if denoised := self.model.denoised_features():
-            self._write(self._vectors(denoised), folder / "denoised_features.parquet")
-        save_file(self.model.state_dict(), folder / WEIGHTS)
+    def finish(self, folder: Path, cutoffs: Sequence[int], *, whole: bool) -> Facts:
+        """Write each user's scores, and if `whole` the rest. Returns its part of the record."""
+        scorer, depth = self.model.scorer(), max(_LEAST_KEPT_RANKS, *cutoffs)
+        evaluators = {"valid": self.validation, "test": self.inputs.evaluator("test")}
+        rankings = {split: evaluator.rank(scorer, depth) for split, evaluator in evaluators.items()}
+        by_user = self._by_user(evaluators["test"], rankings["test"], cutoffs)
+        self._write(by_user, folder / "user_metrics.parquet")
+        if whole:
+            self._write(self._lists(rankings["test"]), folder / "rankings.parquet")
+            if denoised := self.model.denoised_features():
+                self._write(self._vectors(denoised), folder / "denoised_features.parquet")
+            save_file(self.model.state_dict(), folder / WEIGHTS)
         return {
             "device": self.inputs.device.type,
             "threads": torch.get_num_threads(),
             "best_epoch": self.history.best_epoch,
+            "valid_score": self.validation.score(rankings["valid"]),
+            "seconds": self.history.seconds,
             "epochs": [asdict(epoch) for epoch in self.history.epochs],
-            "metrics": metrics,
+            "metrics": [
+                {"split": split, "metric": metric, "k": k, "value": value}
+                for split, evaluator in evaluators.items()
+                for (metric, k), value in evaluator.metrics(rankings[split], cutoffs).items()
+            ],
         }
+
+    def _by_user(self, test: Evaluator, ranking: Ranking, cutoffs: Sequence[int]) -> pl.DataFrame:
+        users = self.inputs.user_ids.gather(ranking.users.numpy(force=True)).to_frame()
+        return pl.concat(
+            users.with_columns(metric=pl.lit(metric), k=k, value=values.numpy(force=True))
+            for k in dict.fromkeys(cutoffs)
+            for metric, values in test.per_user(ranking, k).items()
+            if metric in _PAIRED_METRICS
+        )
 
     def _write(self, table: pl.DataFrame, path: Path) -> None:
         table.with_columns(run_id=pl.lit(self.run_id)).write_parquet(path)

@@ -1,0 +1,97 @@
+"""The experiment assets. Each is unpartitioned and builds what it lacks, so that
+`dagster asset materialize --select robustness` works on an empty lake."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+import dagster as dg
+import polars as pl
+
+from winnowrec.data_lake import catalog
+from winnowrec.data_lake.files import digest
+
+from .report import GROUP, findings
+from .reporting import preview
+from .resources import Pipeline
+from .sweeps.sweep import EXPERIMENTS, Sweep
+
+_DESCRIPTIONS = {
+    "robustness": "A row is one figure of one model under one kind and share of noise.",
+    "ablation": "A row is one figure of a model without one of its parts or modalities.",
+    "sensitivity": "A row is one figure of a model at one value of one setting.",
+    "tuning": "A row is one trial of a search for settings, with its validation score.",
+    "leaderboard": "A row is one figure of one model over seeds, tested against its best rival.",
+}
+_AFTER = {"after": dg.In(dg.Nothing)}
+
+
+def _experiment_asset(name: str) -> dg.AssetsDefinition:
+    complete = dg.AssetCheckSpec("complete", asset=name, description="No trial failed.")
+
+    def sweep(context: dg.OpExecutionContext, pipeline: Pipeline) -> Sweep:
+        return Sweep(
+            pipeline.lake,
+            f"{context.run.root_run_id or context.run.run_id}-{name}",
+            lambda dataset: pipeline.experiment(context, name, dataset),
+            pipeline.log(context),
+        )
+
+    # Steps pass no values: what they share is in the lake, which every worker must have anyway.
+    @dg.op(name=f"plan_{name}", ins=_AFTER, out=dg.DynamicOut(dg.Nothing))
+    def plan(context: dg.OpExecutionContext, pipeline: Pipeline) -> Iterator[dg.DynamicOutput[Any]]:
+        steps = sweep(context, pipeline).plan(pipeline.datasets(context, name))
+        for number in range(steps):
+            yield dg.DynamicOutput(None, mapping_key=f"{number:04}")
+
+    @dg.op(name=f"{name}_trials", ins=_AFTER, out=dg.Out(dg.Nothing))
+    def trials(context: dg.OpExecutionContext, pipeline: Pipeline) -> None:
+        sweep(context, pipeline).run_step(int(str(context.get_mapping_key())))
+
+    outputs = {"result": dg.Out(dg.Nothing), "check": dg.Out(dg.Nothing)}
+
+    @dg.op(name=f"record_{name}", ins=_AFTER, out=outputs)
+    def record(context: dg.OpExecutionContext, pipeline: Pipeline) -> Iterator[Any]:
+        finished, log = sweep(context, pipeline).finish(), pipeline.log(context)
+        catalog.publish(pipeline.lake)
+        datasets = [study.dataset for study in finished.studies]
+        failures = [{"dataset": s.dataset} | row for s in finished.studies for row in s.failures]
+        metadata: dict[str, Any] = {
+            "datasets": datasets,
+            "trials": finished.trials,
+            "trained": finished.trained,
+            "failed": len(failures),
+            "complete": not failures,
+            "computed": finished.trained > 0,
+            **findings(pipeline.lake, datasets, name),
+        }
+        if failures:
+            listed = pl.LazyFrame(failures).select("dataset", "trial", "error")
+            metadata["failed_trials"] = preview(listed, len(failures))
+            log(f"{name} is incomplete: {len(failures):,} of its trials failed. See failed_trials.")
+        else:
+            log(f"{name} is complete, and in the table of that name.")
+        version = dg.DataVersion(digest([asdict(study) for study in finished.studies]))
+        yield dg.Output(None, "result", metadata, version)
+        yield dg.AssetCheckResult(
+            passed=not failures,
+            severity=dg.AssetCheckSeverity.WARN,
+            metadata={"failed": len(failures)},
+        )
+
+    @dg.graph_asset(
+        name=name,
+        description=_DESCRIPTIONS[name],
+        ins={"item_graphs": dg.AssetIn(dagster_type=dg.Nothing)},
+        check_specs=[complete],
+        group_name=GROUP,
+        kinds={"pytorch"},
+    )
+    def asset(item_graphs: Any) -> Any:
+        result, check = record(plan(item_graphs).map(trials).collect())
+        return {"result": result, complete.get_python_identifier(): check}
+
+    return asset
+
+
+ASSETS = [_experiment_asset(name) for name in EXPERIMENTS]

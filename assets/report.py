@@ -1,0 +1,46 @@
+"""The report asset, and how an experiment's tables and plots reach the Dagster UI."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+
+from winnowrec.data_lake.store import Lake
+
+from .reporting import Materialization, preview
+from .reports.parts import Section
+from .reports.sections import sections
+from .reports.writing import DEFAULT_FOLDER, write_report
+from .resources import Pipeline
+from .sweeps.settings import EXPERIMENT_SETTINGS
+
+GROUP = "experiments"
+
+
+@dg.asset(deps=list(EXPERIMENT_SETTINGS), group_name=GROUP, kinds={"matplotlib"})
+def report(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materialization:
+    """One HTML file of all that has been run, with CSV and LaTeX tables. It trains nothing."""
+    page, found = write_report(pipeline.lake, Path(pipeline.folder) / DEFAULT_FOLDER)
+    pipeline.log(context)(f"The report is {page}")
+    plots = {k: v for name, parts in found.items() for k, v in _plots(name, parts).items()}
+    return dg.MaterializeResult(metadata={"page": page, "computed": True, **plots})
+
+
+def findings(lake: Lake, datasets: Sequence[str], experiment: str) -> dict[str, Any]:
+    """As an asset's metadata."""
+    metadata: dict[str, Any] = {}
+    for dataset in datasets:
+        parts = sections(lake, dataset, [experiment])
+        for table in (table for section in parts for table in section.tables):
+            metadata[f"{dataset}: {table.name}"] = preview(table.rows.lazy(), len(table.rows))
+        metadata |= _plots(dataset, parts)
+    return metadata
+
+
+def _plots(dataset: str, parts: Iterable[Section]) -> dict[str, Any]:
+    return {
+        f"{dataset}: plot of {plot.name}": dg.MetadataValue.md(f"![plot]({plot.address})")
+        for section in parts
+        for plot in section.plots
+    }

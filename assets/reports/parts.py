@@ -1,0 +1,46 @@
+"""What a report is made of."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import polars as pl
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    """Also that of its CSV and LaTeX files."""
+    rows: pl.DataFrame
+
+    def cells(self) -> list[list[str]]:
+        return [[_cell(value) for value in row] for row in self.rows.iter_rows()]
+
+    @property
+    def numeric(self) -> list[bool]:
+        return [kind.is_numeric() for kind in self.rows.dtypes]
+
+
+@dataclass(frozen=True)
+class Plot:
+    name: str
+    draw: Callable[[], str]
+
+    @cached_property
+    def address(self) -> str:
+        """A `data:` address that holds the whole picture."""
+        return self.draw()
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    notes: list[str]
+    tables: list[Table] = field(default_factory=list)
+    plots: list[Plot] = field(default_factory=list)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.2g}" if 0 < abs(value) < 1e-4 else f"{value:.{1 if value >= 10 else 4}f}"
+    return " ".join(("" if value is None else str(value)).split())

@@ -1,0 +1,227 @@
+"""Each section of a dataset's report, from the catalog's tables."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import polars as pl
+
+from winnowrec.data_lake import catalog
+from winnowrec.data_lake.store import Lake
+
+from .parts import Plot, Section, Table
+from .plots import panels
+from .published import Published, published
+
+_FIGURE = pl.format("{}@{}", "metric", "k").alias("figure")
+_SHOWN = pl.col("metric").is_in(["recall", "ndcg"])
+_LISTED_ITEMS = 10
+
+
+@dataclass(frozen=True)
+class _Results:
+    lake: Lake
+    dataset: str
+
+    def query(self, sql: str) -> pl.DataFrame:
+        return catalog.query(self.lake, sql, {"dataset": self.dataset})
+
+    def table(self, name: str) -> pl.DataFrame:
+        return self.query(f"FROM {name} WHERE dataset = $dataset")
+
+    @cached_property
+    def paper(self) -> Published | None:
+        found = self.table("datasets").to_dicts()
+        return published(found[0], self.table("modalities")) if found else None
+
+
+def _trained(results: _Results) -> Section | None:
+    rows = results.table("metrics").filter(split="test")
+    if rows.is_empty():
+        return None
+    figures = _figures(rows, "model")
+    figures = figures.sort(_headline(rows), descending=True)
+    notes = ["Test figures with the dataset's own settings, as the mean over seeds."]
+    curves = results.query(
+        "SELECT '' AS panel, model AS line, epoch AS x, valid_score AS y FROM epochs JOIN ("
+        "  SELECT run_id, model FROM runs WHERE dataset = $dataset AND purpose = 'clean'"
+        "  QUALIFY seed = min(seed) OVER (PARTITION BY model)"
+        ") USING (run_id) ORDER BY ALL"
+    )
+    draw = partial(panels, curves, "epoch", "validation score")
+    plots = [Plot("learning curves", draw)] if len(curves) else []
+    if paper := results.paper:
+        theirs = paper.figures.filter(variant="whole").drop("variant")
+        figures = _beside(figures, theirs, paper, "model")
+        notes += paper.notes
+    return Section("Models", notes, [Table("models", figures)], plots)
+
+
+def _leaderboard(results: _Results, rows: pl.DataFrame) -> Section:
+    headline = _headline(rows)
+    best = rows.filter(headline == _FIGURE).sort("mean", descending=True)
+    columns = ["deviation", "rival", "lead", "p_value", "seeds", "train_seconds", "settings_tried"]
+    others = _figures(rows.with_columns(value="mean", seed=0), "model").drop("seeds", headline)
+    table = best.select("model", pl.col("mean").alias(headline), *columns, "settings")
+    notes = [
+        "Each model has the settings that did best on validation, out of settings_tried. "
+        f"The deviation of {headline} is over seeds. The rival is the best other model; p_value "
+        "is of a paired t-test over users, Holm-corrected for all such tests on this dataset."
+    ]
+    others = table.select("model").join(others, on="model", maintain_order="left")
+    return Section(
+        "Leaderboard", notes, [Table("leaderboard", table), Table("leaderboard figures", others)]
+    )
+
+
+def _robustness(results: _Results, rows: pl.DataFrame) -> Section:
+    headline = _headline(rows)
+    means = _means(rows.filter(headline == _FIGURE), "noise", "model", "ratio")
+    noisy, clean = means.filter(pl.col("noise") != "none"), means.filter(noise="none")
+    kinds = noisy.select("noise") if len(noisy) else clean.select("noise")
+    starts = kinds.unique(maintain_order=True).join(clean.drop("noise"), how="cross")
+    order = pl.col("noise").cast(pl.Enum(kinds["noise"].unique(maintain_order=True)))
+    points = pl.concat([starts, noisy]).sort(order, "model", "ratio")
+    points = points.with_columns(percent=(100 * pl.col("ratio")).round(6))
+    label = pl.format("{}%", pl.col("percent").cast(pl.String).str.strip_suffix(".0"))
+    table = points.sort("ratio", maintain_order=True).with_columns(label=label)
+    lines = points.select(panel="noise", line="model", x="percent", y="value")
+    notes = [
+        f"Test {headline} as a share of one modality's vectors is swapped, or of the training "
+        "rows added or removed. Validation, test and the items masked are the clean run's."
+    ]
+    return Section(
+        "Robustness",
+        notes,
+        [Table("robustness", table.pivot("label", index=["noise", "model"], values="value"))],
+        [Plot("robustness", partial(panels, lines, "noise, %", f"test {headline}"))],
+    )
+
+
+def _ablation(results: _Results, rows: pl.DataFrame) -> Section:
+    figures = _figures(rows, "model", "variant")
+    notes = ["Test figures without each part of a model, and without each modality."]
+    if paper := results.paper:
+        theirs = paper.figures.join(figures, on=["model", "variant"], how="semi")
+        figures = _beside(figures, theirs, paper, "model", "variant")
+        notes += paper.notes
+    return Section("Ablation", notes, [Table("ablation", figures)])
+
+
+def _sensitivity(results: _Results, rows: pl.DataFrame) -> Section:
+    headline, keys = _headline(rows), ["model", "parameter", "setting", "is_own"]
+    number = pl.col("setting").str.split(",").list.eval(pl.element().cast(pl.Float64, strict=False))
+    first_seen = pl.col("index").min().over("model", "parameter")
+    points = _means(rows.filter(headline == _FIGURE), *keys).with_row_index()
+    points = points.sort(first_seen, number, "setting").select(
+        *keys, validation="valid_value", test="value"
+    )
+    plots = []
+    for (model,), part in points.partition_by("model", as_dict=True).items():
+        lines = part.unpivot(["validation", "test"], index=keys).select(
+            panel="parameter", line="variable", x="setting", y="value", ringed="is_own"
+        )
+        draw = partial(panels, lines, f"settings of {model}", headline, same_scale=False)
+        plots.append(Plot(f"sensitivity of {model}", draw))
+    notes = [f"{headline} as one setting moves. A ring, and is_own, mark the clean run's setting."]
+    return Section("Sensitivity", notes, [Table("sensitivity", points)], plots)
+
+
+def _tuning(results: _Results, rows: pl.DataFrame) -> Section:
+    columns = ["model", "number", "state", "valid_score", "seconds", "settings"]
+    ranked = rows.sort("model", "is_best", "valid_score", descending=True, nulls_last=True)
+    so_far = pl.when(pl.col("state") == "finished").then("valid_score").fill_null(0).cum_max()
+    lines = rows.sort("model", "number").select(
+        panel=pl.lit(""), line="model", x="number", y=so_far.over("model")
+    )
+    return Section(
+        "Tuning",
+        ["Trials, best first. Trial 0 is the clean run. Test figures play no part."],
+        [Table("tuning", ranked.select(columns))],
+        [Plot("tuning", partial(panels, lines, "trial", "best validation score so far"))],
+    )
+
+
+def _most_listed(results: _Results) -> Section | None:
+    rows = results.query(
+        "WITH best AS (SELECT run_id, model FROM runs WHERE dataset = $dataset"
+        "  AND purpose = 'clean' ORDER BY valid_score DESC, run_id LIMIT 1) "
+        "SELECT model, item_id, title, count(*) AS lists FROM rankings JOIN best USING (run_id) "
+        "JOIN (FROM items WHERE dataset = $dataset) USING (item_id) "
+        f"GROUP BY ALL ORDER BY lists DESC, item_id LIMIT {_LISTED_ITEMS}"
+    )
+    note = "The items in the most test users' lists, from the best run on validation."
+    return Section("Most listed items", [note], [Table("most listed", rows)]) if len(rows) else None
+
+
+def _experiment(
+    name: str, build: Callable[[_Results, pl.DataFrame], Section], results: _Results
+) -> Section | None:
+    rows = results.table(name)
+    failed = results.table("failed_trials").filter(experiment=name).select("trial", "error")
+    if rows.is_empty() and failed.is_empty():
+        return None
+    section = build(results, rows) if len(rows) else Section(name.capitalize(), [])
+    notes, tables = [*section.notes], [*section.tables]
+    if stale := sorted(set(rows.filter(~pl.col("is_current"))["model"])):
+        notes.append(
+            f"Not current: {', '.join(stale)} ran on other data, settings or code than the "
+            "dataset's own as they are now."
+        )
+    if len(failed):
+        notes.append(f"Incomplete: {len(failed):,} of the trials failed.")
+        tables.append(Table(f"{name} failures", failed))
+    return replace(section, notes=notes, tables=tables)
+
+
+_EXPERIMENTS = {
+    "leaderboard": _leaderboard,
+    "robustness": _robustness,
+    "ablation": _ablation,
+    "sensitivity": _sensitivity,
+    "tuning": _tuning,
+}
+_SECTIONS: dict[str, Callable[[_Results], Section | None]] = {
+    "models": _trained,
+    **{name: partial(_experiment, name, build) for name, build in _EXPERIMENTS.items()},
+    "items": _most_listed,
+}
+
+
+def sections(lake: Lake, dataset: str, names: Iterable[str] = _SECTIONS) -> list[Section]:
+    """Those that have something to show."""
+    results = _Results(lake, dataset)
+    return [section for name in names if (section := _SECTIONS[name](results))]
+
+
+def _headline(rows: pl.DataFrame) -> str:
+    cutoffs = rows.filter(metric="recall")["k"].to_list()
+    return f"recall@{20 if 20 in cutoffs else max(cutoffs)}"
+
+
+def _means(rows: pl.DataFrame, *keys: str) -> pl.DataFrame:
+    return rows.group_by(keys, maintain_order=True).agg(pl.col("value", "valid_value").mean())
+
+
+def _figures(rows: pl.DataFrame, *keys: str) -> pl.DataFrame:
+    """A column for each metric and k, with the mean over seeds."""
+    shown = rows.filter(_SHOWN).with_columns(_FIGURE, seeds=pl.col("seed").n_unique().over(keys))
+    order = shown.sort("metric", "k", descending=[True, False])["figure"].unique(
+        maintain_order=True
+    )
+    index = [*keys, "seeds"]
+    wide = shown.pivot("figure", index=index, values="value", aggregate_function="mean")
+    return wide.select(*index, *order)
+
+
+def _beside(ours: pl.DataFrame, theirs: pl.DataFrame, paper: Published, *keys: str) -> pl.DataFrame:
+    """Each published row under ours of the same name, and those that we lack at the end."""
+    if theirs.is_empty():
+        return ours
+    both = [
+        ours.with_columns(source=pl.lit("here")),
+        theirs.sort("recall@20", descending=True).with_columns(source=pl.lit(paper.source)),
+    ]
+    rows = pl.concat(both, how="diagonal").with_row_index()
+    rows = rows.sort(pl.col("index").min().over(keys), "index").drop("index")
+    return rows.select(*keys, "source", pl.exclude(*keys, "source"))

@@ -1,0 +1,54 @@
+"""Corrupted copies of a dataset's training rows and features. None is ever current."""
+
+from pathlib import Path
+
+from winnowrec.data_lake.corruption import Noise, donors, noisy_training_rows
+from winnowrec.data_lake.store import Facts
+from winnowrec.models.features import Vectors
+
+from . import features, ingest
+from .chain import Chain, Result, stage
+from .code import code_digest
+
+ROWS = "noisy_interactions"
+
+
+def code() -> str:
+    return code_digest(__name__, "winnowrec.data_lake.corruption")
+
+
+@stage
+def noisy_interactions(chain: Chain, noise: Noise) -> Result:
+    """The training rows and their reviews. Validation and test are read from the clean rows."""
+    clean = ingest.interactions(chain).artifact
+
+    def build(folder: Path) -> Facts:
+        train = noisy_training_rows(clean.read("interactions"), noise)
+        train.write_parquet(folder / "training.parquet")
+        reviews = clean.read("training_reviews").join(
+            train, on=["user_id", "item_id"], how="semi", maintain_order="left"
+        )
+        reviews.write_parquet(folder / "training_reviews.parquet")
+        return {"train": len(train)}
+
+    return chain.cached(ROWS, [clean.digest, noise, code()], build)
+
+
+@stage
+def noisy_features(chain: Chain, modality: str, noise: Noise) -> Result:
+    """A modality as it is under `noise`, which may leave it alone."""
+    clean = features.MODALITIES[modality](chain)
+    if noise.changes_rows and modality == "review":
+        return features.review_features(chain, noisy_interactions(chain, noise))
+    if noise.kind != modality:
+        return clean
+
+    def extract() -> tuple[Vectors, Facts]:
+        ids, vectors = clean.artifact.read("features", "item_id", "vector")
+        present = ingest.items(chain).artifact.read("ids").to_series().is_in(ids.implode())
+        swapped = features.nothing(len(present), clean.artifact.facts["width"])
+        swapped[present.to_numpy()] = vectors.to_numpy()[donors(len(ids), noise)]
+        return swapped, {"swapped": noise.count(len(ids))}
+
+    key = [clean.artifact.table_digest("features"), noise, code()]
+    return features.stored(chain, modality, key, extract)

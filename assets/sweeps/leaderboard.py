@@ -1,0 +1,134 @@
+"""Each model at the settings that did best on validation, over seeds, with paired tests."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from statistics import fmean, stdev
+from typing import Any
+
+import polars as pl
+
+from winnowrec.data_lake import runs
+from winnowrec.data_lake.files import digest
+from winnowrec.data_lake.store import Facts
+from winnowrec.data_lake.studies import Row
+from winnowrec.models.recommenders import registry
+from winnowrec.models.significance import holm, paired_p_value
+
+from ..stages import ingest, training
+from ..stages.chain import NotStoredError
+from .experiment import Experiment
+from .settings import LeaderboardSettings
+from .trials import Outcome, Trial, run_trial
+
+
+class Leaderboard(Experiment[LeaderboardSettings]):
+    name = "leaderboard"
+    default_models = ("winnow", "jbm_diff", "lightgcn", "popularity")
+    identity = ()
+
+    @cached_property
+    def models(self) -> list[str]:
+        """By default, also any other that has been trained on this data."""
+        trained = (run["model"] for run in self._earlier if "run_id" in run)
+        return list(dict.fromkeys(self.settings.models or [*self.default_models, *trained]))
+
+    def trials(self) -> list[Trial]:
+        """The clean runs, and the best other settings unless those are known to do worse."""
+        trials = []
+        for model in self.models:
+            best = self._best_earlier(model)
+            for settings in [{}, best] if best else [{}]:
+                trials += [Trial(model=model, seed=s, settings=settings) for s in self.seeds(model)]
+        return trials
+
+    def rows(self, outcomes: Sequence[Outcome]) -> list[Row]:
+        chosen = {model: ended for model in self.models if (ended := _chosen(model, outcomes))}
+        rows = [row for ended in chosen.values() for row in self._summary(ended)]
+        by_user = {model: self._by_user(ended) for model, ended in chosen.items()}
+        p_values = {}
+        for row in rows:
+            figure = row["metric"], row["k"]
+            others = [r for r in rows if (r["metric"], r["k"]) == figure and r is not row]
+            row |= dict.fromkeys(["rival", "lead", "p_value"])
+            if others and figure in by_user[row["model"]]:
+                rival = max(others, key=lambda other: other["mean"])
+                row |= {"rival": rival["model"], "lead": row["mean"] - rival["mean"]}
+                sides = (by_user[side["model"]][figure] for side in (row, rival))
+                p_values[_comparison(row)] = paired_p_value(*sides)
+        corrected = dict(zip(p_values, holm(list(p_values.values())), strict=True))
+        return [row | {"p_value": corrected.get(_comparison(row))} for row in rows]
+
+    @cached_property
+    def _earlier(self) -> list[Facts]:
+        """Every training on this very data and split, without noise, by the models as they are."""
+        chain, version = self.chain, training.dataset_version(self.chain)
+        return [
+            facts
+            for stage in (runs.STAGE, runs.UNFINISHED_STAGE)
+            for facts in (artifact.facts for artifact in chain.lake.artifacts(stage))
+            if (facts["dataset"], facts["dataset_version"]) == (chain.name, version)
+            and facts["model"] in registry.registered()
+            and facts.get("code") == training.code(facts["model"])
+            and not facts["noise"]
+        ]
+
+    def _best_earlier(self, model: str) -> dict[str, Any]:
+        """Settings are compared at their lowest seed, so that adding seeds changes no choice."""
+        finished = [run for run in self._earlier if run["model"] == model and "run_id" in run]
+        by_seed = sorted(finished, key=lambda run: run["seed"], reverse=True)
+        lowest = {digest(run["settings"]): run for run in by_seed}.values()
+        for run in sorted(lowest, key=lambda run: run["valid_score"], reverse=True):
+            changes = self.changes(model, run["settings"])
+            # A run on items' earlier texts or pictures is not found again.
+            with suppress(NotStoredError):
+                trial = Trial(model=model, seed=run["seed"], settings=changes)
+                if run_trial(self.chain.looking(), trial, self.name).run_id:
+                    return changes
+        return {}
+
+    def _summary(self, ended: list[Outcome]) -> list[Row]:
+        trial, values = ended[0].trial, defaultdict(list)
+        for outcome in ended:
+            for figures in outcome.figures():
+                values[figures["metric"], figures["k"]].append(figures["value"])
+        tried = {digest(run["settings"]) for run in self._earlier if run["model"] == trial.model}
+        shared = {
+            "model": trial.model,
+            "split_method": ingest.interactions(self.chain).artifact.facts["split_method"],
+            "seeds": len(ended),
+            "valid_score": fmean(outcome.valid_score or 0 for outcome in ended),
+            "train_seconds": fmean(outcome.seconds for outcome in ended),
+            "settings": json.dumps(trial.settings),
+            "settings_tried": len(tried),
+            "run_ids": [outcome.run_id for outcome in ended],
+        }
+        return [
+            shared
+            | {"metric": metric, "k": k, "mean": fmean(figures)}
+            | {"deviation": stdev(figures) if len(figures) > 1 else None}
+            for (metric, k), figures in values.items()
+        ]
+
+    def _by_user(self, ended: list[Outcome]) -> dict[tuple[Any, ...], Any]:
+        """For each metric and k, each user's mean over the seeds."""
+        stored = (self.chain.lake.get(runs.STAGE, str(outcome.run_key)) for outcome in ended)
+        rows = pl.concat(artifact.read("user_metrics") for artifact in stored)
+        means = rows.group_by("metric", "k", "user_id").agg(pl.col("value").mean()).sort("user_id")
+        return {figure: part["value"].to_numpy() for figure, part in means.group_by("metric", "k")}
+
+
+def _chosen(model: str, outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """The finished runs of the model's best settings."""
+    by_settings = defaultdict(list)
+    for outcome in sorted(outcomes, key=lambda outcome: outcome.trial.seed):
+        if outcome.trial.model == model and outcome.run_id:
+            by_settings[digest(outcome.trial.settings)].append(outcome)
+    return max(by_settings.values(), key=lambda ended: ended[0].valid_score or 0, default=[])
+
+
+def _comparison(row: Row) -> tuple[Any, ...]:
+    """The first and the second model are each other's rival, and that is one test."""
+    return frozenset([row["model"], row["rival"]]), row["metric"], row["k"]

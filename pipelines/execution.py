@@ -1,0 +1,71 @@
+"""Where a run's steps go: this process, local processes, or Celery workers."""
+
+import os
+from collections.abc import Mapping
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+import psutil
+
+from winnowrec.assets.stages.settings import resolve
+from winnowrec.assets.sweeps.settings import EXPERIMENT_SETTINGS, ExecutionSettings, checked
+from winnowrec.data_lake.datasets import DatasetsFile
+from winnowrec.data_lake.errors import InputError
+
+TRAINING_IMPORTS = [
+    "winnowrec.pipelines.assembly",
+    "winnowrec.assets.stages.fitting",
+    "torch._dynamo",  # every optimizer imports it
+]
+"""Loaded once, before workers fork, which saves each step several seconds."""
+_BYTES_A_WORKER = 3 << 30
+
+_CONFIG = {
+    "workers": dg.Field(int, is_required=False, description="Local processes for trials."),
+    "broker": dg.Field(str, is_required=False, description="A Redis URL, to use Celery workers."),
+}
+
+
+def execution_settings(folder: Path, *layers: Mapping[str, Any]) -> ExecutionSettings:
+    block = checked(DatasetsFile(folder).experiments())
+    settings = resolve("execution", ExecutionSettings, block, *layers)
+    if settings.broker and not find_spec("dagster_celery"):
+        raise InputError("`broker` needs Celery. Install winnowrec with its extra [celery].")
+    return settings
+
+
+def build_executor(folder: Path) -> dg.ExecutorDefinition:
+    @dg.executor(name="winnowrec", config_schema=_CONFIG)
+    def executor(context: dg.InitExecutorContext) -> dg.Executor:
+        assets = context.job.get_definition().asset_layer.executable_asset_keys
+        if not any(key.to_user_string() in EXPERIMENT_SETTINGS for key in assets):
+            # Each stage already uses every core, and a process of its own would cost it seconds.
+            return _created(dg.in_process_executor, context, {})
+        settings = execution_settings(folder, context.executor_config)
+        if settings.broker:
+            from .celery_workers import WatchedExecutor
+
+            return WatchedExecutor(settings.broker)
+        local = {
+            "max_concurrent": settings.workers or _default_workers(),
+            "start_method": {"forkserver": {"preload_modules": TRAINING_IMPORTS}},
+        }
+        return _created(dg.multiprocess_executor, context, local)
+
+    return executor
+
+
+def _default_workers() -> int:
+    return max(1, min(os.cpu_count() or 1, psutil.virtual_memory().total // _BYTES_A_WORKER))
+
+
+def _created(
+    kind: dg.ExecutorDefinition, context: dg.InitExecutorContext, config: dict[str, Any]
+) -> dg.Executor:
+    create: Any = kind.executor_creation_fn
+    made: dg.Executor = create(
+        context._replace(executor_config={"retries": {"disabled": {}}, **config})
+    )
+    return made
