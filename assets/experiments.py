@@ -1,4 +1,4 @@
-"""The experiment assets. Each is unpartitioned and builds what it lacks, so that
+"""The assets that are sweeps of trials. Each builds what it lacks, so that
 `dagster asset materialize --select robustness` works on an empty lake."""
 
 from collections.abc import Iterator
@@ -11,9 +11,10 @@ import polars as pl
 from winnowrec.data_lake import catalog
 from winnowrec.data_lake.files import digest
 
-from .report import GROUP, findings
+from .report import findings
 from .reporting import preview
 from .resources import Pipeline
+from .sweeps.searches import Searches
 from .sweeps.sweep import EXPERIMENTS, Sweep
 
 _DESCRIPTIONS = {
@@ -22,7 +23,9 @@ _DESCRIPTIONS = {
     "sensitivity": "A row is one figure of a model at one value of one setting.",
     "tuning": "A row is one trial of a search for settings, with its validation score.",
     "leaderboard": "A row is one figure of one model over seeds, tested against its best rival.",
+    "searches": "A row is one figure of one round of a search method, on simulated users.",
 }
+_UPSTREAMS = {"searches": "preference_denoiser"}
 _AFTER = {"after": dg.In(dg.Nothing)}
 
 
@@ -82,16 +85,16 @@ def _experiment_asset(name: str) -> dg.AssetsDefinition:
     @dg.graph_asset(
         name=name,
         description=_DESCRIPTIONS[name],
-        ins={"item_graphs": dg.AssetIn(dagster_type=dg.Nothing)},
+        ins={"upstream": dg.AssetIn(_UPSTREAMS.get(name, "item_graphs"), dagster_type=dg.Nothing)},
         check_specs=[complete],
-        group_name=GROUP,
         kinds={"pytorch"},
     )
-    def asset(item_graphs: Any) -> Any:
-        result, check = record(plan(item_graphs).map(trials).collect())
+    def asset(upstream: Any) -> Any:
+        result, check = record(plan(upstream).map(trials).collect())
         return {"result": result, complete.get_python_identifier(): check}
 
     return asset
 
 
-ASSETS = [_experiment_asset(name) for name in EXPERIMENTS]
+ASSETS = [_experiment_asset(name) for name in EXPERIMENTS if name != Searches.name]
+SEARCHES = _experiment_asset(Searches.name)

@@ -7,7 +7,7 @@ import dagster as dg
 from . import features
 from .reporting import Materialization, materialized, preview
 from .resources import Pipeline
-from .stages import graphs
+from .stages import graphs, neighbours
 
 
 @dg.asset(deps=features.ASSETS, code_version=graphs.code(), kinds={"pytorch"})
@@ -22,4 +22,13 @@ def item_graphs(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materi
     return materialized(chain, "item_graphs", results.values(), metadata)
 
 
-ASSETS = [item_graphs]
+@dg.asset(deps=["interactions"], code_version=neighbours.code(), kinds={"scipy"})
+def user_neighbours(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materialization:
+    """A row is one of a user's most alike other users, by Pearson's r over training ratings."""
+    chain = pipeline.chain(context)
+    result = neighbours.user_neighbours(chain, None)
+    metadata = result.artifact.facts | {"preview": preview(result.artifact.scan("user_neighbours"))}
+    return materialized(chain, "user_neighbours", [result], metadata)
+
+
+ASSETS = [item_graphs, user_neighbours]

@@ -15,10 +15,8 @@ from .reports.writing import DEFAULT_FOLDER, write_report
 from .resources import Pipeline
 from .sweeps.settings import EXPERIMENT_SETTINGS
 
-GROUP = "experiments"
 
-
-@dg.asset(deps=list(EXPERIMENT_SETTINGS), group_name=GROUP, kinds={"matplotlib"})
+@dg.asset(deps=list(EXPERIMENT_SETTINGS), kinds={"matplotlib"})
 def report(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materialization:
     """One HTML file of all that has been run, with CSV and LaTeX tables. It trains nothing."""
     page, found = write_report(pipeline.lake, Path(pipeline.folder) / DEFAULT_FOLDER)

@@ -21,7 +21,7 @@ from .sweeps.settings import EXPERIMENT_SETTINGS, LARGEST_SEED
 from .sweeps.sweep import EXPERIMENTS
 
 DEFAULT_BASELINES = ["popularity", "lightgcn"]
-OWN_ASSETS = ("jbm_diff", "winnow")
+OWN_ASSETS = ("jbm_diff", "winnow", "preference_denoiser")
 """The models that are not trained under `baselines`."""
 
 Context = dg.AssetExecutionContext | dg.OpExecutionContext

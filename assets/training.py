@@ -52,12 +52,26 @@ def joint_training(
         yield materialized(chain, "jbm_diff", results, _run_metadata(results))
 
 
-@dg.asset(deps=_INPUTS, code_version=training.code("winnow"), kinds={"pytorch"})
-def winnow(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materialization:
-    """The default model, trained and evaluated. A row is one place in a test user's list."""
-    chain = pipeline.chain(context)
-    results = _train(chain, ["winnow"], pipeline.training_seeds)
-    return materialized(chain, "winnow", results, _run_metadata(results))
+def _model_asset(model: str, description: str, *more_inputs: str) -> dg.AssetsDefinition:
+    @dg.asset(
+        name=model,
+        description=f"{description}, trained and evaluated. A row is one place in a user's list.",
+        deps=[*_INPUTS, *more_inputs],
+        code_version=training.code(model),
+        kinds={"pytorch"},
+    )
+    def asset(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materialization:
+        chain = pipeline.chain(context)
+        results = _train(chain, [model], pipeline.training_seeds)
+        return materialized(chain, model, results, _run_metadata(results))
+
+    return asset
+
+
+winnow = _model_asset("winnow", "The default model")
+preference_denoiser = _model_asset(
+    "preference_denoiser", "DDM-AEDA's preference model and rating surrogate", "user_neighbours"
+)
 
 
 @dg.asset(
@@ -102,11 +116,14 @@ def _run_metadata(results: list[Result]) -> dict[str, Any]:
 
 def _learning_curve(record: RunRecord) -> dg.MetadataValue[Any]:
     score = pl.col("valid_score")
-    length = (_CURVE_BAR * score / score.max()).fill_nan(0).round().cast(pl.UInt32)
+    lowest = score.min().clip(upper_bound=0)  # minus RMSE is under 0
+    length = (
+        (_CURVE_BAR * (score - lowest) / (score.max() - lowest)).fill_nan(0).round().cast(pl.UInt32)
+    )
     curve = pl.LazyFrame(record.epochs).with_columns(
         curve=pl.lit("█").repeat_by(length).list.join("")
     )
     return preview(curve, len(record.epochs))
 
 
-ASSETS = [joint_training, winnow, baselines]
+ASSETS = [joint_training, winnow, preference_denoiser, baselines]

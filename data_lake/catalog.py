@@ -15,7 +15,7 @@ from pathlib import Path
 import duckdb
 import polars as pl
 
-from . import catalog_tables, runs
+from . import answers, catalog_tables, runs
 from .current import Current
 from .errors import InputError
 from .files import digest, file_digest, flush, write_atomically
@@ -87,7 +87,7 @@ def _state(lake: Lake) -> str:
         for dataset in Current.all_in(lake)
     }
     studies = [file_digest(path) for path in study_files(lake)]
-    stored = [current, lake.keys(runs.STAGE), studies]
+    stored = [current, lake.keys(runs.STAGE), studies, answers.any_in(lake)]
     return digest([str(lake.root), stored, catalog_tables.schema()])
 
 

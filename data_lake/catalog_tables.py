@@ -10,6 +10,7 @@ from typing import Any
 import duckdb
 import polars as pl
 
+from . import answers
 from .current import Current
 from .runs import Run, all_runs
 from .splits import SPLITS
@@ -31,10 +32,12 @@ def schema() -> str:
 
 def fill(database: duckdb.DuckDBPyConnection, lake: Lake) -> None:
     database.execute(schema())
-    _fill_datasets(database, {c.dataset: c.artifacts() for c in Current.all_in(lake)})
-    runs = all_runs(lake)
-    _fill_runs(database, runs)
-    current = {run.artifact.key for run in runs if run.is_current}
+    datasets = {c.dataset: c.artifacts() for c in Current.all_in(lake)}
+    _fill_datasets(database, datasets)
+    _fill_runs(database, all_runs(lake))
+    if answers.any_in(lake):
+        _replace_with_view(database, "answers", [_answers(lake)])
+    current = {artifact.key for artifacts in datasets.values() for artifact in artifacts.values()}
     for study in all_studies(lake):
         _fill_study(database, study, current)
 
@@ -56,7 +59,7 @@ def _fill_datasets(
         if artifact.has_table("features")
     ]
     _insert(database, "modalities", modalities)
-    for name in ("interactions", "items", "features", "item_neighbours"):
+    for name in ("interactions", "items", "features", "item_neighbours", "user_neighbours"):
         selects = [
             f"SELECT {quoted(dataset)} AS dataset, * FROM {_parquet(paths)}"
             for dataset, current in datasets.items()
@@ -85,15 +88,33 @@ def _fill_study(database: duckdb.DuckDBPyConnection, study: Study, current: set[
     standing = {model for model, keys in study.clean_runs.items() if current.intersection(keys)}
     rows = [shared | row | {"is_current": row["model"] in standing} for row in study.rows]
     _insert(database, study.experiment, rows)
+    _insert(database, "search_tests", [shared | row for row in study.comparisons])
     _insert(database, "failed_trials", [shared | row for row in study.failures])
+
+
+def _answers(lake: Lake) -> str:
+    """Reads the files at each query, so that an answer needs no new catalog."""
+    pattern = quoted(f"{glob.escape(str(lake.root))}/{answers.FILES}")
+    return f"""
+        SELECT *, past.answered_at AS answered_at, past.answers[item_id] AS liked
+        FROM read_json({pattern}, hive_partitioning = false, columns = {{
+            search_id: 'VARCHAR', dataset: 'VARCHAR', user_id: 'VARCHAR', query: 'VARCHAR',
+            method: 'VARCHAR', rounds:
+            'STRUCT(shown VARCHAR[], answers MAP(VARCHAR, BOOLEAN), answered_at TIMESTAMP)[]'
+        }}),
+        unnest(rounds) WITH ORDINALITY AS each_round(past, round),
+        unnest(past.shown) WITH ORDINALITY AS each_item(item_id, rank)
+        WHERE past.answered_at IS NOT NULL"""
 
 
 def _run_row(run: Run) -> dict[str, Any]:
     record = run.record
-    other = record.experiment or ("override" if record.overrides else "superseded")
+    experiment = "robustness" if record.noise else record.experiment
+    other = experiment or ("override" if record.overrides else "superseded")
     return vars(record) | {
         "purpose": "clean" if run.is_current else other,
-        "noise": record.noise and json.dumps(record.noise),
+        "best_valid_score": record.valid_score,
+        "corruption": record.noise and json.dumps(record.noise),
         "config": json.dumps(record.config),
         "overrides": json.dumps(record.overrides),
         "finished_at": record.finished,

@@ -12,6 +12,14 @@ class InputError(Exception):
     """The message names the cause and the remedy."""
 
 
+class NotFoundError(InputError):
+    """What was asked for by name or id is not there."""
+
+
+class ConflictError(InputError):
+    """The request rests on a state that has since changed."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str], remedy: str = "") -> InputError:
     """An error for a name that is not among `known`, with the likeliest one if it is a typo."""
     names = sorted(set(known))

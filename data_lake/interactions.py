@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, cast
 
 import numpy as np
@@ -33,6 +33,8 @@ class InteractionSettings(BaseModel):
     """Keep users and items with at least this many interactions."""
     like_threshold: float | None = None
     """The lowest rating that is a like."""
+    use_answers: bool = False
+    """Train on people's answers in searches too."""
 
     @field_validator("shares", mode="before")
     @classmethod
@@ -56,6 +58,16 @@ class Prepared:
     like_threshold: float | None
     repeats: int
     outside_core: int
+
+    def with_answers(self, answers: pl.DataFrame) -> "Prepared":
+        """As each user's latest training rows. Held-out rows and the k-core stay as they are."""
+        new = answers.join(self.rows, on=["user_id", "item_id"], how="anti", maintain_order="left")
+        if self.core > 1:
+            new = new.filter(pl.col("item_id").is_in(self.rows["item_id"].implode()))
+        rows = pl.concat(
+            [self.rows, new.with_columns(split=pl.lit("train", splits.SPLITS))], how="diagonal"
+        )
+        return replace(self, rows=rows.sort("user_id", maintain_order=True))
 
     def summary(self) -> dict[str, Any]:
         rows = self.rows
@@ -84,7 +96,7 @@ def prepare(raw: pl.DataFrame, settings: InteractionSettings, *, is_dump: bool) 
     rows = rows.with_columns(splits.assign(rows, method, settings.shares, settings.split_seed))
     threshold = settings.like_threshold
     if threshold is None and not is_dump:
-        threshold = _default_threshold(rows)
+        threshold = default_threshold(rows)
     liked = pl.lit(True) if threshold is None else (pl.col("rating") >= threshold).fill_null(True)
     rows = rows.with_columns(is_positive=liked)
     _require_every_split(rows, method)
@@ -147,7 +159,7 @@ def _split_method(
     return method
 
 
-def _default_threshold(rows: pl.DataFrame) -> float | None:
+def default_threshold(rows: pl.DataFrame) -> float | None:
     """4 out of 5, and in proportion on another scale, which the top training rating shows."""
     top = cast(float | None, rows.filter(pl.col("split") == "train")["rating"].max())
     return None if top is None else round(_LIKED_SHARE_OF_SCALE * math.ceil(top), 6)

@@ -51,11 +51,12 @@ class RunRecord:
         return datetime.fromisoformat(self.finished_at).replace(tzinfo=None)
 
     def headline(self) -> dict[str, float]:
-        """Test recall and NDCG at each k."""
-        rows = [
-            m for m in self.metrics if m["split"] == "test" and m["metric"] in ("recall", "ndcg")
-        ]
-        return {f"{row['metric']}@{row['k']}": row["value"] for row in rows}
+        """Test recall and NDCG at each k, and a rating model's RMSE."""
+        return {
+            m["metric"] + (f"@{m['k']}" if m["k"] else ""): m["value"]
+            for m in self.metrics
+            if m["split"] == "test" and m["metric"] in ("recall", "ndcg", "rmse")
+        }
 
 
 @dataclass(frozen=True)
@@ -75,13 +76,11 @@ def all_runs(lake: Lake) -> list[Run]:
 
 def summary_table(records: Iterable[RunRecord]) -> pl.DataFrame:
     """A row for each run, with its test figures."""
-    return pl.DataFrame(
-        {
-            "model": r.model,
-            "seed": r.seed,
-            **r.headline(),
-            "best_epoch": r.best_epoch,
-            "run_id": r.run_id,
-        }
+    records = list(records)
+    figures = dict.fromkeys(name for record in records for name in record.headline())
+    rows = [
+        {"model": r.model, "seed": r.seed, **figures, **r.headline()}
+        | {"best_epoch": r.best_epoch, "run_id": r.run_id}
         for r in records
-    )
+    ]
+    return pl.DataFrame(rows, infer_schema_length=None)

@@ -22,9 +22,11 @@ class Study:
     bases: dict[str, str]
     """For each model, a digest of all but the seed that decides its clean run."""
     clean_runs: dict[str, list[str]]
-    """For each model, the keys of its clean runs. While one is current, so are the model's rows."""
+    """For each model, the keys of its clean results. While one is current, so are its rows."""
     rows: list[Row]
     failures: list[Row]
+    comparisons: list[Row]
+    """Paired tests among the latest sweep's search methods."""
 
     def on_top_of(self, earlier: Self, identity: Sequence[str], tried: list[Row]) -> Self:
         """Keep the earlier rows that still compare with these, and that were not `tried` again."""

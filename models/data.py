@@ -1,10 +1,13 @@
 """What a model may learn from: training rows and item content, by index."""
 
+import math
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
+from .histories import Histories
 from .sparse import SparseMatrix
 
 
@@ -33,6 +36,35 @@ class TrainingData:
     modalities: dict[str, Modality] = field(default_factory=dict)
     forecasting: bool = False
     """Whether the rows to predict come later in time than these."""
+    ratings: Tensor | None = None
+    """One for each entry of `seen`; NaN for a row without one."""
+    like_threshold: float = -math.inf
+    """The lowest rating that shows real liking, even where every row counts as positive."""
+    user_neighbours: SparseMatrix | None = None
+    """Users × users: each one's most alike, nearest first, for a model that reads them."""
+
+    @cached_property
+    def histories(self) -> Histories:
+        seen = self.seen
+        signs = seen.with_values(self.likes.has(seen.rows, seen.columns).float())
+        unrated = Histories.of_likes(signs, self.users)
+        return Histories(
+            signs,
+            unrated.ratings if self.ratings is None else seen.with_values(self.ratings),
+            unrated.neighbours if self.user_neighbours is None else self.user_neighbours,
+        )
+
+    @cached_property
+    def rating_limits(self) -> tuple[float, float]:
+        """The lowest and the highest rating."""
+        given = self.histories.ratings.values
+        given = given[given.isfinite()]
+        return (given.min().item(), given.max().item()) if len(given) else (0.0, 0.0)
+
+    @property
+    def is_rated(self) -> bool:
+        """Whether there are ratings, and not all the same."""
+        return self.rating_limits[0] < self.rating_limits[1]
 
     @property
     def users(self) -> int:

@@ -1,5 +1,6 @@
 """The one evaluator: rank the whole catalogue, mask training items, average over users."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,12 +9,14 @@ import torch
 from torch import Tensor
 
 from .errors import DivergedError
-from .ranking import top_k
+from .ranking import block_rows, top_k
 from .sparse import SparseMatrix
 
 Scorer = Callable[[Tensor], Tensor]
 """User indices to a fresh users × items block of scores."""
 Metrics = dict[tuple[str, int], float]
+
+_MOST_RATING_USERS = 4000
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,42 @@ class Ranking:
     users: Tensor
     items: Tensor
     scores: Tensor
+
+
+def list_metrics(hits: Tensor, wanted: Tensor) -> dict[str, Tensor]:
+    """For each list, from which of its places are hits and how many there were to find."""
+    hits, k = hits.double(), hits.shape[1]
+    reachable = wanted.clamp(max=k)
+    ranks = torch.arange(1, k + 1, device=hits.device, dtype=torch.double)
+    gains = 1 / (ranks + 1).log2()
+    found = hits.sum(1)
+    return {
+        "recall": found / wanted,
+        "ndcg": hits @ gains / gains.cumsum(0)[reachable - 1],
+        "hit_rate": (found > 0).double(),
+        "map": (hits * hits.cumsum(1) / ranks).sum(1) / reachable,
+        "precision": found / k,
+    }
+
+
+@dataclass(frozen=True)
+class HeldOutRatings:
+    ratings: SparseMatrix
+    limits: tuple[float, float]
+    """Predictions are cut to the scale."""
+
+    def rmse(self, score: Scorer, most_users: int | None = None) -> float:
+        users, errors = self.ratings.lengths.nonzero().flatten(), []
+        users = users[:: math.ceil(len(users) / (most_users or len(users)))]
+        for block in users.split(block_rows(self.ratings.width, users.device)):
+            rated = self.ratings.take(block)
+            errors.append(
+                score(block)[rated.rows, rated.columns].clamp(*self.limits) - rated.values
+            )
+        rmse = torch.cat(errors).double().square().mean().sqrt().item()
+        if not math.isfinite(rmse):
+            raise DivergedError("The model's ratings are not finite. Lower learning_rate.")
+        return rmse
 
 
 @dataclass(frozen=True)
@@ -36,6 +75,12 @@ class Evaluator:
     catalogue: Tensor
     """Marks the items that are ranked: those in any split."""
     objective: tuple[str, int] = ("recall", 20)
+    rated: HeldOutRatings | None = None
+    """For a model whose scores are ratings. Choices are then made on minus their RMSE."""
+
+    @property
+    def objective_name(self) -> str:
+        return "minus RMSE" if self.rated else "{}@{}".format(*self.objective)
 
     @cached_property
     def users(self) -> Tensor:
@@ -49,19 +94,8 @@ class Evaluator:
 
     def per_user(self, ranking: Ranking, k: int) -> dict[str, Tensor]:
         """Each user's value of every metric that is a mean over users."""
-        hits = self.hits(ranking.users, ranking.items[:, :k]).double()
-        wanted = self.targets.lengths[ranking.users]
-        reachable = wanted.clamp(max=k)
-        ranks = torch.arange(1, k + 1, device=hits.device, dtype=torch.double)
-        gains = 1 / (ranks + 1).log2()
-        found = hits.sum(1)
-        return {
-            "recall": found / wanted,
-            "ndcg": hits @ gains / gains.cumsum(0)[reachable - 1],
-            "hit_rate": (found > 0).double(),
-            "map": (hits * hits.cumsum(1) / ranks).sum(1) / reachable,
-            "precision": found / k,
-        }
+        hits = self.hits(ranking.users, ranking.items[:, :k])
+        return list_metrics(hits, self.targets.lengths[ranking.users])
 
     def metrics(self, ranking: Ranking, cutoffs: Iterable[int]) -> Metrics:
         metrics: Metrics = {}
@@ -72,13 +106,12 @@ class Evaluator:
             metrics["coverage", k] = int((shown >= 0).sum()) / int(self.catalogue.sum())
         return metrics
 
-    def measure(self, score: Scorer) -> float:
-        """The one figure that choices are made on."""
-        return self.score(self.rank(score, self.objective[1]))
-
-    def score(self, ranking: Ranking) -> float:
+    def measure(self, score: Scorer, ranking: Ranking | None = None) -> float:
+        """The one figure that choices are made on. A `ranking` at hand saves making one."""
+        if self.rated:
+            return -self.rated.rmse(score, _MOST_RATING_USERS)
         metric, k = self.objective
-        return self.per_user(ranking, k)[metric].mean().item()
+        return self.per_user(ranking or self.rank(score, k), k)[metric].mean().item()
 
     def hits(self, users: Tensor, items: Tensor) -> Tensor:
         """Which of each user's row of `items` are that user's targets."""

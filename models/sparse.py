@@ -29,6 +29,11 @@ class SparseMatrix:
         return cls(offsets, columns[order], values[order], shape[1])
 
     @classmethod
+    def empty(cls, shape: tuple[int, int], device: torch.device) -> Self:
+        none = torch.zeros(0, dtype=torch.long, device=device)
+        return cls.from_entries(none, none, shape)
+
+    @classmethod
     def picking(cls, rows: Tensor, width: int) -> Self:
         """Its product picks `rows`. Unlike indexing, it sums a bfloat16 gradient in float32."""
         offsets = torch.arange(len(rows) + 1, device=rows.device)
@@ -67,12 +72,14 @@ class SparseMatrix:
 
     @cached_property
     def _sorted_cells(self) -> Tensor:
-        return (self.rows * self.width + self.columns).sort().values
+        """Ends with one past the last, so that every search finds a place."""
+        cells = (self.rows * self.width + self.columns).sort().values
+        return torch.nn.functional.pad(cells, (0, 1), value=len(self) * self.width)
 
     def has(self, rows: Tensor, columns: Tensor) -> Tensor:
         """Whether there is an entry at each (row, column)."""
         cells, known = rows * self.width + columns, self._sorted_cells
-        return known[torch.searchsorted(known, cells).clamp_(max=len(known) - 1)] == cells
+        return known[torch.searchsorted(known, cells)] == cells
 
     def with_values(self, values: Tensor) -> Self:
         return replace(self, values=values)

@@ -23,9 +23,11 @@ from winnowrec.data_lake.runs import all_runs, summary_table
 from winnowrec.data_lake.store import Lake
 from winnowrec.models.errors import ModelError
 
+from .searching import Search
+
 __all__ = [
-    "Added", "InputError", "ModelError", "Recommendation", "RunResult", "Swept",
-    "add", "demo", "init", "recommend", "report", "run", "sql",
+    "Added", "InputError", "ModelError", "Recommendation", "RunResult", "Search", "Swept",
+    "add", "demo", "init", "recommend", "report", "run", "search", "serve", "sql",
 ]  # fmt: skip
 
 AnyPath = str | PathLike[str]
@@ -203,13 +205,35 @@ def recommend(
     if k < 1:
         raise InputError("-k must be 1 or more.")
     DatasetsFile(Path(folder)).get(name)
-    from winnowrec.assets.stages.recommending import Recommending, latest_run
+    from winnowrec.assets.stages.loaded import latest_run
+    from winnowrec.assets.stages.recommending import Recommending
 
     lake = Lake.of(Path(folder))
-    chosen = latest_run(lake, name, model)
-    lists = Recommending(lake, chosen)
+    lists = Recommending(lake, latest_run(lake, name, model))
     ranked = lists.for_basket(items, k) if user is None else lists.for_user(user, k)
-    return Recommendation(ranked, chosen.record.model, chosen.record.run_id)
+    return Recommendation(ranked, lists.record.model, lists.record.run_id)
+
+
+def search(
+    name: str,
+    *,
+    user: str | None = None,
+    query: str = "",
+    method: str | None = None,
+    folder: AnyPath = ".",
+) -> Search:
+    """Start an interactive search from a user's history, from some words, from both or neither."""
+    from winnowrec.assets.stages.guides import Guides
+
+    guide = Guides(Path(folder).resolve()).fresh(name, method)
+    return Search(guide, guide.start(user, query))
+
+
+def serve(port: int = 8000, *, folder: AnyPath = ".") -> None:
+    """Serve the search page and its HTTP API on 127.0.0.1, until interrupted."""
+    from .service.app import serve
+
+    serve(Path(folder).resolve(), port)
 
 
 def _stored_path(path: AnyPath, base: Path) -> str:

@@ -12,22 +12,27 @@ from winnowrec.data_lake.datasets import DatasetsFile
 from .execution import build_executor
 
 _GROUPS = {"ingest": ingest, "features": features, "graphs": graphs, "training": training}
+_UNPARTITIONED = "experiments"
 CHAIN = dg.AssetSelection.groups(*_GROUPS)
 
 
 def build_assets(folder: Path) -> list[dg.AssetsDefinition]:
-    """Those of the chain have one partition for each dataset in the folder's datasets.toml."""
+    """All but the experiments have one partition for each dataset in datasets.toml."""
     datasets = dg.StaticPartitionsDefinition(DatasetsFile(folder).names())
-    chain = [
+    groups = {group: module.ASSETS for group, module in _GROUPS.items()}
+    groups |= {
+        "serving": [experiments.SEARCHES],
+        _UNPARTITIONED: [*experiments.ASSETS, report.report],
+    }
+    return [
         asset.map_asset_specs(
             lambda spec, group=group: spec.replace_attributes(
-                group_name=group, partitions_def=datasets
+                group_name=group, partitions_def=None if group == _UNPARTITIONED else datasets
             )
         )
-        for group, module in _GROUPS.items()
-        for asset in module.ASSETS
+        for group, assets in groups.items()
+        for asset in assets
     ]
-    return [*chain, *experiments.ASSETS, report.report]
 
 
 def job_name(experiment: str) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 from celery import Celery, signals, states
 from celery.exceptions import WorkerLostError
 from dagster import DagsterEvent
+from dagster._core.errors import DagsterSubprocessError
 from dagster._core.execution.retries import RetryMode
 from dagster_celery.executor import CeleryExecutor
 from dagster_celery.make_app import make_app
@@ -52,6 +53,13 @@ class WatchedExecutor(CeleryExecutor):  # type: ignore[misc]
         watch.start()
         try:
             yield from super().execute(plan_context, execution_plan)
+        except DagsterSubprocessError as error:
+            if all(i.cls_name == WorkerLostError.__name__ for i in error.subprocess_error_infos):
+                raise InputError(
+                    "A worker is gone, and with it the trials that it had begun. The others are "
+                    "kept, and the same command goes on from here."
+                ) from error
+            raise
         finally:
             ended.set()
             watch.join()
@@ -83,7 +91,7 @@ def _require_a_worker(app: Celery) -> None:
 
 
 def _watch(app: Celery, sent: list[str], log: RunLog, ended: threading.Event) -> None:
-    """Show what the steps log, and fail those whose worker is gone, or that no worker is left for."""
+    """Show what the steps log, and fail those whose worker is gone or that none is left for."""
     heard: dict[str | None, float] = {}
     while not ended.is_set():
         now = time.monotonic()
@@ -95,7 +103,6 @@ def _watch(app: Celery, sent: list[str], log: RunLog, ended: threading.Event) ->
             if meta["status"] in states.READY_STATES:
                 sent.remove(task)
             elif now - heard.setdefault(worker, now) > SILENT_SECONDS:
-                lost = f"{worker or 'Every worker'} is gone. The same command goes on from here."
-                app.backend.mark_as_failure(task, WorkerLostError(lost))
+                app.backend.mark_as_failure(task, WorkerLostError(worker))
         sys.stderr.writelines(f"{message}\n" for message in log.new_messages())
     sys.stderr.writelines(f"{message}\n" for message in log.new_messages())

@@ -14,6 +14,7 @@ from winnowrec.data_lake.datasets import DEMO
 
 from . import api
 from .output import Format, printable, show
+from .searching import converse
 
 app = Typer(
     help="From raw ratings, text and pictures to trained recommenders.",
@@ -31,6 +32,7 @@ _AFTER_DEMO = """
 Try next, after `source .venv/bin/activate` if you used make:
   winnowrec sql "SELECT model, metric, k, value FROM metrics WHERE split = 'test'"
   winnowrec recommend demo --items {item}
+  winnowrec serve                                  # interactive search, in a browser
   dagster asset materialize --select robustness    # then: winnowrec report
   winnowrec add NAME PATH && winnowrec run NAME    # your own data
   dagster dev                                      # the asset graph, in a browser"""
@@ -146,6 +148,25 @@ def recommend(
     listed = api.recommend(name, user=user, items=basket, k=k, model=model)
     print(f"From the latest evaluated run of {listed.model} ({listed.run_id}).", file=sys.stderr)
     show(listed.items, form)
+
+
+@app.command()
+def search(
+    name: Name,
+    user: Annotated[str | None, Option(help="Start from this user's history.")] = None,
+    query: Annotated[str, Option(help="Start from these words.")] = "",
+    method: Annotated[str | None, Option(help="The best on validation unless given.")] = None,
+) -> None:
+    """Search in the terminal: say what you like in each round, and get the next."""
+    converse(api.search(name, user=user, query=query, method=method))
+
+
+@app.command()
+def serve(
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
+) -> None:
+    """Serve the search page and its HTTP API on 127.0.0.1."""
+    api.serve(port)
 
 
 @app.command()

@@ -11,6 +11,7 @@ from dagster._core.errors import DagsterAssetCheckFailedError
 
 from winnowrec.assets.resources import DEFAULT_BASELINES, OWN_ASSETS, Pipeline
 from winnowrec.assets.sweeps.settings import EXPERIMENT_SETTINGS, NAMES
+from winnowrec.assets.sweeps.subjects import Subject
 from winnowrec.data_lake.errors import InputError, unknown
 from winnowrec.models.recommenders import registry
 
@@ -38,13 +39,14 @@ def materialize(
     of_sweeps = {name: value for name, value in settings.items() if name in NAMES}
     if of_sweeps and not sweeps:
         raise InputError(f"{min(of_sweeps)} is a setting of experiments. Name one with --select.")
+    trained = list(dict.fromkeys(Subject(name).model for name in models))
     config: dict[str, Any] = {
         "folder": str(folder),
         "settings": {name: value for name, value in settings.items() if name not in NAMES},
         "experiments": ({"models": list(models)} if models else {}) | of_sweeps,
         "preset": preset or "",
         "seeds": None if seeds is None else list(dict.fromkeys(seeds)),
-        "baselines": [m for m in dict.fromkeys(models) if m not in OWN_ASSETS] or DEFAULT_BASELINES,
+        "baselines": [m for m in trained if m not in OWN_ASSETS] or DEFAULT_BASELINES,
     }
     pipeline = Pipeline(**config)
     pipeline.checked_chain(dataset)
@@ -59,9 +61,11 @@ def materialize(
     made, stages = [], [name for name in select if name not in (*sweeps, _REPORT)]
     try:
         if stages or not select or (models and not sweeps):
-            made += in_process(_selection([] if sweeps else models, stages))
+            made += in_process(_selection([] if sweeps else trained, stages))
         for name in sweeps:
-            made += run_experiment(folder, name, _sweep_config(pipeline, config, name, dataset))
+            made += run_experiment(
+                folder, name, dataset, _sweep_config(pipeline, config, name, dataset)
+            )
         if _REPORT in select:  # it shows the experiments that have been run, and starts none
             made += in_process(dg.AssetSelection.assets(_REPORT))
     except (dg.DagsterExecutionInterruptedError, KeyboardInterrupt):

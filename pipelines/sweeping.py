@@ -19,6 +19,7 @@ from typing import Any
 
 import dagster as dg
 
+from winnowrec.assets.sweeps.searches import Searches
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.store import LAKE_VARIABLE, Lake
 from winnowrec.models.errors import ModelError
@@ -32,7 +33,7 @@ _MENDABLE = {kind.__name__: kind for kind in (InputError, ModelError)}
 
 
 def run_experiment(
-    folder: Path, name: str, run_config: Mapping[str, Any]
+    folder: Path, name: str, dataset: str, run_config: Mapping[str, Any]
 ) -> list[dg.AssetMaterialization]:
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -40,9 +41,15 @@ def run_experiment(
         instance = stack.enter_context(dg.DagsterInstance.from_config(home))
         (scratch / "config.json").write_text(json.dumps(run_config))
         tags = {_TAG: uuid.uuid4().hex}
+        partition = {"dagster/partition": dataset} if name == Searches.name else {}
         command = [
             *(sys.executable, "-m", "dagster", "job", "execute", "--job", job_name(name)),
-            *("--module-name", f"{__package__}.definitions", "--tags", json.dumps(tags)),
+            *(
+                "--module-name",
+                f"{__package__}.definitions",
+                "--tags",
+                json.dumps(tags | partition),
+            ),
             *("--config", str(scratch / "config.json")),
         ]
         output = stack.enter_context((scratch / "output").open("w+", errors="replace"))

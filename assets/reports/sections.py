@@ -1,54 +1,38 @@
 """Each section of a dataset's report, from the catalog's tables."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
-from winnowrec.data_lake import catalog
 from winnowrec.data_lake.store import Lake
+from winnowrec.models.search.methods import method
 
 from .parts import Plot, Section, Table
 from .plots import panels
-from .published import Published, published
+from .published import Published
+from .results import FIGURE, Results, figures_of, headline_of, means_of
+from .searches import searches_section
 
-_FIGURE = pl.format("{}@{}", "metric", "k").alias("figure")
-_SHOWN = pl.col("metric").is_in(["recall", "ndcg"])
 _LISTED_ITEMS = 10
 
 
-@dataclass(frozen=True)
-class _Results:
-    lake: Lake
-    dataset: str
-
-    def query(self, sql: str) -> pl.DataFrame:
-        return catalog.query(self.lake, sql, {"dataset": self.dataset})
-
-    def table(self, name: str) -> pl.DataFrame:
-        return self.query(f"FROM {name} WHERE dataset = $dataset")
-
-    @cached_property
-    def paper(self) -> Published | None:
-        found = self.table("datasets").to_dicts()
-        return published(found[0], self.table("modalities")) if found else None
-
-
-def _trained(results: _Results) -> Section | None:
+def _trained(results: Results) -> Section | None:
     rows = results.table("metrics").filter(split="test")
     if rows.is_empty():
         return None
-    figures = _figures(rows, "model")
-    figures = figures.sort(_headline(rows), descending=True)
+    figures = figures_of(rows, "model")
+    figures = figures.sort(headline_of(rows), descending=True)
     notes = ["Test figures with the dataset's own settings, as the mean over seeds."]
     curves = results.query(
-        "SELECT '' AS panel, model AS line, epoch AS x, valid_score AS y FROM epochs JOIN ("
+        "SELECT if(valid_score < 0, 'minus RMSE', 'ranking') AS panel, model AS line, epoch AS x,"
+        "  valid_score AS y FROM epochs JOIN ("
         "  SELECT run_id, model FROM runs WHERE dataset = $dataset AND purpose = 'clean'"
         "  QUALIFY seed = min(seed) OVER (PARTITION BY model)"
-        ") USING (run_id) ORDER BY ALL"
+        ") USING (run_id) ORDER BY panel DESC, line, x"
     )
-    draw = partial(panels, curves, "epoch", "validation score")
+    draw = partial(panels, curves, "epoch", "validation score", same_scale=False)
     plots = [Plot("learning curves", draw)] if len(curves) else []
     if paper := results.paper:
         theirs = paper.figures.filter(variant="whole").drop("variant")
@@ -57,11 +41,11 @@ def _trained(results: _Results) -> Section | None:
     return Section("Models", notes, [Table("models", figures)], plots)
 
 
-def _leaderboard(results: _Results, rows: pl.DataFrame) -> Section:
-    headline = _headline(rows)
-    best = rows.filter(headline == _FIGURE).sort("mean", descending=True)
+def _leaderboard(results: Results, rows: pl.DataFrame) -> Section:
+    headline = headline_of(rows)
+    best = rows.filter(headline == FIGURE).sort("mean", descending=True)
     columns = ["deviation", "rival", "lead", "p_value", "seeds", "train_seconds", "settings_tried"]
-    others = _figures(rows.with_columns(value="mean", seed=0), "model").drop("seeds", headline)
+    others = figures_of(rows.with_columns(value="mean", seed=0), "model").drop("seeds", headline)
     table = best.select("model", pl.col("mean").alias(headline), *columns, "settings")
     notes = [
         "Each model has the settings that did best on validation, out of settings_tried. "
@@ -74,9 +58,9 @@ def _leaderboard(results: _Results, rows: pl.DataFrame) -> Section:
     )
 
 
-def _robustness(results: _Results, rows: pl.DataFrame) -> Section:
-    headline = _headline(rows)
-    means = _means(rows.filter(headline == _FIGURE), "noise", "model", "ratio")
+def _robustness(results: Results, rows: pl.DataFrame) -> Section:
+    headline = headline_of(rows)
+    means = means_of(rows.filter(headline == FIGURE), "noise", "model", "ratio")
     noisy, clean = means.filter(pl.col("noise") != "none"), means.filter(noise="none")
     kinds = noisy.select("noise") if len(noisy) else clean.select("noise")
     starts = kinds.unique(maintain_order=True).join(clean.drop("noise"), how="cross")
@@ -98,21 +82,21 @@ def _robustness(results: _Results, rows: pl.DataFrame) -> Section:
     )
 
 
-def _ablation(results: _Results, rows: pl.DataFrame) -> Section:
-    figures = _figures(rows, "model", "variant")
+def _ablation(results: Results, rows: pl.DataFrame) -> Section:
+    figures = figures_of(rows, "model", "variant")
     notes = ["Test figures without each part of a model, and without each modality."]
     if paper := results.paper:
         theirs = paper.figures.join(figures, on=["model", "variant"], how="semi")
         figures = _beside(figures, theirs, paper, "model", "variant")
-        notes += paper.notes
+        notes += paper.notes if len(theirs) else []
     return Section("Ablation", notes, [Table("ablation", figures)])
 
 
-def _sensitivity(results: _Results, rows: pl.DataFrame) -> Section:
-    headline, keys = _headline(rows), ["model", "parameter", "setting", "is_own"]
+def _sensitivity(results: Results, rows: pl.DataFrame) -> Section:
+    headline, keys = headline_of(rows), ["model", "parameter", "setting", "is_own"]
     number = pl.col("setting").str.split(",").list.eval(pl.element().cast(pl.Float64, strict=False))
     first_seen = pl.col("index").min().over("model", "parameter")
-    points = _means(rows.filter(headline == _FIGURE), *keys).with_row_index()
+    points = means_of(rows.filter(headline == FIGURE), *keys).with_row_index()
     points = points.sort(first_seen, number, "setting").select(
         *keys, validation="valid_value", test="value"
     )
@@ -127,10 +111,10 @@ def _sensitivity(results: _Results, rows: pl.DataFrame) -> Section:
     return Section("Sensitivity", notes, [Table("sensitivity", points)], plots)
 
 
-def _tuning(results: _Results, rows: pl.DataFrame) -> Section:
+def _tuning(results: Results, rows: pl.DataFrame) -> Section:
     columns = ["model", "number", "state", "valid_score", "seconds", "settings"]
     ranked = rows.sort("model", "is_best", "valid_score", descending=True, nulls_last=True)
-    so_far = pl.when(pl.col("state") == "finished").then("valid_score").fill_null(0).cum_max()
+    so_far = pl.when(pl.col("state") == "finished").then("valid_score").cum_max().forward_fill()
     lines = rows.sort("model", "number").select(
         panel=pl.lit(""), line="model", x="number", y=so_far.over("model")
     )
@@ -142,10 +126,10 @@ def _tuning(results: _Results, rows: pl.DataFrame) -> Section:
     )
 
 
-def _most_listed(results: _Results) -> Section | None:
+def _most_listed(results: Results) -> Section | None:
     rows = results.query(
         "WITH best AS (SELECT run_id, model FROM runs WHERE dataset = $dataset"
-        "  AND purpose = 'clean' ORDER BY valid_score DESC, run_id LIMIT 1) "
+        "  AND purpose = 'clean' ORDER BY best_valid_score DESC, run_id LIMIT 1) "
         "SELECT model, item_id, title, count(*) AS lists FROM rankings JOIN best USING (run_id) "
         "JOIN (FROM items WHERE dataset = $dataset) USING (item_id) "
         f"GROUP BY ALL ORDER BY lists DESC, item_id LIMIT {_LISTED_ITEMS}"
@@ -155,13 +139,22 @@ def _most_listed(results: _Results) -> Section | None:
 
 
 def _experiment(
-    name: str, build: Callable[[_Results, pl.DataFrame], Section], results: _Results
+    name: str, build: Callable[[Results, pl.DataFrame], Section], results: Results
 ) -> Section | None:
-    rows = results.table(name)
+    rows = results.table(name).rename({"method": "model"}, strict=False)
     failed = results.table("failed_trials").filter(experiment=name).select("trial", "error")
     if rows.is_empty() and failed.is_empty():
         return None
-    section = build(results, rows) if len(rows) else Section(name.capitalize(), [])
+    section = Section(name.capitalize(), [])
+    # Models and search methods have different figures, so each kind gets its own tables.
+    is_method = pl.col("model").is_in(list(filter(method, rows["model"].unique())))
+    for (of_methods,), part in (
+        rows.with_columns(kind=is_method)
+        .sort("kind", maintain_order=True)
+        .group_by("kind", maintain_order=True)
+    ):
+        built = build(results, part.drop("kind"))
+        section += built.renamed("{} in searches") if of_methods and section.tables else built
     notes, tables = [*section.notes], [*section.tables]
     if stale := sorted(set(rows.filter(~pl.col("is_current"))["model"])):
         notes.append(
@@ -180,8 +173,9 @@ _EXPERIMENTS = {
     "ablation": _ablation,
     "sensitivity": _sensitivity,
     "tuning": _tuning,
+    "searches": searches_section,
 }
-_SECTIONS: dict[str, Callable[[_Results], Section | None]] = {
+_SECTIONS: dict[str, Callable[[Results], Section | None]] = {
     "models": _trained,
     **{name: partial(_experiment, name, build) for name, build in _EXPERIMENTS.items()},
     "items": _most_listed,
@@ -190,28 +184,8 @@ _SECTIONS: dict[str, Callable[[_Results], Section | None]] = {
 
 def sections(lake: Lake, dataset: str, names: Iterable[str] = _SECTIONS) -> list[Section]:
     """Those that have something to show."""
-    results = _Results(lake, dataset)
+    results = Results(lake, dataset)
     return [section for name in names if (section := _SECTIONS[name](results))]
-
-
-def _headline(rows: pl.DataFrame) -> str:
-    cutoffs = rows.filter(metric="recall")["k"].to_list()
-    return f"recall@{20 if 20 in cutoffs else max(cutoffs)}"
-
-
-def _means(rows: pl.DataFrame, *keys: str) -> pl.DataFrame:
-    return rows.group_by(keys, maintain_order=True).agg(pl.col("value", "valid_value").mean())
-
-
-def _figures(rows: pl.DataFrame, *keys: str) -> pl.DataFrame:
-    """A column for each metric and k, with the mean over seeds."""
-    shown = rows.filter(_SHOWN).with_columns(_FIGURE, seeds=pl.col("seed").n_unique().over(keys))
-    order = shown.sort("metric", "k", descending=[True, False])["figure"].unique(
-        maintain_order=True
-    )
-    index = [*keys, "seeds"]
-    wide = shown.pivot("figure", index=index, values="value", aggregate_function="mean")
-    return wide.select(*index, *order)
 
 
 def _beside(ours: pl.DataFrame, theirs: pl.DataFrame, paper: Published, *keys: str) -> pl.DataFrame:

@@ -35,7 +35,7 @@ class Fitting:
         self.run_id, self.seed = run_id, seed
         self.inputs = ModelInputs(artifacts, pick_device())
         self.model = build(model_type, config, self.inputs.training_data, seed)
-        self.validation = self.inputs.evaluator("valid")
+        self.validation = self.inputs.evaluator("valid", model_type.predicts_ratings)
         self.history = History()
 
     def train(
@@ -44,14 +44,10 @@ class Fitting:
         log: Callable[[str], None],
         watcher: Callable[[float], None] | None,
     ) -> None:
-        metric, k = self.validation.objective
-
         def report(epoch: Epoch) -> None:
             seconds = epoch.train_seconds + epoch.eval_seconds
-            log(
-                f"epoch {epoch.epoch}, loss {epoch.loss:.4f}, "
-                f"validation {metric}@{k} {epoch.valid_score:.4f} ({seconds:.1f} s)"
-            )
+            score = f"{self.validation.objective_name} {epoch.valid_score:.4f}"
+            log(f"epoch {epoch.epoch}, loss {epoch.loss:.4f}, validation {score} ({seconds:.1f} s)")
             if watcher:
                 watcher(epoch.valid_score)
 
@@ -71,9 +67,10 @@ class Fitting:
     def finish(self, folder: Path, cutoffs: Sequence[int], *, whole: bool) -> Facts:
         """Write each user's scores, and if `whole` the rest. Returns its part of the record."""
         scorer, depth = self.model.scorer(), max(_LEAST_KEPT_RANKS, *cutoffs)
-        evaluators = {"valid": self.validation, "test": self.inputs.evaluator("test")}
+        test = self.inputs.evaluator("test", self.model.predicts_ratings)
+        evaluators = {"valid": self.validation, "test": test}
         rankings = {split: evaluator.rank(scorer, depth) for split, evaluator in evaluators.items()}
-        by_user = self._by_user(evaluators["test"], rankings["test"], cutoffs)
+        by_user = self._by_user(test, rankings["test"], cutoffs)
         self._write(by_user, folder / "user_metrics.parquet")
         if whole:
             self._write(self._lists(rankings["test"]), folder / "rankings.parquet")
@@ -84,13 +81,18 @@ class Fitting:
             "device": self.inputs.device.type,
             "threads": torch.get_num_threads(),
             "best_epoch": self.history.best_epoch,
-            "valid_score": self.validation.score(rankings["valid"]),
+            "valid_score": self.validation.measure(scorer, rankings["valid"]),
             "seconds": self.history.seconds,
             "epochs": [asdict(epoch) for epoch in self.history.epochs],
             "metrics": [
                 {"split": split, "metric": metric, "k": k, "value": value}
                 for split, evaluator in evaluators.items()
                 for (metric, k), value in evaluator.metrics(rankings[split], cutoffs).items()
+            ]
+            + [
+                {"split": split, "metric": "rmse", "k": None, "value": rated.rmse(scorer)}
+                for split, evaluator in evaluators.items()
+                if (rated := evaluator.rated)
             ],
         }
 

@@ -5,14 +5,15 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from winnowrec.data_lake.answers import Answers, as_rows
 from winnowrec.data_lake.demo.shop import write_shop
-from winnowrec.data_lake.files import file_digest
+from winnowrec.data_lake.files import digest, file_digest
 from winnowrec.data_lake.interactions import InteractionSettings, prepare
 from winnowrec.data_lake.items import catalogue
 from winnowrec.data_lake.sources.pictures import find_pictures
 from winnowrec.data_lake.sources.raw import Source, reading
 from winnowrec.data_lake.sources.recognise import recognise
-from winnowrec.data_lake.store import Facts
+from winnowrec.data_lake.store import Artifact, Facts
 
 from .chain import Chain, Result, stage
 from .code import code_digest
@@ -53,6 +54,8 @@ def raw_data(chain: Chain) -> Result:
         raw = files.read()
         raw.interactions.write_parquet(folder / "interactions.parquet")
         raw.items.write_parquet(folder / "items.parquet")
+        if raw.friends is not None:
+            raw.friends.write_parquet(folder / "friends.parquet")
         for modality, vectors in raw.vectors.items():
             np.save(folder / f"{modality}.npy", vectors)
         return {"format": files.kind, "rows": len(raw.interactions), "item_rows": len(raw.items)}
@@ -65,9 +68,12 @@ def raw_data(chain: Chain) -> Result:
 def interactions(chain: Chain) -> Result:
     raw, is_dump = raw_data(chain), source(chain).is_dump
     settings = chain.settings("interactions", InteractionSettings)
+    answers = as_rows(Answers(chain.lake, chain.name).all() if settings.use_answers else [])
 
     def build(folder: Path) -> Facts:
         prepared = prepare(raw.artifact.read("interactions"), settings, is_dump=is_dump)
+        if len(answers):
+            prepared = prepared.with_answers(answers)
         rows = prepared.rows
         rows.drop("text").write_parquet(folder / "interactions.parquet")
         # The only review text that goes further, so no later stage can read a held-out review.
@@ -77,7 +83,7 @@ def interactions(chain: Chain) -> Result:
         return prepared.summary()
 
     key = [raw.artifact.table_digest("interactions"), settings, is_dump, code("interactions")]
-    result = chain.cached("interactions", key, build)
+    result = chain.cached("interactions", [*key, digest(answers.write_json())], build)
     # Only now: files that give no current interactions must not displace the ones that did.
     scopes = {"interactions": InteractionSettings}
     if chain.is_own(scopes):
@@ -106,8 +112,12 @@ def items(chain: Chain) -> Result:
 
 @stage
 def picture_files(chain: Chain) -> dict[str, Path]:
+    return pictures_of(chain, items(chain).artifact)
+
+
+def pictures_of(chain: Chain, items: Artifact) -> dict[str, Path]:
     """By item id."""
-    files, listed = source(chain), items(chain).artifact.read("items", "item_id", "image")
+    files, listed = source(chain), items.read("items", "item_id", "image")
     return find_pictures(listed, files.pictures, files.files.get("items"))
 
 

@@ -1,5 +1,6 @@
 """Turn the lake's tables, with their text ids, into the tensors that models read."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,11 +9,13 @@ import numpy as np
 import polars as pl
 import torch
 
+from winnowrec.data_lake.interactions import default_threshold
 from winnowrec.data_lake.splits import FORECASTING
 from winnowrec.data_lake.store import Artifact
 from winnowrec.models.data import Modality, TrainingData
-from winnowrec.models.evaluation import Evaluator
+from winnowrec.models.evaluation import Evaluator, HeldOutRatings
 from winnowrec.models.features import REDUCED_FILE
+from winnowrec.models.histories import Histories
 from winnowrec.models.sparse import SparseMatrix
 
 _TINY_CATALOGUE = 40
@@ -52,35 +55,92 @@ class ModelInputs:
             seen=self._by_user(train),
             modalities={modality: self._modality(modality) for modality in modalities},
             forecasting=self.artifacts["interactions"].facts["split_method"] in FORECASTING,
+            ratings=self._rated(train).values,
+            like_threshold=self._like_threshold,
+            user_neighbours=self._user_neighbours,
         )
 
-    def evaluator(self, split: str) -> Evaluator:
+    def histories(self, *splits: str) -> Histories:
+        rows = self.rows.filter(pl.col("split").is_in(splits))
+        signs = self._by_user(rows, rows["is_positive"])
+        return Histories(signs, self._rated(rows), self.training_data.histories.neighbours)
+
+    def one_history(self, rows: pl.DataFrame, user_id: str | None = None) -> Histories:
+        """From anyone's rows, oldest first. Items that these inputs do not know are left out."""
+        rows = rows.filter(pl.col("item_id").is_in(self.item_ids.implode()))
+        rows = rows.unique("item_id", keep="last", maintain_order=True)
+        items = self.indices(rows["item_id"], self.item_ids)
+        marks = SparseMatrix.from_entries(items * 0, items, (1, len(self.item_ids)))
+        signs, ratings = (
+            marks.with_values(values.fill_null(math.nan).to_torch().to(self.device))
+            for values in rows.select(pl.col("is_positive", "rating").cast(pl.Float32))
+        )
+        row = None if user_id is None else self.user_ids.index_of(user_id)
+        if row is None:
+            return Histories(
+                signs, ratings, SparseMatrix.empty((1, len(self.user_ids)), self.device)
+            )
+        neighbours = self.training_data.histories.neighbours
+        return Histories(signs, ratings, neighbours.take(torch.tensor([row], device=self.device)))
+
+    @cached_property
+    def catalogue(self) -> torch.Tensor:
+        """Marks the items that are in any split."""
+        marks = self.artifacts["items"].read("items", "has_interactions").to_series()
+        return marks.to_torch().to(self.device)
+
+    def evaluator(self, split: str, of_ratings: bool = False) -> Evaluator:
         """The same under any noise: the users scored, their targets and the items masked."""
-        targets = self._by_user(self.rows.filter("is_positive", pl.col("split") == split))
-        catalogue = self.artifacts["items"].read("items", "has_interactions").to_series()
+        rows, data = self.rows.filter(pl.col("split") == split), self.training_data
         # In a tiny catalogue every list of 20 holds every target, and only the order can differ.
-        objective = ("ndcg" if catalogue.sum() < _TINY_CATALOGUE else "recall", 20)
-        ranked = catalogue.to_torch().to(self.device)
-        return Evaluator(targets, self._by_user(self._clean_train), ranked, objective)
+        objective = ("ndcg" if self.catalogue.sum() < _TINY_CATALOGUE else "recall", 20)
+        rated = None
+        if of_ratings and data.is_rated and rows["rating"].count():
+            rated = HeldOutRatings(self._rated(rows.drop_nulls("rating")), data.rating_limits)
+        targets, seen = self._by_user(rows.filter("is_positive")), self._by_user(self._clean_train)
+        return Evaluator(targets, seen, self.catalogue, objective, rated)
 
     def indices(self, ids: pl.Series, known: pl.Series) -> torch.Tensor:
         """The place of each id among the sorted `known` ones."""
         return ids.cast(pl.Enum(known)).to_physical().cast(pl.Int64).to_torch().to(self.device)
 
-    def _by_user(self, rows: pl.DataFrame) -> SparseMatrix:
+    def _by_user(self, rows: pl.DataFrame, values: pl.Series | None = None) -> SparseMatrix:
         return SparseMatrix.from_entries(
             self.indices(rows["user_id"], self.user_ids),
             self.indices(rows["item_id"], self.item_ids),
             (len(self.user_ids), len(self.item_ids)),
+            None if values is None else values.cast(pl.Float32).to_torch().to(self.device),
+        )
+
+    def _rated(self, rows: pl.DataFrame) -> SparseMatrix:
+        return self._by_user(rows, rows["rating"].fill_null(math.nan))
+
+    @property
+    def _like_threshold(self) -> float:
+        stated = self.artifacts["interactions"].facts["like_threshold"]
+        threshold = default_threshold(self.rows) if stated is None else stated
+        return -math.inf if threshold is None else float(threshold)
+
+    @property
+    def _user_neighbours(self) -> SparseMatrix | None:
+        name = "user_neighbours"
+        return (
+            self._graph(self.artifacts[name].read(name), self.user_ids)
+            if name in self.artifacts
+            else None
+        )
+
+    def _graph(self, edges: pl.DataFrame, ids: pl.Series) -> SparseMatrix:
+        return SparseMatrix.from_entries(
+            self.indices(edges[ids.name], ids),
+            self.indices(edges["neighbour_id"], ids),
+            (len(ids), len(ids)),
+            edges["similarity"].to_torch().to(self.device),
         )
 
     def _modality(self, modality: str) -> Modality:
         vectors = np.load(self.artifacts[f"{modality}_features"].folder / REDUCED_FILE)
         edges = self.artifacts[f"item_graphs/{modality}"].read("item_neighbours")
-        neighbours = SparseMatrix.from_entries(
-            self.indices(edges["item_id"], self.item_ids),
-            self.indices(edges["neighbour_id"], self.item_ids),
-            (len(self.item_ids), len(self.item_ids)),
-            edges["similarity"].to_torch().to(self.device),
+        return Modality(
+            torch.from_numpy(vectors).to(self.device), self._graph(edges, self.item_ids)
         )
-        return Modality(torch.from_numpy(vectors).to(self.device), neighbours)

@@ -6,11 +6,19 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError
+from pydantic import (
+    BaseModel,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+)
 
 from winnowrec.data_lake.errors import InputError, describe, unknown
 from winnowrec.data_lake.interactions import InteractionSettings
 from winnowrec.models.recommenders import registry
+from winnowrec.models.search.settings import SearchSettings
 from winnowrec.models.settings import Settings, Several
 
 ModalityName = Literal["text", "review", "image", "category"]
@@ -47,6 +55,15 @@ class GraphSettings(Settings):
     """K: the nearest other items that each item is joined to, in each modality."""
 
 
+class NeighbourSettings(Settings):
+    similar_users: PositiveInt = 10
+    """The most alike other users that each user is joined to."""
+    overlap_shrinkage: NonNegativeFloat = 25.0
+    """A correlation over n items is scaled by n / (n + this)."""
+    friend_weight: NonNegativeFloat = 0.2
+    """What being friends adds to a similarity."""
+
+
 class ContentSettings(Settings):
     without: Several[ModalityName] = ()
     """Modalities that models do not read."""
@@ -57,14 +74,18 @@ class EvaluationSettings(Settings):
     """Each k that metrics are computed at."""
 
 
-STAGE_SETTINGS: dict[str, type[BaseModel]] = {
-    "interactions": InteractionSettings,
+CONTENT_SETTINGS: dict[str, type[BaseModel]] = {
     "text_features": TextSettings,
     "image_features": ImageSettings,
     "review_features": ReviewSettings,
     "category_features": CategorySettings,
     "item_graphs": GraphSettings,
     "item_content": ContentSettings,
+}
+STAGE_SETTINGS: dict[str, type[BaseModel]] = {
+    "interactions": InteractionSettings,
+    **CONTENT_SETTINGS,
+    "user_neighbours": NeighbourSettings,
     "evaluation": EvaluationSettings,
 }
 
@@ -88,7 +109,7 @@ def resolve(scope: str, kind: type[SettingsT], *layers: Mapping[str, Any]) -> Se
 
 def check(models: Iterable[str], *layers: Mapping[str, Any]) -> None:
     """Refuse a name that nothing reads, and a value that a stage or one of `models` would."""
-    scopes = STAGE_SETTINGS | dict(_model_settings(models))
+    scopes = STAGE_SETTINGS | {"search": SearchSettings} | dict(_model_settings(models))
     for scope, kind in scopes.items():
         resolve(scope, kind, *layers)
     given = {name for layer in layers for name in layer}
@@ -102,9 +123,11 @@ def check(models: Iterable[str], *layers: Mapping[str, Any]) -> None:
 def model_scopes(model: str) -> dict[str, type[BaseModel]]:
     """What can be set for a model without changing the task that it is judged on."""
     model_type = registry.model_type(model)
-    stages = STAGE_SETTINGS.keys() - {"interactions", "evaluation"}
-    read = {name: kind for name, kind in STAGE_SETTINGS.items() if name in stages}
-    return {model: model_type.config_type} | (read if model_type.reads_content else {})
+    return {
+        model: model_type.config_type,
+        **(CONTENT_SETTINGS if model_type.reads_content else {}),
+        **({"user_neighbours": NeighbourSettings} if model_type.reads_neighbours else {}),
+    }
 
 
 def scoped(scopes: Mapping[str, type[BaseModel]], given: Mapping[str, Any]) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from . import ingest
 from .chain import Chain, NotStoredError, Result, Scopes
 from .code import code_digest
 from .graphs import item_content, item_graphs
+from .neighbours import user_neighbours
 from .noise import noisy_interactions
 from .settings import STAGE_SETTINGS, ContentSettings, EvaluationSettings, model_scopes, names_read
 
@@ -112,6 +113,8 @@ class Training:
         if self._type.reads_content:
             # Absent modalities too: a run is out of date when one appears.
             inputs += [*item_content(chain, noise).values(), *item_graphs(chain, noise).values()]
+        if self._type.reads_neighbours:
+            inputs.append(user_neighbours(chain, noise))
         return inputs
 
     def _cached(self, key: list[Any], experiment: str | None, watcher: Watcher | None) -> Result:

@@ -1,10 +1,9 @@
 """Each model without each of its parts, and without each modality."""
 
-from winnowrec.models.recommenders import registry
-
 from ..stages.settings import ContentSettings
 from .experiment import Experiment
 from .settings import ExperimentSettings
+from .subjects import Subject
 from .trials import Trial
 
 WHOLE = "whole"
@@ -20,7 +19,7 @@ class Ablation(Experiment[ExperimentSettings]):
         trials = []
         for model in self.models:
             dropped = {f"w/o {m}": {"without": [*already, m]} for m in self.modalities(model)}
-            variants = {WHOLE: {}, **registry.model_type(model).ablations, **dropped}
+            variants = {WHOLE: {}, **Subject(model).ablations, **dropped}
             trials += [
                 Trial(
                     model=model,

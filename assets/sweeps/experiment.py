@@ -9,14 +9,15 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from winnowrec.data_lake.files import digest
 from winnowrec.data_lake.studies import Row
-from winnowrec.models.recommenders import registry
 
 from ..stages import ingest
 from ..stages.chain import Chain, NotStoredError
 from ..stages.graphs import item_graphs
-from ..stages.settings import model_scopes, scoped
+from ..stages.searching import Searching
+from ..stages.settings import scoped
 from ..stages.training import Training
 from .settings import ExperimentSettings
+from .subjects import Subject
 from .trials import Outcome, Trial, run_trial
 
 # A step costs about a second, and a trial on this many rows about thirty.
@@ -48,7 +49,8 @@ class Experiment(ABC, Generic[SettingsT]):
 
     def basis(self, model: str) -> str:
         """Builds whatever the model's clean run needs."""
-        return digest(Training(self.chain, model, 0).key)
+        kind = Searching if Subject(model).method else Training
+        return digest(kind(self.chain, model, 0).key)
 
     def stored(self, trials: Sequence[Trial]) -> Iterator[tuple[Trial, Outcome]]:
         """Those of `trials` that need no work."""
@@ -70,20 +72,24 @@ class Experiment(ABC, Generic[SettingsT]):
         """Of the experiment's table."""
         return [o.trial.columns | figures for o in outcomes for figures in o.figures()]
 
+    def comparisons(self, outcomes: Sequence[Outcome]) -> list[Row]:
+        """Rows of the table `search_tests`."""
+        return []
+
     def conclude(self, outcomes: Sequence[Outcome]) -> None:
         """Called once the table is stored."""
 
     def seeds(self, model: str) -> list[int]:
         seeds = list(dict.fromkeys(self.settings.seeds))
-        return seeds if registry.model_type(model).uses_seed else seeds[:1]
+        return seeds if Subject(model).uses_seed else seeds[:1]
 
     def modalities(self, model: str) -> list[str]:
         """Those that the dataset has and the model reads."""
-        return list(item_graphs(self.chain)) if registry.model_type(model).reads_content else []
+        return list(item_graphs(self.chain)) if Subject(model).model_type.reads_content else []
 
     def changes(self, model: str, settings: Mapping[str, Any]) -> dict[str, Any]:
         """Those of `settings` that the model reads and that differ from its clean run's."""
-        scopes = model_scopes(model)
+        scopes = Subject(model).scopes
         clean = self.chain.values(scopes)
         varied = self.chain.with_settings(scoped(scopes, settings)).values(scopes)
         return {name: value for name, value in varied.items() if value != clean[name]}

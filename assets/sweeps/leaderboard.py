@@ -11,10 +11,12 @@ from typing import Any
 import polars as pl
 
 from winnowrec.data_lake import runs
+from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.files import digest
 from winnowrec.data_lake.store import Facts
 from winnowrec.data_lake.studies import Row
 from winnowrec.models.recommenders import registry
+from winnowrec.models.search.methods import method
 from winnowrec.models.significance import holm, paired_p_value
 
 from ..stages import ingest, training
@@ -32,6 +34,8 @@ class Leaderboard(Experiment[LeaderboardSettings]):
     @cached_property
     def models(self) -> list[str]:
         """By default, also any other that has been trained on this data."""
+        for name in filter(method, self.settings.models):
+            raise InputError(f"{name} is a search method. Compare those with --select searches.")
         trained = (run["model"] for run in self._earlier if "run_id" in run)
         return list(dict.fromkeys(self.settings.models or [*self.default_models, *trained]))
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from winnowrec.data_lake.errors import InputError, unknown
-from winnowrec.models.recommenders import registry
 
-from ..stages.settings import model_scopes, scoped
+from ..stages.settings import scoped
 from .experiment import Experiment
 from .settings import SensitivitySettings
+from .subjects import Subject
 from .trials import Trial
 
 
@@ -21,7 +21,7 @@ class Sensitivity(Experiment[SensitivitySettings]):
         points = {model: list(self._points(model)) for model in self.models}
         varied = {labels["parameter"] for found in points.values() for labels, _ in found}
         for parameter in sorted(self.settings.grid.keys() - varied):
-            own = (self.chain.values(model_scopes(model)) for model in self.models)
+            own = (self.chain.values(Subject(model).scopes) for model in self.models)
             known = [name.partition(".")[2] for values in own for name in values]
             raise unknown("setting in grid", parameter, known)
         if not varied:
@@ -35,9 +35,9 @@ class Sensitivity(Experiment[SensitivitySettings]):
 
     def _points(self, model: str) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
         """A parameter such as `consistency,conflict` moves both; each of its values is a list."""
-        scopes = model_scopes(model)
+        scopes = Subject(model).scopes
         clean = self.chain.values(scopes)
-        for parameter, values in (self.settings.grid or registry.model_type(model).grid).items():
+        for parameter, values in (self.settings.grid or Subject(model).grid).items():
             names = [name.strip() for name in parameter.split(",")]
             targets = [next(iter(scoped(scopes, {name: None})), None) for name in names]
             if None in targets:

@@ -1,4 +1,4 @@
-"""The `[experiments]` block. `models` reaches every experiment; `robustness.models` one, and wins."""
+"""The `[experiments]` block. `models` reaches all of them; `robustness.models` one, and wins."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
@@ -51,6 +51,10 @@ class LeaderboardSettings(ExperimentSettings):
     seeds: Several[Seed] = Field(default=(0, 1, 2), min_length=1)
 
 
+class SearchesSettings(ExperimentSettings):
+    seeds: Several[Seed] = Field(default=tuple(range(10)), min_length=1)
+
+
 class ExecutionSettings(Settings):
     workers: PositiveInt | None = None
     """Local processes; by default one a core, as far as memory goes."""
@@ -64,6 +68,7 @@ EXPERIMENT_SETTINGS: dict[str, type[ExperimentSettings]] = {
     "sensitivity": SensitivitySettings,
     "tuning": TuningSettings,
     "leaderboard": LeaderboardSettings,
+    "searches": SearchesSettings,
 }
 _SCOPES: dict[str, type[BaseModel]] = {**EXPERIMENT_SETTINGS, "execution": ExecutionSettings}
 NAMES = frozenset(name for scope, kind in _SCOPES.items() for name in names_read(scope, kind))

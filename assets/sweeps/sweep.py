@@ -22,12 +22,13 @@ from .ablation import Ablation
 from .experiment import Experiment
 from .leaderboard import Leaderboard
 from .robustness import Robustness
+from .searches import Searches
 from .sensitivity import Sensitivity
 from .trials import Outcome, Trial
 from .tuning import Tuning
 
 EXPERIMENTS: dict[str, type[Experiment[Any]]] = {
-    kind.name: kind for kind in (Robustness, Ablation, Sensitivity, Tuning, Leaderboard)
+    kind.name: kind for kind in (Robustness, Ablation, Sensitivity, Tuning, Leaderboard, Searches)
 }
 
 
@@ -64,7 +65,7 @@ class Finished:
 
 @dataclass(frozen=True)
 class Sweep:
-    """Its folder holds the plan and a small file for each ended trial; the runs are in the cache."""
+    """Its folder holds the plan and a small file for each ended trial. The runs are cached."""
 
     lake: Lake
     name: str
@@ -181,11 +182,12 @@ def _study(experiment: Experiment[Any], plan: _DatasetPlan, outcomes: list[Outco
         overrides=dict(experiment.chain.overrides),
         bases=plan.bases,
         clean_runs={
-            model: sorted({str(o.run_key) for o in clean if o.trial.model == model})
+            model: sorted({str(o.search_key or o.run_key) for o in clean if o.trial.model == model})
             for model in plan.bases
         },
         rows=experiment.rows(outcomes),
         failures=[o.trial.columns | {"trial": str(o.trial), "error": o.error} for o in failed],
+        comparisons=experiment.comparisons(outcomes),
     )
 
 

@@ -12,13 +12,16 @@ from winnowrec.data_lake.corruption import Noise
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.store import Artifact, Facts
 from winnowrec.models.errors import DivergedError, ModelError
+from winnowrec.models.search.methods import method
 
 from ..stages.chain import Chain, NotStoredError
+from ..stages.searching import Searching
 from ..stages.training import Training
 
 
 class Trial(BaseModel, frozen=True):
     model: str
+    """Or a search method."""
     seed: int
     labels: dict[str, Any] = {}
     """Its columns in the experiment's table."""
@@ -55,6 +58,9 @@ class Outcome(BaseModel, frozen=True):
     valid_score: float | None = None
     seconds: float = 0.0
     metrics: list[dict[str, Any]] = []
+    search_key: str | None = None
+    rounds: list[dict[str, Any]] = []
+    """These two are a search method's. Its `metrics` are then the search's, not its model's."""
     pruned: bool = False
     error: str | None = None
 
@@ -92,13 +98,25 @@ class _PrunedError(Exception):
 def run_trial(chain: Chain, trial: Trial, experiment: str, pruner: Pruner | None = None) -> Outcome:
     """Raises `NotStoredError` if the chain only looks and the trial has not been run."""
     try:
-        training = Training(
-            chain.with_settings(trial.settings), trial.model, trial.seed, trial.noise
-        )
+        chosen = chain.with_settings(trial.settings), trial.model, trial.seed, trial.noise
+        if method(trial.model):
+            return _searched(trial, Searching(*chosen))
+        training = Training(*chosen)
         return _outcome(trial, _ended(training, trial, experiment, pruner), pruner)
     except (ModelError, InputError) as error:
         # These can pass, as when memory is freed or a download works, so the next run tries again.
         return Outcome(trial=trial, error=str(error))
+
+
+def _searched(trial: Trial, searching: Searching) -> Outcome:
+    run, search = (result.artifact for result in searching.result())
+    return Outcome(
+        trial=trial,
+        run_id=run.facts["run_id"],
+        run_key=run.key,
+        search_key=search.key,
+        **search.facts,
+    )
 
 
 def _ended(training: Training, trial: Trial, experiment: str, pruner: Pruner | None) -> Artifact:

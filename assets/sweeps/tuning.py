@@ -18,9 +18,10 @@ from winnowrec.models.recommenders import registry
 from winnowrec.models.settings import Range
 
 from ..stages.chain import Chain, NotStoredError
-from ..stages.settings import model_scopes, scoped
+from ..stages.settings import scoped
 from .experiment import Experiment
 from .settings import TuningSettings
+from .subjects import Subject
 from .trials import Outcome, Pruner, Trial, run_trial
 
 if TYPE_CHECKING:
@@ -78,7 +79,7 @@ class Tuning(Experiment[TuningSettings]):
             chain.log(f"Best on validation, {winner.valid_score:.4f}: {winner.trial}")
             if self.settings.adopt:
                 # With what this run overrode, since the winner won under those settings too.
-                scopes = model_scopes(model)
+                scopes = Subject(model).scopes
                 own = Chain(chain.folder, chain.name).values(scopes)
                 won = chain.with_settings(winner.trial.settings).values(scopes)
                 changed = {name: value for name, value in won.items() if value != own[name]}
@@ -92,8 +93,10 @@ class Tuning(Experiment[TuningSettings]):
         return [Trial(model=model, seed=seed, number=n) for n in range(count)]
 
     def _space(self, model: str) -> dict[str, Any]:
-        given = self.settings.space or registry.model_type(model).space
-        space = {n: choices for n, choices in given.items() if scoped(model_scopes(model), {n: 0})}
+        given = self.settings.space or Subject(model).space
+        space = {
+            n: choices for n, choices in given.items() if scoped(Subject(model).scopes, {n: 0})
+        }
         if not space:
             raise InputError(f"{model} has nothing to tune. Name settings of its own in `space`.")
         for name, choices in space.items():

@@ -32,13 +32,19 @@ CREATE TABLE item_neighbours (
 );
 COMMENT ON TABLE item_neighbours IS 'One of an item''s nearest other items by cosine, in one modality.';
 
+CREATE TABLE user_neighbours (
+    dataset VARCHAR, user_id VARCHAR, rank INTEGER, neighbour_id VARCHAR, similarity FLOAT
+);
+COMMENT ON TABLE user_neighbours IS 'One of a user''s most alike other users, by training rows.';
+
 CREATE TABLE denoised_features (run_id VARCHAR, modality VARCHAR, item_id VARCHAR, vector FLOAT[]);
 COMMENT ON TABLE denoised_features IS 'One item''s vector in one modality after a run''s modal denoiser.';
 
 CREATE TABLE runs (
     run_id VARCHAR, dataset VARCHAR, dataset_version VARCHAR, model VARCHAR, seed BIGINT,
     purpose VARCHAR, config JSON, overrides JSON, device VARCHAR, threads INTEGER,
-    best_epoch INTEGER, finished_at TIMESTAMP, valid_score DOUBLE, seconds DOUBLE, noise JSON
+    best_epoch INTEGER, finished_at TIMESTAMP, best_valid_score DOUBLE, seconds DOUBLE,
+    corruption JSON
 );
 COMMENT ON TABLE runs IS 'One evaluated training. Its purpose is clean, override, superseded or an experiment.';
 
@@ -46,7 +52,7 @@ CREATE TABLE epochs (
     run_id VARCHAR, epoch INTEGER, loss DOUBLE, train_seconds DOUBLE, eval_seconds DOUBLE,
     valid_score DOUBLE
 );
-COMMENT ON TABLE epochs IS 'One epoch of one run. valid_score is Recall@20, or NDCG@20 under 40 items.';
+COMMENT ON TABLE epochs IS 'One epoch of one run. valid_score is Recall@20, NDCG@20 under 40 items, or a rating model''s minus RMSE.';
 
 CREATE TABLE metrics (
     run_id VARCHAR, dataset VARCHAR, model VARCHAR, seed BIGINT, split VARCHAR, metric VARCHAR,
@@ -62,6 +68,12 @@ COMMENT ON TABLE rankings IS 'One place in a list that a run''s test metrics wer
 
 CREATE TABLE user_metrics (run_id VARCHAR, user_id VARCHAR, metric VARCHAR, k INTEGER, value DOUBLE);
 COMMENT ON TABLE user_metrics IS 'One user''s test recall or NDCG in one run, for paired tests.';
+
+CREATE TABLE answers (
+    dataset VARCHAR, search_id VARCHAR, user_id VARCHAR, query VARCHAR, method VARCHAR,
+    round INTEGER, rank INTEGER, item_id VARCHAR, liked BOOLEAN, answered_at TIMESTAMP
+);
+COMMENT ON TABLE answers IS 'One item in an answered round of a person''s search; liked is null if it was passed over.';
 
 -- In the experiments' tables, value is the test figure. is_current is false once the data, the
 -- settings or the model have changed, and for a sweep that was run with other settings.
@@ -97,6 +109,18 @@ CREATE TABLE leaderboard (
     run_ids VARCHAR[], is_current BOOLEAN
 );
 COMMENT ON TABLE leaderboard IS 'One test figure of a model over seeds, at its best settings on validation; p_value is Holm-corrected.';
+
+CREATE TABLE searches (
+    dataset VARCHAR, method VARCHAR, pool VARCHAR, seed BIGINT, round INTEGER, metric VARCHAR,
+    value DOUBLE, run_id VARCHAR, valid_value DOUBLE, is_current BOOLEAN
+);
+COMMENT ON TABLE searches IS 'One figure of one round of a search method, as the mean over simulated users.';
+
+CREATE TABLE search_tests (
+    dataset VARCHAR, pool VARCHAR, method VARCHAR, rival VARCHAR, users BIGINT, liked_found DOUBLE,
+    rival_liked_found DOUBLE, p_value DOUBLE
+);
+COMMENT ON TABLE search_tests IS 'One paired test over users of a search method against a simpler one; p_value is Holm-corrected.';
 
 CREATE TABLE failed_trials (
     dataset VARCHAR, experiment VARCHAR, model VARCHAR, seed BIGINT, trial VARCHAR, error VARCHAR

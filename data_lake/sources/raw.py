@@ -46,6 +46,8 @@ class RawData:
     """One row an item."""
     vectors: dict[str, NDArray[np.float32]] = field(default_factory=dict)
     """Features that came ready-made, by modality; a row for each of `items`."""
+    friends: pl.DataFrame | None = None
+    """user_id and friend_id."""
 
 
 class Source(ABC):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
+from PIL import ImageOps
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
@@ -16,12 +16,11 @@ from torchvision.transforms.v2 import functional as transforms
 
 from ..errors import ModelError
 from . import Vectors
+from .pictures import upright
 
 _SIDE, _CROP_SHARE = 224, 0.95
 _IMAGENET_MEAN, _IMAGENET_DEVIATION = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 _BATCH = {"cpu": 16, "cuda": 128}
-# Pillow hands some other formats to outside programs.
-_FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP", "TIFF", "AVIF")
 
 
 class Encoder:
@@ -68,14 +67,9 @@ class Encoder:
 
 
 def _pixels(path: Path) -> Tensor | None:
-    """The upright centre square as height × width × RGB, with transparency shown on white."""
-    try:
-        with Image.open(path, formats=_FORMATS) as picture:
-            picture.draft(None, (2 * _SIDE, 2 * _SIDE))
-            upright = ImageOps.exif_transpose(picture).convert("RGBA")
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+    """The centre square, as height × width × RGB."""
+    if not (flat := upright(path, 2 * _SIDE)):
         return None
-    flat = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright).convert("RGB")
     return torch.from_numpy(
         np.array(ImageOps.fit(flat, (_SIDE, _SIDE), bleed=(1 - _CROP_SHARE) / 2))
     )

@@ -1,8 +1,9 @@
 """What the trainer and the evaluator ask of a model."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Generic, TypeVar
 
 import torch
@@ -11,12 +12,14 @@ from torch import Tensor, nn
 
 from ..data import TrainingData
 from ..evaluation import Evaluator, Scorer
+from ..histories import Histories
 from ..ranking import DotProducts
 from ..settings import Fraction, Range, Settings
 from ..sparse import SparseMatrix
 
 BasketScorer = Callable[[SparseMatrix], Tensor]
 """Baskets × items to a fresh block of scores of that shape."""
+HistoryScorer = Callable[[Histories], Tensor]
 Ablations = Mapping[str, Mapping[str, Any]]
 Grid = Mapping[str, Sequence[Any]]
 Space = Mapping[str, Range | Sequence[Any]]
@@ -30,6 +33,10 @@ class Recommender(nn.Module, ABC, Generic[ConfigT]):
     config_type: ClassVar[type[Settings]] = Settings
     reads_content: ClassVar[bool] = False
     """Whether `data.modalities` is filled, and so whether new features mean a new training."""
+    reads_neighbours: ClassVar[bool] = False
+    """Whether `data.user_neighbours` is filled."""
+    predicts_ratings: ClassVar[bool] = False
+    """Whether its scores are ratings. Where the data has any, it is then judged by RMSE too."""
     trains_as: ClassVar[str | None] = None
     """A model with the very same epochs, whose finished run this one may start from."""
     uses_seed: ClassVar[bool] = True
@@ -63,11 +70,49 @@ class BasketRecommender(Recommender[ConfigT]):
     @abstractmethod
     def basket_scorer(self) -> BasketScorer: ...
 
+    def history_scorer(self) -> HistoryScorer:
+        score = self.basket_scorer()
+        return lambda histories: score(histories.likes)
+
     def scorer(self) -> Scorer:
         score = self.basket_scorer()
         if isinstance(score, DotProducts):
             return replace(score, queries=lambda users: score.queries(self.data.likes.take(users)))
         return lambda users: score(self.data.likes.take(users))
+
+
+class HistoryRecommender(BasketRecommender[ConfigT]):
+    """Reads more of a history than its likes: its dislikes, ratings or neighbours."""
+
+    @abstractmethod
+    def history_scorer(self) -> HistoryScorer: ...
+
+    def basket_scorer(self) -> BasketScorer:
+        score = self.history_scorer()
+        return lambda baskets: score(Histories.of_likes(baskets, self.data.users))
+
+    def scorer(self) -> Scorer:
+        score = self.history_scorer()
+        return lambda users: score(self.data.histories.take(users))
+
+
+@dataclass(frozen=True)
+class Taste:
+    """The space that a search moves in."""
+
+    genotypes: Tensor
+    """Items × width."""
+    reconstruct: Callable[[Histories, Tensor], Tensor]
+    """Users × n items to the genotypes that those users' preferences make of them."""
+    like_level: float = -math.inf
+    """A score from here up predicts a like. By default, whatever is shown is predicted liked."""
+
+
+class SearchableRecommender(BasketRecommender[ConfigT]):
+    """Can be the surrogate of the adaptive search."""
+
+    @abstractmethod
+    def taste(self) -> Taste: ...
 
 
 class TrainingConfig(Settings):

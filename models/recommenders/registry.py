@@ -13,12 +13,17 @@ ENTRY_POINT_GROUP = "winnowrec.models"
 DEFAULT_MODEL = "winnow"
 
 BUILT_IN = {
+    "biases": "biases:Biases",
     "blend": "blend:Blend",
     "content": "content:ContentSimilarity",
+    "dsvae_preference": "rival_preferences:DsvaePreference",
     "ease": "ease:Ease",
     "jbm_diff": "jbm_diff:JBMDiff",
     "lightgcn": "lightgcn:LightGCN",
+    "mlp_preference": "rival_preferences:MlpPreference",
     "popularity": "popularity:Popularity",
+    "preference_denoiser": "preference_denoiser:PreferenceDenoiser",
+    "rbm_preference": "rival_preferences:RbmPreference",
     "winnow": "winnow:Winnow",
 }
 
@@ -39,6 +44,14 @@ PRESETS: dict[str, dict[str, Any]] = {
         "jbm_diff.contrast_weight": 0.01,
         "jbm_diff.diffusion_weight": 0.005,
         "jbm_diff.temperature": 0.2,
+    },
+    # Its three modalities, ten runs, the methods of Table 3, and Figures 3 and 4.
+    "ddm_aeda_paper": {
+        "without": ["text"],
+        "seeds": list(range(10)),
+        "models": ["ddm_aeda"],
+        "searches.models": ["random", "mlp_ieda", "rbm_msh_ieda", "dsvae_ieda", "ddm_aeda"],
+        "leaderboard.models": ["preference_denoiser", "biases"],
     },
 }
 

@@ -23,11 +23,12 @@ from ..settings import Fraction, Range
 from ..sparse import SparseMatrix
 from .base import (
     Ablations,
-    BasketRecommender,
     BasketScorer,
     GradientRecommender,
     Grid,
+    SearchableRecommender,
     Space,
+    Taste,
     TrainingConfig,
 )
 
@@ -73,7 +74,7 @@ class WinnowConfig(TrainingConfig):
     """An item's bias starts at this times log(1 + its likes)."""
 
 
-class Winnow(GradientRecommender[WinnowConfig], BasketRecommender[WinnowConfig]):
+class Winnow(GradientRecommender[WinnowConfig], SearchableRecommender[WinnowConfig]):
     config_type = WinnowConfig
     reads_content = True
     ablations: ClassVar[Ablations] = {
@@ -154,6 +155,10 @@ class Winnow(GradientRecommender[WinnowConfig], BasketRecommender[WinnowConfig])
             log_odds = scores[:, cold].logsumexp(1) - scores[:, ~cold].logsumexp(1)
             bias[cold] += (self.cold_share.logit() - log_odds.mean()).clamp(min=0)
         return score
+
+    def taste(self) -> Taste:
+        genotypes = self.smoother @ self.table
+        return Taste(genotypes, lambda histories, items: genotypes[items])
 
     def _queries(self, baskets: SparseMatrix, vectors: Tensor, content: Tensor) -> Tensor:
         config = self.config

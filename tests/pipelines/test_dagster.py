@@ -14,11 +14,13 @@ def test_every_asset_is_described_versioned_and_partitioned_by_dataset(shop):
     defs = build_defs(shop)
     dg.Definitions.validate_loadable(defs)
     specs = defs.resolve_all_asset_specs()
-    assert {spec.group_name for spec in specs} == {"ingest", "features", "graphs", "training"}
+    groups = {"ingest", "features", "graphs", "training", "serving", "experiments"}
+    assert {spec.group_name for spec in specs} == groups
     for spec in specs:
-        assert "A row is" in spec.description
-        assert spec.code_version
-        assert list(spec.partitions_def.get_partition_keys()) == ["shop"]
+        assert "A row is" in spec.description or spec.key.path == ["report"]
+        assert spec.code_version or spec.group_name in ("serving", "experiments")
+        partitions = spec.partitions_def and list(spec.partitions_def.get_partition_keys())
+        assert partitions == (None if spec.group_name == "experiments" else ["shop"])
 
 
 def test_dagsters_own_command_builds_one_asset_on_an_empty_lake_with_launchpad_config(tmp_path):
@@ -41,7 +43,7 @@ def test_dagsters_own_command_builds_one_asset_on_an_empty_lake_with_launchpad_c
 
 
 def test_a_run_reports_versions_checks_and_a_learning_curve(shop):
-    job = build_defs(shop).resolve_implicit_global_asset_job_def()
+    job = build_defs(shop).resolve_job_def("chain")
     result = job.execute_in_process(partition_key="shop")
     assert [check.passed for check in result.get_asset_check_evaluations()] == [True] * 9
     [winnow] = result.asset_materializations_for_node("winnow")

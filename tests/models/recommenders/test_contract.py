@@ -41,6 +41,8 @@ def test_learns_a_planted_pattern(name, settings):
     model, _ = fitted(name, settings, data, validation, epochs=10)
     if name == "popularity":
         assert torch.equal(all_scores(model)[7], data.likes.dense().sum(0))
+    elif name == "biases":
+        assert all_scores(model)[7].argmax() == data.likes.column_counts.argmax()
     else:
         assert validation.measure(model.scorer()) > 8 * CHANCE
 

@@ -1,0 +1,85 @@
+"""Each search method on simulated users, round by round, and whether it beats simpler ones."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import permutations
+
+import polars as pl
+
+from winnowrec.data_lake.studies import Row
+from winnowrec.models.search import methods
+from winnowrec.models.search.methods import Strategy
+from winnowrec.models.significance import holm, paired_p_value
+
+from ..stages import searching
+from .experiment import Experiment
+from .settings import SearchesSettings
+from .subjects import Subject
+from .trials import Outcome, Trial
+
+
+class Searches(Experiment[SearchesSettings]):
+    name = "searches"
+    default_models = (
+        methods.RANDOM, "ddm_aeda", "ddm_aeda_static", "ddm_aeda_greedy", "mlp_ieda",
+        "rbm_msh_ieda", "dsvae_ieda", "winnow",
+    )  # fmt: skip
+    identity = ("model", "seed")
+
+    @cached_property
+    def models(self) -> list[str]:
+        """A model's name stands for every method that it can serve."""
+        named = self.settings.models or self.default_models
+        found = ([name] if methods.method(name) else methods.of_model(name) for name in named)
+        return list(dict.fromkeys(name for names in found for name in names))
+
+    def trials(self) -> list[Trial]:
+        return [Trial(model=name, seed=seed) for name in self.models for seed in self.seeds(name)]
+
+    def batches(self, pending: Sequence[Trial]) -> list[list[Trial]]:
+        """The methods of one training share a step; apart, they would wait for each other."""
+        by_training = defaultdict(list)
+        for trial in sorted(pending, key=lambda trial: trial.seed):
+            by_training[Subject(trial.model).model, trial.seed].append(trial)
+        return list(by_training.values())
+
+    def rows(self, outcomes: Sequence[Outcome]) -> list[Row]:
+        return [
+            outcome.trial.columns | {"method": outcome.trial.model, "run_id": outcome.run_id} | row
+            for outcome in outcomes
+            for row in outcome.rounds
+        ]
+
+    def comparisons(self, outcomes: Sequence[Outcome]) -> list[Row]:
+        """Against random, and against the static and the greedy use of the method's own model."""
+        found = [
+            self.chain.lake.get(searching.STAGE, outcome.search_key)
+            .read("found")
+            .with_columns(method=pl.lit(outcome.trial.model))
+            for outcome in outcomes
+            if outcome.search_key
+        ]
+        if not found:
+            return []
+        means = pl.concat(found).group_by("pool", "method", "user_id").mean()
+        sides = means.sort(pl.all()).partition_by("pool", "method", as_dict=True)
+        rows = []
+        for ((pool, name), ours), ((other_pool, rival), theirs) in permutations(sides.items(), 2):
+            if pool == other_pool and _is_rival(str(name), str(rival)):
+                first, second = (side["liked_found"].to_numpy() for side in (ours, theirs))
+                rows.append(
+                    {"pool": pool, "method": name, "rival": rival, "users": len(first)}
+                    | {"liked_found": first.mean(), "rival_liked_found": second.mean()}
+                    | {"p_value": paired_p_value(first, second)}
+                )
+        corrected = holm([row["p_value"] for row in rows])
+        return [row | {"p_value": p} for row, p in zip(rows, corrected, strict=True)]
+
+
+def _is_rival(name: str, rival: str) -> bool:
+    ours, theirs, order = methods.known(name), methods.known(rival), list(Strategy)
+    is_simpler = order.index(theirs.strategy) < min(
+        order.index(ours.strategy), order.index(Strategy.MANAGED)
+    )
+    return is_simpler and (theirs.model == ours.model or theirs.strategy is Strategy.RANDOM)

@@ -1,0 +1,54 @@
+"""All that is known of some users, who may be new or may have just answered."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from .sparse import SparseMatrix
+
+
+@dataclass(frozen=True)
+class Histories:
+    """`signs` and `ratings` have the same entries: each user's rows, oldest first."""
+
+    signs: SparseMatrix
+    """1 for a positive row, 0 for any other."""
+    ratings: SparseMatrix
+    """NaN for a row without one."""
+    neighbours: SparseMatrix
+    """These users × the training users: the similarity of each one's nearest."""
+
+    @classmethod
+    def of_likes(cls, likes: SparseMatrix, training_users: int) -> Self:
+        nobody = SparseMatrix.empty((len(likes), training_users), likes.columns.device)
+        return cls(likes, likes.scaled(torch.nan), nobody)
+
+    def __len__(self) -> int:
+        return len(self.signs)
+
+    @cached_property
+    def likes(self) -> SparseMatrix:
+        return self.signs.keep(self.signs.values > 0)
+
+    def favoured(self, threshold: float) -> Tensor:
+        """Marks the positive rows that are not rated under `threshold`, as a dump's may be."""
+        return (self.signs.values > 0) & ~(self.ratings.values < threshold)
+
+    def take(self, users: Tensor) -> Self:
+        parts = self.signs, self.ratings, self.neighbours
+        return type(self)(*(part.take(users) for part in parts))
+
+    def keep(self, entries: Tensor) -> Self:
+        return replace(self, signs=self.signs.keep(entries), ratings=self.ratings.keep(entries))
+
+    def within(self, items: Tensor) -> Self:
+        """Only the given ascending items, renumbered from 0."""
+        return replace(self, signs=self.signs.within(items), ratings=self.ratings.within(items))
+
+    def followed_by(self, signs: SparseMatrix) -> Self:
+        """With answers, which have no ratings, as the latest rows."""
+        unrated = signs.scaled(torch.nan)
+        return replace(self, signs=self.signs + signs, ratings=self.ratings + unrated)

@@ -1,0 +1,127 @@
+"""The rounds of a search (DDM-AEDA, section 3.6), for one person or a batch of simulated ones."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..errors import ModelError
+from ..histories import Histories
+from ..recommenders.base import (
+    BasketRecommender,
+    HistoryScorer,
+    Recommender,
+    SearchableRecommender,
+    Taste,
+)
+from ..sparse import SparseMatrix
+from .distribution import best
+from .evolution import Evolution, marked
+from .management import Management
+from .methods import Strategy
+from .settings import SearchSettings
+
+_HINT_WEIGHT = 3.0
+"""A deviation of likeness to the query counts as this many of the model's scores."""
+_LEAST_SPREAD = 1e-3
+
+
+@dataclass(frozen=True)
+class Searcher:
+    """A trained model and a way to use it. What all its searches share is computed once."""
+
+    model: Recommender[Any]
+    strategy: Strategy
+    settings: SearchSettings
+
+    @cached_property
+    def taste(self) -> Taste | None:
+        learns = self.strategy in (Strategy.MANAGED, Strategy.EDA)
+        return (
+            self.model.taste() if learns and isinstance(self.model, SearchableRecommender) else None
+        )
+
+    def fitness(self, users: Tensor | None) -> HistoryScorer:
+        """A model with per-user parameters needs `users`, and ignores the histories."""
+        if isinstance(self.model, BasketRecommender):
+            return self._scorer
+        if users is None:
+            raise ModelError("This model ranks only for the users that it was trained on.")
+        return lambda histories: self._scorer(users)
+
+    @cached_property
+    def _scorer(self) -> Callable[[Any], Tensor]:
+        model = self.model
+        return model.history_scorer() if isinstance(model, BasketRecommender) else model.scorer()
+
+
+class Search:
+    """Sees the histories that it starts from and the answers to what it shows, and nothing else."""
+
+    @torch.no_grad()
+    def __init__(
+        self,
+        searcher: Searcher,
+        histories: Histories,
+        pool: Tensor,
+        seed: int,
+        users: Tensor | None = None,
+        hint: Tensor | None = None,
+    ) -> None:
+        """`pool` marks what may be shown, to all or to each user; `hint` scores a typed query."""
+        self.strategy, self.settings = searcher.strategy, searcher.settings
+        self.histories, self._hint = histories, hint
+        self._likes_found = torch.zeros(len(histories), 1, device=pool.device)
+        self.available = pool.expand(len(histories), -1).clone()
+        self.available[histories.signs.rows, histories.signs.columns] = False
+        random, taste = torch.Generator().manual_seed(seed), searcher.taste
+        self.management = self.evolution = None
+        if taste and self.settings.managed:
+            self.management = Management(taste, self.settings, len(histories))
+        if taste and self.strategy is Strategy.EDA:
+            self.evolution = Evolution(taste, searcher.model.data, self.settings, random)
+        self._score = searcher.fitness(users)
+        if self.strategy is Strategy.RANDOM:
+            self.fitness = torch.rand(self.available.shape, generator=random).to(pool.device)
+        else:
+            self.fitness = self._hinted(self._score(histories))
+
+    @torch.no_grad()
+    def propose(self) -> Tensor:
+        """Users × shown, best first; -1 where the pool has run out."""
+        scores = self.fitness.masked_fill(~self.available, -torch.inf)
+        if self.evolution:
+            bred = self.evolution.candidates(self.histories, self.fitness, self.available)
+            scores += bred * (self.fitness.max() - self.fitness.min() + 1)  # elite selection
+        return best(scores, self.settings.shown)
+
+    @torch.no_grad()
+    def answer(self, items: Tensor, liked: Tensor, answered: Tensor | None = None) -> None:
+        """End a round. Each is users × shown; an item that is not `answered` was only seen."""
+        self.available &= ~marked(items, self.available)
+        if self.strategy in (Strategy.RANDOM, Strategy.STATIC):
+            return
+        answered = items >= 0 if answered is None else answered
+        if self.management:
+            self.management.observe(items.clamp(min=0), liked, answered, self.fitness)
+        # Worst first, so that the answer at the top of the list counts as the latest.
+        items, liked, answered = (part.flip(1) for part in (items, liked, answered))
+        signs = SparseMatrix.from_entries(
+            answered.nonzero()[:, 0], items[answered], self.available.shape, liked[answered].float()
+        )
+        self.histories = self.histories.followed_by(signs)
+        self._likes_found += (liked & answered).sum(1, keepdim=True)
+        self.fitness = self._hinted(self._score(self.histories))
+        if self.management:
+            self.fitness = self.management.corrected(self.fitness)
+
+    def _hinted(self, fitness: Tensor) -> Tensor:
+        """A query leads at first, and yields as the likes come to say more."""
+        if self._hint is None:
+            return fitness
+        standard = (self._hint - self._hint.mean()) / self._hint.std().clamp(min=_LEAST_SPREAD)
+        spread = fitness.std(1, keepdim=True).clamp(min=_LEAST_SPREAD)
+        return fitness + _HINT_WEIGHT * spread * standard / (1 + self._likes_found).sqrt()

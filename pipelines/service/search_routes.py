@@ -1,0 +1,120 @@
+"""Interactive search over HTTP."""
+
+from io import BytesIO
+from pathlib import Path
+from typing import Annotated
+
+from fastapi import APIRouter, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from winnowrec.assets.stages.guide import Guide
+from winnowrec.assets.stages.guides import Guides
+from winnowrec.data_lake.answers import Answers, SearchRecord
+from winnowrec.data_lake.current import Current
+from winnowrec.data_lake.datasets import DatasetsFile
+from winnowrec.data_lake.errors import NotFoundError
+from winnowrec.data_lake.store import Lake
+from winnowrec.models.features.pictures import upright
+
+_EXAMPLE_USERS = 3
+_PICTURE_SIDE = 384
+
+
+class Start(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    user_id: str | None = Field(default=None, description="A known user, or nobody.")
+    query: str = Field(default="", description="Words that the first lists are to match.")
+    method: str | None = Field(default=None, description="By default the best on validation.")
+
+
+class Reply(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    round: Annotated[int, Field(description="The round that is answered, so none counts twice.")]
+    liked: list[str] = []
+    disliked: list[str] = []
+
+
+class Item(BaseModel):
+    item_id: str
+    title: str | None
+    has_picture: bool
+
+
+class State(BaseModel):
+    search_id: str
+    user_id: str | None
+    query: str
+    method: str
+    round: int
+    shown: list[Item]
+    liked: list[Item]
+
+
+class Listed(BaseModel):
+    name: str
+    example_users: list[str]
+
+
+def router(folder: Path) -> APIRouter:
+    routes, guides = APIRouter(prefix="/datasets", tags=["search"]), Guides(folder)
+
+    def stored(dataset: str, search_id: str) -> tuple[Guide, SearchRecord]:
+        record = Answers(Lake.of(folder), dataset).get(search_id)
+        return guides.at_hand(dataset, record.method), record
+
+    @routes.get("")
+    def datasets() -> list[Listed]:
+        """Those that have been run, the last one added first."""
+        listed = []
+        for name in reversed(DatasetsFile(folder).names()):
+            if rows := Current(Lake.of(folder), name).artifacts().get("interactions"):
+                first = rows.scan("interactions").select("user_id").head(1000).collect().to_series()
+                users = first.unique(maintain_order=True).head(_EXAMPLE_USERS)
+                listed.append(Listed(name=name, example_users=users.to_list()))
+        return listed
+
+    @routes.post("/{dataset}/searches", status_code=201)
+    def start_search(dataset: str, start: Start) -> State:
+        guide = guides.fresh(dataset, start.method)
+        return _state(guide, guide.start(start.user_id, start.query))
+
+    @routes.get("/{dataset}/searches/{search_id}")
+    def search(dataset: str, search_id: str) -> State:
+        return _state(*stored(dataset, search_id))
+
+    @routes.post("/{dataset}/searches/{search_id}/answers")
+    def answer(dataset: str, search_id: str, reply: Reply) -> State:
+        """Store a round's answers, and get the next round."""
+        guide, _ = stored(dataset, search_id)
+        return _state(guide, guide.answer(search_id, reply.round, reply.liked, reply.disliked))
+
+    @routes.get("/{dataset}/searches/{search_id}/picture", response_class=Response)
+    def picture(dataset: str, search_id: str, item_id: str) -> Response:
+        """A small JPEG."""
+        path = stored(dataset, search_id)[0].pictures.get(item_id)
+        if not path or not (image := upright(path, _PICTURE_SIDE)):
+            raise NotFoundError("That item has no picture that can be read.")
+        image.thumbnail((_PICTURE_SIDE, _PICTURE_SIDE))
+        image.save(jpeg := BytesIO(), "JPEG", quality=85)
+        return Response(
+            jpeg.getvalue(), 200, {"Cache-Control": "private, max-age=3600"}, "image/jpeg"
+        )
+
+    return routes
+
+
+def _state(guide: Guide, record: SearchRecord) -> State:
+    def items(item_ids: list[str]) -> list[Item]:
+        return [
+            Item(item_id=i, title=guide.titles.get(i), has_picture=i in guide.pictures)
+            for i in item_ids
+        ]
+
+    return State(
+        **record.model_dump(include={"search_id", "user_id", "query", "method"}),
+        round=len(record.rounds),
+        shown=items(record.rounds[-1].shown),
+        liked=items(record.liked),
+    )

@@ -1,0 +1,68 @@
+import pytest
+
+from tests.shops import QUICK, rows_of, set_own_settings
+from tests.sweeps import swept
+from winnowrec.pipelines import api
+
+SHORT = QUICK | {"rounds": 2, "shown": 3}
+FOUND = "metric = 'liked_found'"
+
+
+@pytest.fixture
+def shop(shop):
+    set_own_settings(shop, SHORT)
+    return shop
+
+
+def test_every_round_is_recorded_and_the_static_list_is_the_models_own(shop):
+    finished = swept(shop, "searches", models=["random", "ddm_aeda", "ease"], seeds=[0, 1])
+    assert (finished.trials, finished.studies[0].failures) == (6, [])
+    metrics = "SELECT metric, list(DISTINCT round ORDER BY round) FROM searches WHERE method = 'ddm_aeda' GROUP BY ALL"
+    of_lists = ("hit_rate", "map", "ndcg", "liked_found", "diversity", "updates")
+    assert dict(rows_of(shop, metrics)) == dict.fromkeys(of_lists, [1, 2]) | {"rmse": [0, 1, 2]}
+    # On validation a search starts from the training rows, as the evaluator does.
+    api.run("shop", models=["ease"], settings={"cutoffs": 6}, folder=shop)
+    [(recall,)] = rows_of(
+        shop,
+        "SELECT value FROM trial_metrics WHERE model = 'ease' AND k = 6 AND metric = 'recall' AND split = 'valid'",
+    )
+    ranked = dict(rows_of(shop, "SELECT method, valid_liked_found FROM best_search"))
+    assert ranked["ease_static"] == pytest.approx(recall)
+    tests = "SELECT rival, liked_found > rival_liked_found AND p_value < 0.01 FROM search_tests WHERE method = 'ease_greedy'"
+    assert dict(rows_of(shop, tests)) == {"random": True, "ease_static": False}
+    assert swept(shop, "searches", models=["random", "ddm_aeda", "ease"], seeds=[0, 1]).trained == 0
+
+
+def test_the_best_on_validation_leads_people_until_the_settings_change(shop):
+    swept(shop, "searches", models=["winnow_managed", "ease", "popularity_greedy"], seeds=[0])
+    best = "SELECT method FROM best_search WHERE method != 'ease_static' LIMIT 1"
+    assert (
+        rows_of(shop, best)
+        == [("ease_greedy",)]
+        == [(api.search("shop", folder=shop).record.method,)]
+    )
+    set_own_settings(shop, SHORT | {"shown": 4})
+    api.run("shop", select=["interactions"], folder=shop)
+    assert rows_of(shop, "SELECT DISTINCT is_current FROM searches") == [(False,)]
+    assert api.search("shop", folder=shop).record.method == "winnow_managed"
+
+
+def test_the_papers_ablations_and_grid_reach_the_report_beside_a_models(shop):
+    swept(shop, "ablation", models=["ddm_aeda", "lightgcn"])
+    swept(shop, "sensitivity", models=["ddm_aeda"])
+    variants = dict(rows_of(shop, f"SELECT variant, run_id FROM ablation WHERE {FOUND}"))
+    assert variants["w/o image"] != variants["whole"] == variants["w/o Adaptive"]
+    grid = rows_of(shop, f"SELECT count(*), count(DISTINCT run_id) FROM sensitivity WHERE {FOUND}")
+    assert grid == [(13, 1)]
+    tables = api.report(folder=shop).parent / "shop"
+    assert "w/o Adaptive" in (tables / "ablation_in_searches.csv").read_text()
+    assert "lightgcn" in (tables / "ablation.csv").read_text()
+    assert "False,0.2,0.4" in (tables / "sensitivity.csv").read_text()
+
+
+def test_run_selects_searches_with_the_papers_preset(shop):
+    options = {"preset": "ddm_aeda_paper", "seeds": [0], "folder": shop}
+    table = (
+        api.run("shop", select=["searches"], **options).experiments["searches"].tables["searches"]
+    )
+    assert set(table["method"]) == {"random", "ddm_aeda", "mlp_ieda", "rbm_msh_ieda", "dsvae_ieda"}

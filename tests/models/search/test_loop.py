@@ -1,0 +1,159 @@
+from functools import cache
+
+import pytest
+import torch
+from torch.nn.functional import normalize
+
+from tests.models.planted import GROUPS, ITEMS, USERS, matrix, planted
+from winnowrec.models import training
+from winnowrec.models.data import TrainingData
+from winnowrec.models.errors import ModelError
+from winnowrec.models.histories import Histories
+from winnowrec.models.recommenders.base import SearchableRecommender, Taste
+from winnowrec.models.recommenders.registry import model_type
+from winnowrec.models.search import methods
+from winnowrec.models.search.loop import Search, Searcher
+from winnowrec.models.search.methods import CATALOGUE, RATED, Strategy
+from winnowrec.models.search.settings import SearchSettings
+from winnowrec.models.search.simulation import Simulation
+from winnowrec.models.settings import Settings
+
+EVERYTHING = torch.ones(ITEMS, dtype=torch.bool)
+METHODS = [
+    "random", "ddm_aeda", "ddm_aeda_static", "mlp_ieda", "rbm_msh_ieda", "dsvae_ieda",
+    "winnow_eda", "winnow_managed", "winnow_greedy", "ease_greedy",
+]  # fmt: skip
+
+
+@cache
+def trained(name):
+    data, validation = planted()
+    kind = model_type(name)
+    quick = {"epochs": 6} if "epochs" in kind.config_type.model_fields else {}
+    model = training.build(kind, kind.config_type(**quick), data, 0)
+    training.train(model, validation, 0)
+    return model
+
+
+def searcher(name, **settings):
+    method = methods.known(name)
+    return Searcher(trained(method.model), method.strategy, SearchSettings(**settings))
+
+
+def rounds(search, likes, count):
+    """Users × rounds × shown. `likes` says which of the items that it is given are liked."""
+    shown = []
+    for _ in range(count):
+        shown.append(search.propose())
+        search.answer(shown[-1], likes(shown[-1]))
+    return torch.stack(shown, 1)
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_with_no_likes_one_like_or_no_neighbours_every_item_is_shown_once(name):
+    histories = Histories.of_likes(matrix([[], [3], [3, 13, 23]], ITEMS), USERS)
+    search = Search(searcher(name, shown=50), histories, EVERYTHING, 0)
+    shown = rounds(search, lambda items: items % GROUPS == 3, 5).flatten(1).tolist()
+    for items, known in zip(shown, ([], [3], [3, 13, 23]), strict=True):
+        left = ITEMS - len(known)
+        assert sorted(items[:left] + known) == list(range(ITEMS))
+        assert set(items[left:]) == {-1}
+
+
+class Peak(SearchableRecommender):
+    """Fitness falls with the distance from one item."""
+
+    def __init__(self, genotypes, top):
+        nothing = matrix([[]], len(genotypes))
+        super().__init__(Settings(), TrainingData(nothing, nothing))
+        self.genotypes, self.heights = genotypes, genotypes @ genotypes[top]
+
+    def basket_scorer(self):
+        return lambda baskets: self.heights.repeat(len(baskets), 1)
+
+    def taste(self):
+        return Taste(self.genotypes, lambda histories, items: self.genotypes[items])
+
+
+def test_breeding_climbs_to_a_planted_optimum_from_poor_likes():
+    points = torch.randn(3000, 6, generator=torch.Generator().manual_seed(0))
+    model = Peak(normalize(points - points.mean(1, keepdim=True)), top=1234)
+    settings = SearchSettings(population=40, generations=3, managed=False)
+    poor = Histories.of_likes(matrix([model.heights.argsort()[1000:1020].tolist()], 3000), 1)
+    search = Search(Searcher(model, Strategy.EDA, settings), poor, torch.ones(3000).bool(), 0)
+    shown = rounds(search, lambda items: torch.zeros_like(items).bool(), 5)
+    assert 1234 in shown
+    assert model.heights[shown].mean() > 0.9
+
+
+def test_the_samples_decide_what_can_be_shown():
+    histories = trained("winnow").data.histories.take(torch.arange(20))
+    first, again, other = (
+        Search(searcher("winnow_eda", population=4), histories, EVERYTHING, seed)
+        for seed in (1, 1, 2)
+    )
+    assert torch.equal(shown := first.propose(), again.propose())
+    assert not torch.equal(shown, other.propose())
+
+
+@pytest.mark.parametrize("name", ["ddm_aeda", "winnow_eda", "winnow_managed", "winnow_greedy"])
+def test_answers_teach_the_search_a_strangers_taste(name):
+    def found(method):
+        wanted = torch.arange(GROUPS).unsqueeze(1)
+        nobody = Histories.of_likes(matrix([[]] * GROUPS, ITEMS), USERS)
+        shown = rounds(
+            Search(searcher(method), nobody, EVERYTHING, 0), lambda i: i % GROUPS == wanted, 4
+        )
+        return (shown.flatten(1) % GROUPS == wanted).sum()
+
+    assert found(name) > 2 * found("winnow_static")
+
+
+@pytest.mark.parametrize("model", ["ddm_aeda", "winnow"])
+def test_management_fires_when_a_taste_changes_and_then_finds_more(model):
+    users = torch.arange(100)
+    before, after = (users.unsqueeze(1) + shift for shift in (0, 3))
+
+    def drift(managed):
+        method = searcher(model if model == "ddm_aeda" else "winnow_eda", managed=managed, shown=4)
+        search = Search(method, method.model.data.histories.take(users), EVERYTHING, 0)
+        rounds(search, lambda items: (items - before) % GROUPS == 0, 1)
+        early = managed and search.management.updates.mean().item()
+        shown = rounds(search, lambda items: (items - after) % GROUPS == 0, 6)
+        late = managed and search.management.updates.mean().item()
+        return ((shown.flatten(1) - after) % GROUPS == 0).sum().item(), early, late
+
+    (found, early, late), (unmanaged, _, _) = drift(True), drift(False)
+    assert early < 0.2
+    assert late > 1
+    assert found > 1.2 * unmanaged
+
+
+def test_a_query_leads_the_first_round():
+    nobody = Histories.of_likes(matrix([[]], ITEMS), USERS)
+    hint = (torch.arange(ITEMS) % GROUPS == 4).float().unsqueeze(0)
+    shown = Search(searcher("winnow_managed"), nobody, EVERYTHING, 0, hint=hint).propose()
+    assert (shown % GROUPS == 4).all()
+
+
+def test_simulated_users_answer_from_held_out_rows_and_the_figures_are_exact():
+    model = Peak(torch.arange(40.0, 0, -1).unsqueeze(1), top=0)  # ranks 0, 1, 2, …
+    held_out = [[1, 4, 39], list(range(10, 30)), []]
+    parts = (Histories.of_likes(matrix(rows, 40), 1) for rows in ([[0], [], []], held_out))
+    simulation = Simulation(*parts, model.data, torch.ones(40).bool(), torch.eye(40))
+    static = Searcher(model, Strategy.STATIC, SearchSettings(rounds=2, shown=2))
+    whole, rated = (simulation.run(static, pool, 0) for pool in (CATALOGUE, RATED))
+    assert (whole.users.tolist(), whole.liked_found.tolist()) == ([0, 1], [2, 0])
+    assert (rated.users.tolist(), rated.liked_found.tolist()) == ([1], [4])
+    figures = [whole.figures[number, name] for name in ("liked_found", "map") for number in (1, 2)]
+    assert figures == [0.5, 1, 0.25, 0.125]
+    assert whole.figures[1, "diversity"] == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("lightgcn_greedy", "Choose from: lightgcn_static."), ("winnow", "Unknown search method")],
+)
+def test_a_method_that_cannot_be_is_refused(name, message):
+    with pytest.raises(ModelError, match=message):
+        methods.known(name)
