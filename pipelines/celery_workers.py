@@ -33,7 +33,7 @@ _CELERY_SETTINGS = {
 }
 
 
-class WatchedExecutor(CeleryExecutor):  # type: ignore[misc]
+class WatchedExecutor(CeleryExecutor):
     """dagster-celery alone would wait for ever on a step whose worker was killed."""
 
     def __init__(self, broker: str) -> None:

@@ -27,7 +27,8 @@ def panels(points: pl.DataFrame, x_label: str, y_label: str, *, same_scale: bool
     size = _PANEL_INCHES[0] * columns * stretch + 1, _PANEL_INCHES[1] * rows * stretch**0.5
     with rc_context({"text.parse_math": False, "font.size": 9}):
         figure = Figure(size, _DPI, layout="constrained")
-        grid, handles = figure.subplots(rows, columns, squeeze=False, sharey=same_scale).flat, {}
+        grid = figure.subplots(rows, columns, squeeze=False, sharey=same_scale).flat
+        handles: dict[str, Any] = {}
         for axes, ((title,), panel) in zip(grid, groups.items(), strict=False):
             handles |= _draw(axes, panel, lines.to_list())
             axes.set_title(str(title))

@@ -42,7 +42,7 @@ class Searching:
     def key(self) -> list[Any]:
         """All that decides the result, but for the method's name and the seed."""
         content = [part.artifact.digest for part in self._content]
-        return [self.training.key, self._settings, content, code()]
+        return [self.training.key, self._settings.model_dump(), content, code()]
 
     def result(self) -> tuple[Result, Result]:
         """The model's run, and the simulation."""

@@ -124,7 +124,7 @@ class RatingSurrogate(
 
     def affinity(self, users: Tensor, genotypes: Tensor) -> Tensor:
         """u_p · x for each pair of rows."""
-        return torch.linalg.vecdot(users, genotypes)
+        return (users * genotypes).sum(1)
 
     def all_affinities(self, users: Tensor, genotypes: Tensor) -> Tensor:
         return users @ genotypes.T
@@ -198,7 +198,7 @@ class RatingSurrogate(
         def reconstruct(histories: Histories, items: Tensor) -> Tensor:
             liked = self.latest(histories, histories.favoured(self.data.like_threshold))
             context = (liked @ genotypes).repeat_interleave(items.shape[1], dim=0)
-            return self.reconstruct(genotypes[items.flatten()], context).unflatten(0, items.shape)
+            return self.reconstruct(genotypes[items.flatten()], context).view(*items.shape, -1)
 
         level = self.data.like_threshold if self.data.is_rated else self.biases.mean
         return Taste(genotypes, reconstruct, level)
@@ -218,6 +218,6 @@ class RatingSurrogate(
         """Users × items: by how much a user's neighbours rated each item above its biases."""
         rated = self.errors.take(neighbours.columns)
         cells, weights = (neighbours.rows[rated.rows], rated.columns), neighbours.values[rated.rows]
-        sums, totals = weights.new_zeros(2, len(neighbours), self.data.items)
+        sums, totals = (weights.new_zeros(len(neighbours), self.data.items) for _ in range(2))
         sums.index_put_(cells, weights * rated.values, accumulate=True)
         return sums / totals.index_put_(cells, weights, accumulate=True).add_(_NEIGHBOUR_SHRINKAGE)

@@ -1,27 +1,54 @@
 """The adaptive estimation of distribution algorithm (DDM-AEDA, section 3.4)."""
 
 from collections import deque
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..data import TrainingData
 from ..histories import Histories
-from ..recommenders.base import Taste
+from ..recommenders.base import Recommender, Taste
 from .distribution import best, draw, match, ratios, standardised
 from .settings import SearchSettings
+
+_EVERYONES_VOTE = 1.0
+"""What being the most liked item of all counts for, beside a neighbour's similarity."""
+
+
+class Breeder:
+    """What all of a model's evolutions share."""
+
+    def __init__(self, taste: Taste, model: Recommender[Any], settings: SearchSettings) -> None:
+        self.taste, self.data, self.settings = taste, model.data, settings
+        self.items = standardised(taste.genotypes)
+        self.size = min(settings.population, model.data.items)
+        self.rates = model.predicts_ratings
+        known = model.data.histories
+        self.likes = known.signs.keep(known.favoured(model.data.like_threshold))
+
+    def seeds(self, histories: Histories, fitness: Tensor) -> Tensor:
+        """Scores of the items that a first population takes beside the user's own likes.
+
+        A rating says how well an item would be liked, not whether it would be picked. So a rating
+        model starts from the likes of the user's neighbours, and then from everyone's.
+        """
+        if not self.rates:
+            return fitness
+        neighbours, counts = histories.neighbours, self.likes.column_counts
+        liked = self.likes.take(neighbours.columns)
+        votes = (_EVERYONES_VOTE * counts / counts.max().clamp(min=1)).repeat(len(histories), 1)
+        cells = neighbours.rows[liked.rows], liked.columns
+        return votes.index_put_(cells, neighbours.values[liked.rows], accumulate=True)
 
 
 class Evolution:
     """A population of real items for each user, which breeds each round's candidates."""
 
-    def __init__(
-        self, taste: Taste, data: TrainingData, settings: SearchSettings, random: torch.Generator
-    ) -> None:
-        self.taste, self.data, self.settings, self.random = taste, data, settings, random
-        self.items = standardised(taste.genotypes)
-        self.size = min(settings.population, data.items)
-        self.archive: deque[Tensor] = deque(maxlen=settings.archive if settings.adaptive else 0)
+    def __init__(self, breeder: Breeder, random: torch.Generator) -> None:
+        self.breeder, self.random = breeder, random
+        self.settings, self.size = breeder.settings, breeder.size
+        kept = self.settings.archive if self.settings.adaptive else 0
+        self.archive: deque[Tensor] = deque(maxlen=kept)
         self.generation = 0
         self.survivors: Tensor | None = None
 
@@ -29,10 +56,11 @@ class Evolution:
         """Marks s_u: the offspring of this round, and what survives unshown from earlier ones."""
         liked = self._latest_likes(histories)
         if self.survivors is None:
-            self.survivors = self._from_neighbours(histories, available)
+            seeds = self.breeder.seeds(histories, fitness).masked_fill(~available, -torch.inf)
+            self.survivors = marked(best(seeds, self.size), fitness)
         for _ in range(self.settings.generations):
             population = self._population(liked, self.survivors & available, fitness, available)
-            offspring = match(self._breed(histories, population), self.items, available)
+            offspring = match(self._breed(histories, population), self.breeder.items, available)
             self.survivors = (marked(population, fitness) | marked(offspring, fitness)) & available
         return self.survivors
 
@@ -45,33 +73,18 @@ class Evolution:
         return chosen.gather(1, fitness.gather(1, chosen).argsort(dim=1, descending=True))
 
     def _breed(self, histories: Histories, population: Tensor) -> Tensor:
-        settings = self.settings
+        settings, taste = self.settings, self.breeder.taste
         spent = self.generation / (settings.rounds * settings.generations)
         selected, informing = (max(1, round(r * self.size)) for r in ratios(settings, spent))
-        reconstructed = self.taste.reconstruct(histories, population[:, :informing])  # Eq. 13
+        reconstructed = taste.reconstruct(histories, population[:, :informing])  # Eq. 13
         history = torch.cat([*self.archive, reconstructed], dim=1)
         self.archive.append(reconstructed)
         self.generation += 1
         return draw(reconstructed[:, :selected], history, self.size, self.random)
 
     def _latest_likes(self, histories: Histories) -> Tensor:
-        likes = histories.signs.keep(histories.favoured(self.data.like_threshold))
+        likes = histories.signs.keep(histories.favoured(self.breeder.data.like_threshold))
         return likes.keep(likes.lengths[likes.rows] - likes.places <= self.size // 2).dense() > 0
-
-    def _from_neighbours(self, histories: Histories, available: Tensor) -> Tensor:
-        """Marks the items that a user's neighbours like most, weighing each by similarity."""
-        neighbours, theirs = (
-            histories.neighbours,
-            self.data.histories.take(histories.neighbours.columns),
-        )
-        liked = theirs.signs.keep(theirs.favoured(self.data.like_threshold))
-        votes = torch.zeros_like(available, dtype=torch.float).index_put_(
-            (neighbours.rows[liked.rows], liked.columns),
-            neighbours.values[liked.rows],
-            accumulate=True,
-        )
-        votes.masked_fill_((votes == 0) | ~available, -torch.inf)
-        return marked(best(votes, self.size // 2), votes)
 
 
 def marked(items: Tensor, like: Tensor) -> Tensor:

@@ -19,8 +19,8 @@ from ..recommenders.base import (
 )
 from ..sparse import SparseMatrix
 from .distribution import best
-from .evolution import Evolution, marked
-from .management import Management
+from .evolution import Breeder, Evolution, marked
+from .management import Management, Updater
 from .methods import Strategy
 from .settings import SearchSettings
 
@@ -43,6 +43,18 @@ class Searcher:
         return (
             self.model.taste() if learns and isinstance(self.model, SearchableRecommender) else None
         )
+
+    @cached_property
+    def updater(self) -> Updater | None:
+        if not self.taste or not self.settings.managed:
+            return None
+        return Updater(self.taste, self.model.data.seen, self.settings)
+
+    @cached_property
+    def breeder(self) -> Breeder | None:
+        if not self.taste or self.strategy is not Strategy.EDA:
+            return None
+        return Breeder(self.taste, self.model, self.settings)
 
     def fitness(self, users: Tensor | None) -> HistoryScorer:
         """A model with per-user parameters needs `users`, and ignores the histories."""
@@ -77,12 +89,9 @@ class Search:
         self._likes_found = torch.zeros(len(histories), 1, device=pool.device)
         self.available = pool.expand(len(histories), -1).clone()
         self.available[histories.signs.rows, histories.signs.columns] = False
-        random, taste = torch.Generator().manual_seed(seed), searcher.taste
-        self.management = self.evolution = None
-        if taste and self.settings.managed:
-            self.management = Management(taste, self.settings, len(histories))
-        if taste and self.strategy is Strategy.EDA:
-            self.evolution = Evolution(taste, searcher.model.data, self.settings, random)
+        random = torch.Generator().manual_seed(seed)
+        self.management = searcher.updater and Management(searcher.updater, len(histories))
+        self.evolution = searcher.breeder and Evolution(searcher.breeder, random)
         self._score = searcher.fitness(users)
         if self.strategy is Strategy.RANDOM:
             self.fitness = torch.rand(self.available.shape, generator=random).to(pool.device)
@@ -109,14 +118,13 @@ class Search:
             self.management.observe(items.clamp(min=0), liked, answered, self.fitness)
         # Worst first, so that the answer at the top of the list counts as the latest.
         items, liked, answered = (part.flip(1) for part in (items, liked, answered))
-        signs = SparseMatrix.from_entries(
-            answered.nonzero()[:, 0], items[answered], self.available.shape, liked[answered].float()
-        )
+        owners, shape = answered.nonzero()[:, 0], (len(items), self.available.shape[1])
+        signs = SparseMatrix.from_entries(owners, items[answered], shape, liked[answered].float())
         self.histories = self.histories.followed_by(signs)
         self._likes_found += (liked & answered).sum(1, keepdim=True)
         self.fitness = self._hinted(self._score(self.histories))
         if self.management:
-            self.fitness = self.management.corrected(self.fitness)
+            self.fitness += self.management.corrections
 
     def _hinted(self, fitness: Tensor) -> Tensor:
         """A query leads at first, and yields as the likes come to say more."""

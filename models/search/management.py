@@ -5,6 +5,8 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ..recommenders.base import Taste
+from ..sparse import SparseMatrix
+from .companions import Companions
 from .settings import SearchSettings
 
 # A round's answers weigh this much of the next round's, in the accuracy and the rate of likes.
@@ -12,32 +14,52 @@ _MEMORY = 0.5
 _RIDGE = 1.0
 
 
-class Management:
-    """A user's own model is the shared one plus a linear term in the genotype."""
+class Updater:
+    """Spreads what was surprising in a round's answers over the catalogue. Searches share it."""
 
-    def __init__(self, taste: Taste, settings: SearchSettings, users: int) -> None:
+    def __init__(self, taste: Taste, seen: SparseMatrix, settings: SearchSettings) -> None:
         self.settings, self.like_level = settings, taste.like_level
         self.items = normalize(taste.genotypes - taste.genotypes.mean(0))
-        self.offsets = self.items.new_zeros(users, self.items.shape[1])
-        self.answers, self.right, self.likes = self.items.new_zeros(3, users)
+        self.companions = Companions(seen)
+
+    def __call__(self, items: Tensor, surprise: Tensor) -> Tensor:
+        """From users × shown to users × items. A surprise of 0 stands for no answer."""
+        counted = surprise != 0
+        shown = self.items[items] * counted.unsqueeze(2)
+        # Ridge regression of the surprises on the shown items' genotypes, in its dual form.
+        ridge = _RIDGE * torch.eye(items.shape[1], device=items.device)
+        step = shown.mT @ torch.linalg.solve(shown @ shown.mT + ridge, surprise.unsqueeze(2))
+        change = self.settings.update_step * step.squeeze(2) @ self.items.T
+        if self.settings.companion_step and counted.any():
+            distinct, places = items[counted].unique(return_inverse=True)
+            shape, owners = (len(items), len(distinct)), counted.nonzero()[:, 0]
+            weights = SparseMatrix.from_entries(owners, places, shape, surprise[counted])
+            change += weights.scaled(self.settings.companion_step) @ self.companions(distinct)
+        return change
+
+
+class Management:
+    """A user's own model is the shared one plus `corrections`."""
+
+    def __init__(self, updater: Updater, users: int) -> None:
+        self.updater = updater
+        self.corrections = updater.items.new_zeros(users, len(updater.items))
+        self.answers, self.right, self.likes = updater.items.new_zeros(3, users)
         self.updates = torch.zeros_like(self.answers)
         """How often each user's model has been updated."""
 
-    def corrected(self, fitness: Tensor) -> Tensor:
-        return fitness.addmm(self.offsets, self.items.T)
-
     def observe(self, items: Tensor, liked: Tensor, answered: Tensor, fitness: Tensor) -> None:
         """The first three are users × shown; `fitness` is what the items were chosen by."""
-        predicted = fitness.gather(1, items) >= self.like_level
+        predicted = fitness.gather(1, items) >= self.updater.like_level
+        earlier_rate = self.likes / self.answers.clamp(min=1)
         self.answers = _MEMORY * self.answers + answered.sum(1)
         self.right = _MEMORY * self.right + (answered & (predicted == liked)).sum(1)
         self.likes = _MEMORY * self.likes + (answered & liked).sum(1)
-        fires = answered.any(1) & (self.right < self.settings.accuracy_threshold * self.answers)
+        threshold = self.updater.settings.accuracy_threshold
+        fires = answered.any(1) & (self.right < threshold * self.answers)
         self.updates += fires
-        expected = ((self.likes + 0.5) / (self.answers + 1)).unsqueeze(1)
-        weights = (answered & fires.unsqueeze(1)).unsqueeze(2)
-        shown, surprise = self.items[items] * weights, (liked.float() - expected).unsqueeze(2)
-        # Ridge regression of the surprises on the shown items, in its dual form.
-        ridge = _RIDGE * torch.eye(items.shape[1], device=items.device)
-        step = shown.mT @ torch.linalg.solve(shown @ shown.mT + ridge, surprise * weights)
-        self.offsets += self.settings.update_step * fitness.std(1, keepdim=True) * step.squeeze(2)
+        # A miss says little where most items are missed, and much after a run of likes.
+        expected = earlier_rate.maximum((self.likes + 0.5) / (self.answers + 1)).unsqueeze(1)
+        surprise = (liked.float() - expected) * (answered & fires.unsqueeze(1))
+        spread = (fitness - self.corrections).std(1, keepdim=True)
+        self.corrections += spread * self.updater(items, surprise)

@@ -57,13 +57,18 @@ _FIXED_RATIOS = {
     0.4: (0.4, 0.8),
 }
 GRIDS: dict[Strategy, dict[str, list[Any]]] = {
-    Strategy.MANAGED: {"update_step": [0.5, 1, 2, 4], "accuracy_threshold": [0.25, 0.5, 0.75, 1]},
+    Strategy.MANAGED: {
+        "update_step": [0, 0.5, 2],
+        "companion_step": [0, 2, 8],
+        "accuracy_threshold": [0.25, 0.75, 1],
+    },
     Strategy.EDA: {  # Figure 4
         "adaptive,sr,cs": [(False, sr, cs) for sr, each in _FIXED_RATIOS.items() for cs in each]
     },
 }
 _OF_MANAGEMENT = {
     "update_step": Range(low=0.1, high=5.0, log=True),
+    "companion_step": Range(low=0.5, high=16.0, log=True),
     "accuracy_threshold": Range(low=0.1, high=1.0),
 }
 SPACES: dict[Strategy, dict[str, Range]] = {

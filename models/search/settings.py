@@ -14,7 +14,7 @@ class SearchSettings(Settings):
     """With `generations` and `population`, this is the budget FEs_max. A person may go on."""
     shown: PositiveInt = 10
     """N, the items in a round."""
-    population: Annotated[int, Field(ge=2)] = 100
+    population: Annotated[int, Field(ge=2)] = 50
     generations: PositiveInt = 1
     """Of the estimation of distribution, in each round."""
     adaptive: bool = True
@@ -29,7 +29,9 @@ class SearchSettings(Settings):
     """Whether a user's model is updated when it predicts the answers badly."""
     accuracy_threshold: Annotated[float, Field(ge=0, le=1)] = 0.5
     update_step: NonNegativeFloat = 1.0
-    """How far an update moves the scores, in deviations of a user's scores."""
+    """How far an update moves items of like genotype, in deviations of a user's scores."""
+    companion_step: NonNegativeFloat = 4.0
+    """The same for items that come close to the answered ones in people's histories."""
     simulated_users: PositiveInt = 1000
     """A simulation takes at most this many, the same ones for every method and seed."""
 

@@ -16,7 +16,7 @@ from winnowrec.models.errors import ModelError
 from . import search_routes
 
 _HOST = "127.0.0.1"
-_STATUSES = {NotFoundError: 404, ConflictError: 409}
+_STATUSES: dict[type[Exception], int] = {NotFoundError: 404, ConflictError: 409}
 _PAGE_FILES = {
     "/": ("search.html", "text/html"),
     "/search.js": ("search.js", "text/javascript"),

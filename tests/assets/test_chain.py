@@ -21,7 +21,7 @@ from winnowrec.data_lake.current import Current
 from winnowrec.data_lake.store import Lake
 from winnowrec.pipelines import api
 
-CONTENT_MODELS = {"modal_denoiser", "jbm_diff", "winnow"}
+CONTENT_MODELS = {"preference_denoiser", "modal_denoiser", "jbm_diff", "winnow"}
 MODELS_IN_METRICS = "SELECT DISTINCT model FROM metrics ORDER BY 1"
 
 
@@ -35,7 +35,7 @@ def facts(folder, name):
 
 def test_a_second_run_computes_nothing(shop):
     result = api.run("shop", folder=shop)
-    assert (result.computed, len(result.cached)) == ([], 13)
+    assert (result.computed, len(result.cached)) == ([], 15)
     assert result.metrics["model"].to_list() == ["jbm_diff", "lightgcn", "popularity", "winnow"]
 
 
@@ -88,7 +88,8 @@ def test_the_best_epochs_score_is_the_validation_metric(shop):
         shop,
         """SELECT valid_score, value
         FROM epochs JOIN runs USING (run_id) JOIN metrics USING (run_id)
-        WHERE epoch = best_epoch AND split = 'valid' AND metric = 'recall' AND k = 20""",
+        WHERE epoch = best_epoch AND split = 'valid' AND model != 'preference_denoiser'
+        AND metric = 'recall' AND k = 20""",
     )
     assert [score == value for score, value in pairs] == [True] * 3
 
@@ -127,7 +128,7 @@ def test_new_data_moves_every_old_run_out_of_metrics(shop):
     purposes = (
         "SELECT purpose, count(*), count(DISTINCT dataset_version) FROM runs GROUP BY 1 ORDER BY 1"
     )
-    assert rows_of(shop, purposes) == [("clean", 1, 1), ("superseded", 4, 1)]
+    assert rows_of(shop, purposes) == [("clean", 1, 1), ("superseded", 5, 1)]
 
 
 def test_another_seed_trains_again_on_the_same_split(tmp_path):
@@ -140,7 +141,7 @@ def test_another_seed_trains_again_on_the_same_split(tmp_path):
 def test_a_dataset_without_content_runs_on_what_there_is(tmp_path):
     result = api.run("shop", settings={"cutoffs": "1,50"}, folder=add_shop(tmp_path))
     assert result.modalities == []
-    assert result.metrics["recall@50"].to_list() == [1] * 4
+    assert result.metrics["recall@50"].to_list() == [1] * 5
 
 
 def test_a_dislike_is_neither_counted_nor_a_target(tmp_path):
@@ -199,7 +200,7 @@ def test_a_trial_on_new_files_leaves_the_current_results(shop):
     interactions()[1:].write_csv(shop / "rows.csv")
     api.run("shop", models=["popularity"], settings={"split": "random"}, folder=shop)
     assert rows_of(shop, "SELECT interactions FROM datasets") == [(600,)]
-    assert len(rows_of(shop, MODELS_IN_METRICS)) == 4
+    assert len(rows_of(shop, MODELS_IN_METRICS)) == 5
 
 
 def test_one_shared_picture_is_no_modality_and_a_new_modality_outdates_a_run(tmp_path):

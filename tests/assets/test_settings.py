@@ -7,6 +7,7 @@ from winnowrec.assets.stages import code, settings
 from winnowrec.data_lake.errors import InputError
 from winnowrec.models.recommenders.registry import BUILT_IN, model_type
 from winnowrec.models.recommenders.winnow import WinnowConfig
+from winnowrec.models.search.settings import SearchSettings
 
 
 def test_a_run_beats_the_dataset_and_a_scoped_name_beats_a_bare_one():
@@ -57,4 +58,5 @@ def test_the_manual_lists_exactly_the_settings_that_there_are():
     page = (Path(__file__).parents[2] / "docs" / "settings.md").read_text()
     first_cells = "".join(re.findall(r"^\| (`.+?) \|", page, re.MULTILINE))
     kinds = [*settings.STAGE_SETTINGS.values(), *(model_type(m).config_type for m in BUILT_IN)]
+    kinds.append(SearchSettings)
     assert set(re.findall(r"\w+", first_cells)) == {f for kind in kinds for f in kind.model_fields}

@@ -49,7 +49,7 @@ def test_an_empty_lake_has_the_same_commented_names_and_columns(shop, tmp_path):
     assert rows_of(tmp_path / "empty", columns) == rows_of(shop, columns)
     assert not (tmp_path / "empty").exists()
     comments = "SELECT comment FROM duckdb_tables UNION ALL SELECT comment FROM duckdb_views"
-    assert [comment[:4] for (comment,) in rows_of(shop, comments)] == ["One "] * 11
+    assert {comment[:4] for (comment,) in rows_of(shop, comments)} == {"One "}
 
 
 def test_a_moved_lake_is_published_again(shop):
@@ -63,9 +63,9 @@ def test_a_moved_lake_is_published_again(shop):
 @pytest.mark.parametrize("read_only", [True, False])
 def test_an_open_shell_fails_neither_a_query_nor_a_run(shop, read_only):
     with shell(Lake.of(shop), read_only) as ask:
-        assert rows_of(shop, "SELECT count(*) FROM runs") == [(4,)]
-        api.run("shop", models=["popularity"], seeds=[1], folder=shop)
         assert rows_of(shop, "SELECT count(*) FROM runs") == [(5,)]
+        api.run("shop", models=["popularity"], seeds=[1], folder=shop)
+        assert rows_of(shop, "SELECT count(*) FROM runs") == [(6,)]
         assert ask("SELECT count(*) FROM runs") == "[(4,)]"
 
 

@@ -54,7 +54,7 @@ def test_add_run_and_recommend(winnowrec):
         ("add new --interactions rows.csv --map item_id", "NAME=VALUE"),
         ("add new", "either a PATH"),
         ("run shopp", "Did you mean 'shop'"),
-        ("run shop --model gpt", "Choose from: blend"),
+        ("run shop --model gpt", "Choose from: biases"),
         ("run shop --set epoch=1", "Did you mean 'epochs'"),
         ("run shop --set core=99", "smaller core"),
         ("run shop --seed -1", "seeds from 0"),

@@ -28,7 +28,13 @@ def serving(folder, port=0):
 
 
 @pytest.fixture
-def page():
+def retitled(shop):
+    items().with_columns(title=pl.lit(TITLE)).write_csv(shop / "items.csv")
+    api.run("shop", models=["winnow"], folder=shop)
+
+
+@pytest.fixture
+def page(retitled):
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs chromium")
     expect.set_options(timeout=60_000)
@@ -37,8 +43,6 @@ def page():
 
 
 def test_a_person_likes_dislikes_goes_on_and_comes_back_after_a_restart(shop, page):
-    items().with_columns(title=pl.lit(TITLE)).write_csv(shop / "items.csv")
-    api.run("shop", models=["winnow"], folder=shop)
     cards = page.locator("#shown li")
 
     def shown():

@@ -1,3 +1,5 @@
+from itertools import product
+
 import pytest
 
 from tests.shops import QUICK, rows_of, set_own_settings
@@ -17,19 +19,17 @@ def shop(shop):
 def test_every_round_is_recorded_and_the_static_list_is_the_models_own(shop):
     finished = swept(shop, "searches", models=["random", "ddm_aeda", "ease"], seeds=[0, 1])
     assert (finished.trials, finished.studies[0].failures) == (6, [])
-    metrics = "SELECT metric, list(DISTINCT round ORDER BY round) FROM searches WHERE method = 'ddm_aeda' GROUP BY ALL"
-    of_lists = ("hit_rate", "map", "ndcg", "liked_found", "diversity", "updates")
-    assert dict(rows_of(shop, metrics)) == dict.fromkeys(of_lists, [1, 2]) | {"rmse": [0, 1, 2]}
+    rounds = rows_of(shop, "SELECT DISTINCT round, metric FROM searches WHERE method = 'ddm_aeda'")
+    metrics = ("hit_rate", "map", "ndcg", "liked_found", "diversity", "updates", "rmse")
+    assert set(rounds) == {(0, "rmse"), *product((1, 2), metrics)}
     # On validation a search starts from the training rows, as the evaluator does.
     api.run("shop", models=["ease"], settings={"cutoffs": 6}, folder=shop)
-    [(recall,)] = rows_of(
-        shop,
-        "SELECT value FROM trial_metrics WHERE model = 'ease' AND k = 6 AND metric = 'recall' AND split = 'valid'",
-    )
+    recall = "SELECT value FROM trial_metrics WHERE k = 6 AND metric = 'recall' AND split = 'valid'"
     ranked = dict(rows_of(shop, "SELECT method, valid_liked_found FROM best_search"))
-    assert ranked["ease_static"] == pytest.approx(recall)
-    tests = "SELECT rival, liked_found > rival_liked_found AND p_value < 0.01 FROM search_tests WHERE method = 'ease_greedy'"
-    assert dict(rows_of(shop, tests)) == {"random": True, "ease_static": False}
+    assert [(pytest.approx(ranked["ease_static"]),)] == rows_of(shop, recall)
+    wins = "SELECT rival, liked_found > rival_liked_found AND p_value < 0.01 FROM search_tests"
+    tests = dict(rows_of(shop, f"{wins} WHERE method = 'ease_greedy'"))
+    assert tests == {"random": True, "ease_static": False}
     assert swept(shop, "searches", models=["random", "ddm_aeda", "ease"], seeds=[0, 1]).trained == 0
 
 

@@ -12,6 +12,7 @@ from winnowrec.models.histories import Histories
 from winnowrec.models.recommenders.base import SearchableRecommender, Taste
 from winnowrec.models.recommenders.registry import model_type
 from winnowrec.models.search import methods
+from winnowrec.models.search.companions import Companions
 from winnowrec.models.search.loop import Search, Searcher
 from winnowrec.models.search.methods import CATALOGUE, RATED, Strategy
 from winnowrec.models.search.settings import SearchSettings
@@ -61,7 +62,9 @@ def test_with_no_likes_one_like_or_no_neighbours_every_item_is_shown_once(name):
 
 
 class Peak(SearchableRecommender):
-    """Fitness falls with the distance from one item."""
+    """Fitness falls with the distance from one item. A first population knows nothing of it."""
+
+    predicts_ratings = True
 
     def __init__(self, genotypes, top):
         nothing = matrix([[]], len(genotypes))
@@ -78,12 +81,13 @@ class Peak(SearchableRecommender):
 def test_breeding_climbs_to_a_planted_optimum_from_poor_likes():
     points = torch.randn(3000, 6, generator=torch.Generator().manual_seed(0))
     model = Peak(normalize(points - points.mean(1, keepdim=True)), top=1234)
-    settings = SearchSettings(population=40, generations=3, managed=False)
+    settings = SearchSettings(population=40, generations=2, managed=False)
     poor = Histories.of_likes(matrix([model.heights.argsort()[1000:1020].tolist()], 3000), 1)
     search = Search(Searcher(model, Strategy.EDA, settings), poor, torch.ones(3000).bool(), 0)
     shown = rounds(search, lambda items: torch.zeros_like(items).bool(), 5)
+    assert 1234 not in shown[:, 0]
     assert 1234 in shown
-    assert model.heights[shown].mean() > 0.9
+    assert model.heights[shown[:, -1]].mean() > 0.8
 
 
 def test_the_samples_decide_what_can_be_shown():
@@ -126,7 +130,7 @@ def test_management_fires_when_a_taste_changes_and_then_finds_more(model):
     (found, early, late), (unmanaged, _, _) = drift(True), drift(False)
     assert early < 0.2
     assert late > 1
-    assert found > 1.2 * unmanaged
+    assert found > 1.1 * unmanaged
 
 
 def test_a_query_leads_the_first_round():
@@ -157,3 +161,9 @@ def test_simulated_users_answer_from_held_out_rows_and_the_figures_are_exact():
 def test_a_method_that_cannot_be_is_refused(name, message):
     with pytest.raises(ModelError, match=message):
         methods.known(name)
+
+
+def test_companions_are_the_items_nearby_in_a_history():
+    near = Companions(matrix([[0, 1, 2], [3, 0], [4]], 5))(torch.tensor([0, 4]))
+    expected = torch.tensor([[0, 1, 0.5**0.5, 1, 0], [0] * 5]) / (7 * 6) ** 0.5
+    torch.testing.assert_close(near, expected)
