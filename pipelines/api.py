@@ -5,7 +5,7 @@ Dagster and torch take seconds to import, so only the verbs that need them impor
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib.resources import files
+from importlib.resources import as_file, files
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,6 @@ from pydantic import ValidationError
 from winnowrec.assets.stages.settings import resolve
 from winnowrec.data_lake import catalog
 from winnowrec.data_lake.datasets import DEMO, Dataset, DatasetsFile, checked_name, flattened
-from winnowrec.data_lake.demo import DEFAULT_USERS
 from winnowrec.data_lake.errors import InputError, describe
 from winnowrec.data_lake.interactions import InteractionSettings, prepare
 from winnowrec.data_lake.runs import all_runs, summary_table
@@ -181,7 +180,8 @@ def demo(*, folder: AnyPath = ".") -> RunResult:
     """Run the whole chain on the generated shop."""
     datasets = DatasetsFile(Path(folder).resolve())
     if DEMO not in datasets.names():
-        datasets.put(DEMO, Dataset(generated_users=DEFAULT_USERS))
+        with as_file(files(__package__) / "templates/datasets.toml") as template:
+            datasets.put(DEMO, DatasetsFile(template.parent).get(DEMO))
     return run(DEMO, folder=folder)
 
 

@@ -221,6 +221,7 @@ def main() -> None:
     progress = logging.getLogger("winnowrec")
     progress.addHandler(logging.StreamHandler())
     progress.setLevel(logging.INFO)
+    progress.propagate = False  # a library may have given the root logger a handler too
     try:
         app()
     except (api.InputError, api.ModelError, OSError) as error:
