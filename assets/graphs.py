@@ -12,12 +12,12 @@ from .stages import graphs, neighbours
 
 @dg.asset(deps=features.ASSETS, code_version=graphs.code(), kinds={"pytorch"})
 def item_graphs(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materialization:
-    """A row is one of an item's K nearest other items by exact cosine, in one modality."""
+    """A row is one of an item's K nearest other items by cosine, in one modality."""
     chain = pipeline.chain(context)
     results = graphs.item_graphs(chain)
     metadata: dict[str, Any] = {"modalities": list(results)}
     for modality, result in results.items():
-        metadata[f"{modality}_edges"] = result.artifact.facts["edges"]
+        metadata |= {f"{modality}_{name}": value for name, value in result.artifact.facts.items()}
         metadata[f"{modality}_preview"] = preview(result.artifact.scan("item_neighbours"))
     return materialized(chain, "item_graphs", results.values(), metadata)
 

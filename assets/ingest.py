@@ -5,7 +5,7 @@ import polars as pl
 
 from .reporting import Materialization, blocking_check, check_result, materialized, preview
 from .resources import Pipeline
-from .stages import ingest
+from .stages import ingest, pictures
 
 
 @dg.asset(code_version=ingest.code("raw_data"), kinds={"polars"})
@@ -48,11 +48,11 @@ def items(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materializat
     return materialized(chain, "items", [result], metadata)
 
 
-@dg.asset(deps=[items], code_version=ingest.code("item_images"), kinds={"polars"})
+@dg.asset(deps=[items], code_version=pictures.code(), kinds={"polars"})
 def item_images(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materialization:
-    """A row is one item with the digest of its picture, or null where it has none."""
+    """A row is one item with the digest of one of its pictures, or null where it has none."""
     chain = pipeline.chain(context)
-    result = ingest.item_images(chain)
+    result = pictures.item_images(chain)
     return materialized(chain, "item_images", [result], result.artifact.facts)
 
 

@@ -59,12 +59,20 @@ def _fill_datasets(
         if artifact.has_table("features")
     ]
     _insert(database, "modalities", modalities)
-    for name in ("interactions", "items", "features", "item_neighbours", "user_neighbours"):
+    for name in (
+        "interactions",
+        "items",
+        "features",
+        "item_neighbours",
+        "user_neighbours",
+        "rejected_rows",
+    ):
         selects = [
             f"SELECT {quoted(dataset)} AS dataset, * FROM {_parquet(paths)}"
             for dataset, current in datasets.items()
             for artifact in current.values()
-            if artifact.stage != "raw_data" and (paths := _paths([artifact], name))
+            if (artifact.stage == "raw_data") == (name == "rejected_rows")
+            and (paths := _paths([artifact], name))
         ]
         _replace_with_view(database, name, selects)
 

@@ -14,9 +14,11 @@ from tomlkit.exceptions import TOMLKitError
 
 from .errors import InputError, describe, unknown
 from .files import write_atomically
+from .sources.filters import Filters
 from .sources.raw import Source
-from .sources.recognise import recognise
+from .sources.recognise import only_file, picture_folder, recognise
 from .sources.tables import TablesSource
+from .store import Lake
 
 FILE_NAME = "datasets.toml"
 DEMO = "demo"
@@ -29,31 +31,45 @@ class Dataset(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     path: str | None = None
+    download: str | None = None
+    """A publisher's name for it, such as amazon2014:Baby."""
+    base_url: str | None = None
     interactions: str | None = None
     items: str | None = None
     images: str | None = None
     columns: dict[str, str] = {}
+    filters: Filters = Filters()
     generated_users: PositiveInt | None = None
     settings: dict[str, Any] = {}
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if [self.path, self.interactions, self.generated_users].count(None) != 2:
-            raise ValueError("give exactly one of path, interactions and generated_users")
+        if [self.path, self.download, self.interactions, self.generated_users].count(None) != 3:
+            raise ValueError("give exactly one of path, download, interactions and generated_users")
+        if self.base_url and not self.download:
+            raise ValueError("base_url goes with a name such as amazon2014:Baby")
         if (self.items or self.columns) and not self.interactions:
             raise ValueError("items and columns go with interactions, not with path")
         return self
 
-    def source(self, base: Path) -> Source:
-        """The files of a dataset that is not generated."""
-        pictures = _existing(base, self.images, "folder") if self.images else None
+    def source(self, base: Path, lake: Lake) -> Source:
+        """The files of a dataset that is not generated, downloaded and unpacked if need be."""
+        pictures = _existing(base, self.images, "folder or archive") if self.images else None
+        source: Source
         if self.interactions:
-            items = _existing(base, self.items, "file") if self.items else None
-            return TablesSource(
-                _existing(base, self.interactions, "file"), items, pictures, self.columns
+            source = TablesSource(
+                only_file(_existing(base, self.interactions, "file"), lake),
+                only_file(_existing(base, self.items, "file"), lake) if self.items else None,
+                pictures and picture_folder(pictures, lake),
+                self.columns,
             )
-        source = recognise(_existing(base, self.path or "", "file or folder"))
-        source.pictures = pictures or source.pictures
+        elif self.download:
+            from .web.publishers import downloaded
+
+            source = recognise(downloaded(self.download, self.base_url, lake), lake, pictures)
+        else:
+            source = recognise(_existing(base, self.path or "", "file or folder"), lake, pictures)
+        source.filters = self.filters
         return source
 
 
@@ -141,7 +157,7 @@ def flattened(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def _existing(base: Path, path: str, kind: str) -> Path:
     found = base / Path(path).expanduser()
-    if not {"file": found.is_file, "folder": found.is_dir}.get(kind, found.exists)():
+    if not (found.is_file() if kind == "file" else found.exists()):
         raise InputError(
             f"There is no {kind} at {found}. Check the path, and give it to `winnowrec add`."
         )

@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, cast
 
@@ -15,6 +16,7 @@ from .errors import InputError
 _Share = Annotated[float, Field(gt=0)]
 _LIKED_SHARE_OF_SCALE = 0.8
 _DUMP_CORE = 5
+_IDS = ("user_id", "item_id")
 _GOLDEN_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -76,7 +78,7 @@ class Prepared:
             "items": rows["item_id"].n_unique(),
             "interactions": len(rows),
             **dict(rows["split"].value_counts().sort("split").iter_rows()),
-            "columns": [name for name in ("rating", "timestamp", "text") if rows[name].count()],
+            "columns": [name for name in ("rating", "timestamp") if rows[name].count()],
             "dislikes": int((~rows["is_positive"]).sum()),
             **{name: value for name, value in vars(self).items() if name != "rows"},
         }
@@ -86,13 +88,18 @@ def prepare(raw: pl.DataFrame, settings: InteractionSettings, *, is_dump: bool) 
     """`is_dump` marks a published dump or benchmark, which takes the papers' defaults."""
     method = _split_method(raw, settings.split, is_dump)
     core = settings.core or (_DUMP_CORE if is_dump and method != "given" else 1)
-    unique = without_repeats(raw, keep_splits_apart=method == "given")
-    rows = k_core(unique, core)
+    # Each id's place among the sorted ones is far cheaper to sort, count and hold than its text.
+    ids = {column: raw[column].unique().sort() for column in _IDS}
+    rows = raw.with_columns(_places(raw[column], known) for column, known in ids.items())
+    rows = _without_repeats(rows, keep_splits_apart=method == "given")
+    unique, rows = len(rows), k_core(rows, core)
     if rows.is_empty():
         raise InputError(
-            f"The {core}-core of these {len(unique):,} interactions is empty: no set of users and "
+            f"The {core}-core of these {unique:,} interactions is empty: no set of users and "
             f"items all have {core} or more. Choose a smaller core (--core 1 keeps everything)."
         )
+    lots = pl.when(pl.col("timestamp").is_not_null()).then(_lots(rows, ids))
+    rows = rows.sort("user_id", "timestamp", lots, "item_id")
     rows = rows.with_columns(splits.assign(rows, method, settings.shares, settings.split_seed))
     threshold = settings.like_threshold
     if threshold is None and not is_dump:
@@ -100,46 +107,51 @@ def prepare(raw: pl.DataFrame, settings: InteractionSettings, *, is_dump: bool) 
     liked = pl.lit(True) if threshold is None else (pl.col("rating") >= threshold).fill_null(True)
     rows = rows.with_columns(is_positive=liked)
     _require_every_split(rows, method)
-    return Prepared(rows, method, core, threshold, len(raw) - len(unique), len(unique) - len(rows))
+    rows = rows.with_columns(known.gather(rows[column]) for column, known in ids.items())
+    return Prepared(rows, method, core, threshold, len(raw) - unique, unique - len(rows))
 
 
-def without_repeats(raw: pl.DataFrame, *, keep_splits_apart: bool = False) -> pl.DataFrame:
+def _places(ids: pl.Series, known: pl.Series) -> pl.Series:
+    joined = ids.to_frame().join(known.to_frame().with_row_index(), ids.name, maintain_order="left")
+    return joined["index"].alias(ids.name)
+
+
+def _without_repeats(rows: pl.DataFrame, *, keep_splits_apart: bool) -> pl.DataFrame:
     """One row for a user and item: the latest, and of equally late ones the last in the file.
 
     With `keep_splits_apart` the earliest split wins first, so that a held-out row can never
-    remove a training row. A user's rows of one time are ordered by `_lots`.
+    remove a training row.
     """
-    ordered = raw.sort("timestamp", maintain_order=True)
+    pair = pl.col("user_id").cast(pl.UInt64) * 2**32 + pl.col("item_id")
+    repeated = rows.select(pair.is_duplicated()).to_series()
+    if not repeated.any():
+        return rows
+    rivals = rows.with_row_index().filter(repeated).sort("timestamp", maintain_order=True)
     if keep_splits_apart:
-        ordered = ordered.sort("split", descending=True, maintain_order=True)
-    rows = ordered.unique(["user_id", "item_id"], keep="last")
-    lots = pl.when(pl.col("timestamp").is_not_null()).then(_lots(rows))
-    return rows.sort("user_id", "timestamp", lots, "item_id")
+        rivals = rivals.sort("split", descending=True, maintain_order=True)
+    return rows.filter((~repeated).scatter(rivals.filter(pair.is_last_distinct())["index"], True))
 
 
-def _lots(rows: pl.DataFrame) -> pl.Series:
+def _lots(rows: pl.DataFrame, ids: Mapping[str, pl.Series]) -> pl.Series:
     """A fixed, shuffled order for equal times, which depends on each row's two ids alone.
 
     By item id or by the file's order, one kind of item would always be held out. Polars' own hash
     may change between its versions.
     """
     mixed = np.zeros(len(rows), np.uint64)
-    for ids in rows.select("user_id", "item_id"):
-        distinct = ids.unique()
-        checksums = pl.Series([zlib.crc32(name.encode()) for name in distinct], dtype=pl.UInt64)
-        mixed = (mixed ^ ids.replace_strict(distinct, checksums).to_numpy()) * _GOLDEN_MULTIPLIER
+    for column, known in ids.items():
+        checksums = np.fromiter(map(zlib.crc32, known.cast(pl.Binary).to_list()), np.uint64)
+        mixed = (mixed ^ checksums[rows[column].to_numpy()]) * _GOLDEN_MULTIPLIER
         mixed ^= mixed >> 32
     return pl.Series(mixed)
 
 
 def k_core(rows: pl.DataFrame, k: int) -> pl.DataFrame:
-    """The largest part in which every user and every item has k rows or more."""
-    # Integer codes make each round cheap; the text columns are gathered once, at the end.
-    pairs = rows.select(pl.col("user_id", "item_id").rank("dense")).with_row_index()
-    dense = (pl.len().over("user_id") >= k) & (pl.len().over("item_id") >= k)
-    while len(kept := pairs.filter(dense)) < len(pairs):
-        pairs = kept
-    return rows[pairs["index"]]
+    """The largest part in which every user and every item has k rows or more. Ids are numbers."""
+    kept, sides = np.arange(len(rows)), [rows[column].to_numpy() for column in _IDS]
+    while not (dense := np.logical_and(*((np.bincount(s) >= k)[s] for s in sides))).all():
+        kept, sides = kept[dense], [side[dense] for side in sides]
+    return rows[kept]
 
 
 def _split_method(

@@ -20,14 +20,19 @@ _ROUNDING = 1e-9
 
 def assign(rows: pl.DataFrame, method: SplitMethod, shares: Shares, seed: int) -> pl.Series:
     """The split of each row."""
-    place, size = pl.int_range(pl.len()).over("user_id"), pl.len().over("user_id").cast(pl.Int64)
+    sizes = rows["user_id"].rle().struct.field("len").cast(pl.Int64).to_numpy()
+    starts = np.repeat(sizes.cumsum() - sizes, sizes)
+    places = np.arange(len(rows)) - starts
+    rows = rows.with_columns(place=places, size=np.repeat(sizes, sizes))
+    place, size = pl.col("place"), pl.col("size")
     shuffle = np.random.default_rng(seed).permutation
     match method:
         case "given":
             return rows["split"]
         case "random":
-            rows = rows.with_columns(lot=shuffle(len(rows)))
-            split = _by_shares(pl.col("lot").rank("ordinal").over("user_id") - 1, size, shares)
+            shuffled = np.empty_like(places)
+            shuffled[(starts * len(rows) + shuffle(len(rows))).argsort()] = places
+            rows, split = rows.with_columns(place=shuffled), _by_shares(place, size, shares)
         case "user-time":
             split = _by_shares(place, size, shares)
         case "leave-last-out":
@@ -41,7 +46,7 @@ def assign(rows: pl.DataFrame, method: SplitMethod, shares: Shares, seed: int) -
             count = int(items.max()) + 1
             rows = rows.with_columns(lot=shuffle(count)[items])
             split = _by_shares(pl.col("lot"), pl.lit(count), shares)
-    return rows.select(split.cast(SPLITS).alias("split")).to_series()
+    return rows.select(split.alias("split")).to_series()
 
 
 def _by_shares(place: pl.Expr, size: pl.Expr, shares: Shares) -> pl.Expr:
@@ -57,8 +62,8 @@ def _by_counts(place: pl.Expr, size: pl.Expr, valid: pl.Expr, test: pl.Expr) -> 
     """The last rows are held out, but the first always trains."""
     return (
         pl.when((place == 0) | (place < size - valid - test))
-        .then(pl.lit("train"))
+        .then(pl.lit("train", SPLITS))
         .when(place < size - test)
-        .then(pl.lit("valid"))
-        .otherwise(pl.lit("test"))
+        .then(pl.lit("valid", SPLITS))
+        .otherwise(pl.lit("test", SPLITS))
     )

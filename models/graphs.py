@@ -1,31 +1,14 @@
-"""Item neighbour graphs and the user-item graph."""
+"""Weigh and normalise item graphs and the user-item graph, and propagate over them."""
 
 from typing import Any, cast
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
-from .ranking import top_k
 from .sparse import SparseMatrix
 
 _PROBED_LIKES = 50_000
 _LEAST_LIFT = 1e-6
-
-
-def nearest_neighbours(vectors: Tensor, k: int) -> SparseMatrix:
-    """Each row's k nearest other rows by exact cosine, nearest first.
-
-    Only a positive cosine makes an edge, so a zero row has none and is nobody's neighbour.
-    """
-    unit = normalize(vectors, dim=1)
-    items = torch.arange(len(unit), device=unit.device)
-    shape = (len(unit), len(unit))
-    itself = SparseMatrix.diagonal(torch.ones_like(items, dtype=torch.bool))
-    columns, cosines = top_k(lambda rows: unit[rows] @ unit.T, items, min(k, len(unit)), itself)
-    edges = cosines > 0
-    rows = items.unsqueeze(1).expand_as(columns)
-    return SparseMatrix.from_entries(rows[edges], columns[edges], shape, cosines[edges])
 
 
 def rank_weighted(graph: SparseMatrix, decay: float) -> SparseMatrix:

@@ -5,6 +5,7 @@ Dagster and torch take seconds to import, so only the verbs that need them impor
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 from importlib.resources import as_file, files
 from os import PathLike
 from pathlib import Path
@@ -13,11 +14,10 @@ from typing import Any
 import polars as pl
 from pydantic import ValidationError
 
-from winnowrec.assets.stages.settings import resolve
 from winnowrec.data_lake import catalog
-from winnowrec.data_lake.datasets import DEMO, Dataset, DatasetsFile, checked_name, flattened
+from winnowrec.data_lake.datasets import DEMO, Dataset, DatasetsFile, checked_name
 from winnowrec.data_lake.errors import InputError, describe
-from winnowrec.data_lake.interactions import InteractionSettings, prepare
+from winnowrec.data_lake.interactions import InteractionSettings
 from winnowrec.data_lake.runs import all_runs, summary_table
 from winnowrec.data_lake.store import Lake
 from winnowrec.models.errors import ModelError
@@ -26,7 +26,7 @@ from .searching import Search
 
 __all__ = [
     "Added", "InputError", "ModelError", "Recommendation", "RunResult", "Search", "Swept",
-    "add", "demo", "init", "recommend", "report", "run", "search", "serve", "sql",
+    "add", "demo", "export", "init", "recommend", "report", "run", "search", "serve", "sql",
 ]  # fmt: skip
 
 AnyPath = str | PathLike[str]
@@ -38,6 +38,9 @@ class Added:
     summary: Mapping[str, Any]
     """Counts of users, items, interactions and each split, and of what was dropped."""
     replaced: bool
+    files: Mapping[str, Path]
+    """Those that are read, by their role."""
+    unused: list[Path]
 
 
 @dataclass(frozen=True)
@@ -92,31 +95,69 @@ def add(
     split: str | None = None,
     shares: str | Sequence[float] | None = None,
     core: int | None = None,
+    cities: Sequence[str] = (),
+    categories: Sequence[str] = (),
+    since: date | str | None = None,
+    until: date | str | None = None,
+    base_url: str | None = None,
     folder: AnyPath = ".",
 ) -> Added:
     """Read a dataset's files, and list it in datasets.toml only if they can be trained on.
 
+    `path` may be a name such as amazon2014:Baby, which is downloaded.
     Adding a name again replaces its files, split, shares and core, and keeps its other settings.
     """
     if (path is None) == (interactions is None):
-        raise InputError("Give either a PATH of Amazon or MMRec files, or --interactions FILE.")
+        raise InputError(
+            "Give either a PATH of Amazon, Yelp or MMRec files, or --interactions FILE."
+        )
+    from winnowrec.assets.stages import ingest
+    from winnowrec.assets.stages.chain import Chain
+    from winnowrec.data_lake.web.publishers import is_published_name
+
     base = Path(folder).resolve()
     datasets = DatasetsFile(base)
     replaced = checked_name(name) in datasets.names()
     chosen = {"split": split, "shares": shares, "core": core}
     settings = datasets.get(name).settings | chosen if replaced else chosen
-    settings = {key: value for key, value in settings.items() if value is not None}
     places = {"path": path, "interactions": interactions, "items": items, "images": images}
-    stored = {role: _stored_path(place, base) for role, place in places.items() if place}
+    block: dict[str, Any] = {
+        role: _stored_path(place, base) for role, place in places.items() if place
+    }
+    if path and is_published_name(str(path)) and not Path(path).exists():
+        block |= {"path": None, "download": str(path), "base_url": base_url}
+    block |= {
+        "columns": columns or {},
+        "filters": {"cities": cities, "categories": categories, "since": since, "until": until},
+        "settings": {key: value for key, value in settings.items() if value is not None},
+    }
+    chain = Chain(base, name)
     try:
-        dataset = Dataset.model_validate(stored | {"columns": columns or {}, "settings": settings})
+        chain.dataset = Dataset.model_validate(block)
     except ValidationError as error:
         raise InputError(f"Cannot add {name}: {describe(error)}") from error
-    resolved = resolve("interactions", InteractionSettings, flattened(settings))
-    source = dataset.source(base)
-    prepared = prepare(source.read().interactions, resolved, is_dump=source.is_dump)
-    datasets.put(name, dataset)
-    return Added(source.kind, prepared.summary(), replaced)
+    chain.settings("interactions", InteractionSettings)
+    summary, described = (
+        stage(chain).artifact.facts for stage in (ingest.interactions, ingest.items)
+    )
+    datasets.put(name, chain.dataset)
+    catalog.publish(chain.lake)
+    source, raw = ingest.source(chain), ingest.raw_data(chain).artifact.facts
+    used = source.files | ({"pictures": source.pictures} if source.pictures else {})
+    summary = (
+        summary
+        | {"with_title": described["with_title"]}
+        | {n: raw[n] for n in ("rows", "rejected", "left_out")}
+    )
+    summary["columns"] = summary["columns"] + ["text"] * raw["has_text"]
+    return Added(source.kind, summary, replaced, used, list(source.unused))
+
+
+def export(name: str, out: AnyPath, *, folder: AnyPath = ".") -> list[Path]:
+    """Write the dataset's split and features into a new MMRec folder. Returns its files."""
+    from winnowrec.assets.stages.exporting import export
+
+    return export(Path(folder).resolve(), name, Path(out))
 
 
 def run(

@@ -3,7 +3,7 @@
 import logging
 import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated
@@ -64,10 +64,13 @@ def demo() -> None:
 @app.command()
 def add(
     name: Name,
-    path: Annotated[Path | None, Argument(help="A folder of Amazon or MMRec files.")] = None,
+    path: Annotated[
+        str | None,
+        Argument(help="Amazon, Yelp or MMRec files or an archive, or a name like amazon2014:Baby."),
+    ] = None,
     interactions: Annotated[Path | None, Option(help="Your own table of interactions.")] = None,
     items: Annotated[Path | None, Option(help="Your own table of items.")] = None,
-    images: Annotated[Path | None, Option(help="A folder of <item_id>.<ext> pictures.")] = None,
+    images: Annotated[Path | None, Option(help="A folder or archive of pictures.")] = None,
     columns: Annotated[
         list[str] | None,
         Option("--map", metavar="OURS=YOURS", help="Your name for a column. Repeats."),
@@ -77,31 +80,27 @@ def add(
     ] = None,
     shares: Annotated[str | None, Option(help="Train, valid and test, such as 80,10,10.")] = None,
     core: Annotated[int | None, Option(help="Keep users and items with this many rows.")] = None,
+    city: Annotated[list[str] | None, Option(help="Only this Yelp city. Repeats.")] = None,
+    category: Annotated[list[str] | None, Option(help="Only this category. Repeats.")] = None,
+    since: Annotated[str | None, Option(help="The first day kept, such as 2018-01-01.")] = None,
+    until: Annotated[str | None, Option(help="The last day kept.")] = None,
+    base_url: Annotated[
+        str | None, Option(envvar="WINNOWREC_BASE_URL", help="A mirror to download a name from.")
+    ] = None,
 ) -> None:
     """Check a dataset's files and list it in datasets.toml."""
     added = api.add(
         name, path, interactions=interactions, items=items, images=images,
         columns=_pairs("--map", columns or []), split=split, shares=shares, core=core,
+        cities=city or [], categories=category or [], since=since, until=until, base_url=base_url,
     )  # fmt: skip
-    print(
-        "{verb} {name} ({format}): "
-        "{users:,} users, {items:,} items, {interactions:,} interactions.\n"
-        "Dropped {repeats:,} repeats and {outside_core:,} rows outside the {core}-core.\n"
-        "Split {split_method}: {train:,} train, {valid:,} valid, {test:,} test.".format(
-            verb="Replaced" if added.replaced else "Added",
-            name=name,
-            format=added.format,
-            **added.summary,
-        )
-    )
-    print(f"Beside the ids, the rows have: {', '.join(added.summary['columns']) or 'nothing'}.")
-    if added.summary["dislikes"]:
-        print(
-            "{dislikes:,} rows rated under {like_threshold:g} are not likes.".format(
-                **added.summary
-            )
-        )
-    print(f"Next: winnowrec run {name}")
+    print(*map(printable, _added_lines(name, added)), sep="\n")
+
+
+@app.command()
+def export(name: Name, out: Annotated[Path, Argument(help="A new or empty folder.")]) -> None:
+    """Write a dataset's split and features as an MMRec folder."""
+    print(f"Wrote {', '.join(path.name for path in api.export(name, out))} in {out}.")
 
 
 @app.command()
@@ -196,6 +195,28 @@ def _pairs(option: str, texts: Iterable[str]) -> dict[str, str]:
         if "=" not in text:
             raise api.InputError(f"{option} {text} has no '='. Write {option} NAME=VALUE.")
     return {key.strip(): value for key, _, value in (text.partition("=") for text in texts)}
+
+
+def _added_lines(name: str, added: api.Added) -> Iterator[str]:
+    def said(pattern: str) -> str:
+        return pattern.format(**added.summary)
+
+    yield f"{'Replaced' if added.replaced else 'Added'} {name} ({added.format}): " + said(
+        "{users:,} users, {items:,} items, {interactions:,} interactions."
+    )
+    yield from (f"  {role.replace('_', ' ')}: {path.name}" for role, path in added.files.items())
+    if added.unused:
+        yield f"  not used: {', '.join(path.name for path in added.unused)[:300]}"
+    if added.summary["rejected"]:
+        yield said("Rejected {rejected:,} malformed rows: winnowrec sql 'FROM rejected_rows'")
+    yield from (f"Left out {count:,} {what}." for what, count in added.summary["left_out"].items())
+    yield said("Dropped {repeats:,} repeats and {outside_core:,} rows outside the {core}-core.")
+    yield said("Split {split_method}: {train:,} train, {valid:,} valid, {test:,} test.")
+    yield f"Beside the ids, the rows have: {', '.join(added.summary['columns']) or 'nothing'}."
+    yield said("{with_title:,} items have a title.")
+    if added.summary["dislikes"]:
+        yield said("{dislikes:,} rows rated under {like_threshold:g} are not likes.")
+    yield f"Next: winnowrec run {name}"
 
 
 def _show_run(result: api.RunResult) -> None:

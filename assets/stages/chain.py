@@ -34,9 +34,9 @@ class Result:
     computed: bool
     """False if it was already in the lake."""
 
-    def only(self, table: str) -> "Result":
+    def only(self, *tables: str) -> "Result":
         """As an input of which nothing else is read."""
-        files = {self.artifact.table_path(table).name: self.artifact.table_digest(table)}
+        files = {self.artifact.table_path(t).name: self.artifact.table_digest(t) for t in tables}
         return replace(self, artifact=replace(self.artifact, files=files))
 
 

@@ -19,6 +19,8 @@ from winnowrec.models.features.category import multi_hot
 from . import ingest
 from .chain import Chain, Result, stage
 from .code import code_digest
+from .pictures import item_images, picture_files
+from .reviews import training_reviews
 from .settings import (
     STAGE_SETTINGS,
     CategorySettings,
@@ -43,20 +45,23 @@ def text_features(chain: Chain) -> Result:
     if given := _ready_made(chain, "text"):
         return given
     texts = item_texts(items.artifact.read("items")).to_list()
-    contents = [text and digest(text) for text in texts]
-    by_content = dict(zip(contents, texts, strict=True))
+    contents = [[digest(text)] if text else [] for text in texts]
+    by_content = {listed[0]: text for listed, text in zip(contents, texts, strict=True) if listed}
     key, extract = _encoded(chain, "text", settings.text_encoder, contents, by_content)
     return _current(chain, "text", [items], key, extract)
 
 
 @stage
 def image_features(chain: Chain) -> Result:
-    settings, images = chain.settings("image_features", ImageSettings), ingest.item_images(chain)
+    settings, images = chain.settings("image_features", ImageSettings), item_images(chain)
     if given := _ready_made(chain, "image"):
         return given
-    pictures, files = images.artifact.read("pictures"), ingest.picture_files(chain)
-    by_content = {content: files[item] for item, content in pictures.drop_nulls().iter_rows()}
-    contents = pictures["content"].to_list()
+    by_item = images.artifact.read("pictures").group_by("item_id", maintain_order=True)
+    item_ids, listed = by_item.agg(pl.col("content").drop_nulls())
+    contents, files = listed.to_list(), picture_files(chain)
+    by_content: dict[str, Path] = {}
+    for item_id, digests in zip(item_ids, contents, strict=True):
+        by_content.update(zip(digests, files.get(item_id, []), strict=True))
     key, extract = _encoded(chain, "image", settings.image_encoder, contents, by_content)
     return _current(chain, "image", [images], key, extract)
 
@@ -64,7 +69,7 @@ def image_features(chain: Chain) -> Result:
 @stage
 def review_features(chain: Chain, noisy_rows: Result | None = None) -> Result:
     settings = chain.settings("review_features", ReviewSettings)
-    rows, items = noisy_rows or ingest.interactions(chain), ingest.items(chain)
+    rows, items = training_reviews(chain, noisy_rows), ingest.items(chain)
 
     def extract() -> tuple[Vectors, Facts]:
         ids = items.artifact.read("ids").with_row_index()
@@ -140,17 +145,16 @@ def stored(chain: Chain, modality: str, key: list[Any], extract: Extract) -> Res
 
 def _ready_made(chain: Chain, modality: str) -> Result | None:
     """The vectors that came with the source, if any did."""
-    raw, items, file = ingest.raw_data(chain), ingest.items(chain), f"{modality}.npy"
-    if file not in raw.artifact.files:
+    raw, items = ingest.raw_data(chain), ingest.items(chain)
+    contents = raw.artifact.facts["contents"]
+    if f"{modality}_vectors" not in contents:
         return None
 
     def extract() -> tuple[Vectors, Facts]:
-        places = raw.artifact.read("items", "item_id").with_row_index()
-        rows = items.artifact.read("ids").join(places, on="item_id", maintain_order="left")
-        vectors = np.load(raw.artifact.folder / file, mmap_mode="r")
-        return vectors[rows["index"].to_numpy()], {"came_with_data": True}
+        item_ids = items.artifact.read("ids").to_series()
+        return ingest.source(chain).vectors(modality, item_ids), {"came_with_data": True}
 
-    key = [raw.artifact.files[file], raw.artifact.table_digest("items")]
+    key = [contents[f"{modality}_vectors"], contents.get("item_ids"), ingest.code("raw_data")]
     return _current(chain, modality, [raw, items], key, extract)
 
 
@@ -158,11 +162,11 @@ def _encoded(
     chain: Chain,
     modality: str,
     encoder_name: str,
-    contents: list[str | None],
+    contents: list[list[str]],
     by_content: Mapping[Any, Any],
 ) -> tuple[list[Any], Extract]:
-    """The key and the work for a pretrained encoder. `contents` has each item's digest or None."""
-    present = [content for content in contents if content]
+    """The key and the work for a pretrained encoder. `contents` has each item's digests."""
+    present = [content for listed in contents for content in listed]
     if not present:
         return [], lambda: (nothing(len(contents)), {})
     from winnowrec.models.device import fast_dtype, pick_device
@@ -186,13 +190,17 @@ def _encoded(
 
     def extract() -> tuple[Vectors, Facts]:
         found, encoded = VectorCache(chain.lake, identity).vectors(present, encode)
-        unreadable = [str(by_content[present[row]]) for row in np.flatnonzero(~found.any(axis=1))]
+        readable = found.any(axis=1)
+        unreadable = [str(by_content[present[row]]) for row in np.flatnonzero(~readable)]
         if unreadable:
             chain.log(
                 f"{len(unreadable):,} cannot be read and count as missing, first {unreadable[0]}"
             )
         vectors = nothing(len(contents), found.shape[1])
-        vectors[[content is not None for content in contents]] = found
+        owners = np.repeat(np.arange(len(contents)), list(map(len, contents)))
+        having, starts = np.unique(owners, return_index=True)
+        vectors[having] = np.add.reduceat(found, starts)
+        vectors /= np.bincount(owners, readable, len(contents)).clip(1)[:, None]
         return vectors, {"encoder": encoder_name, "encoded": encoded, "unreadable": len(unreadable)}
 
     return [contents, identity], extract

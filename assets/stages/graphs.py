@@ -15,7 +15,7 @@ from .settings import ContentSettings, GraphSettings
 
 
 def code() -> str:
-    return code_digest(__name__, "winnowrec.models.graphs")
+    return code_digest(__name__, "winnowrec.models.nearest")
 
 
 def item_content(chain: Chain, noise: Noise | None = None) -> dict[str, Result]:
@@ -43,10 +43,17 @@ def _item_graph(chain: Chain, modality: str, features: Result) -> Result:
 
     def build(folder: Path) -> Facts:
         from winnowrec.models.device import pick_device
-        from winnowrec.models.graphs import nearest_neighbours
+        from winnowrec.models.nearest import approximate_neighbours, nearest_neighbours
 
         ids, vectors = features.artifact.read("features", "item_id", "vector")
-        graph = nearest_neighbours(vectors.to_torch().to(pick_device()), settings.neighbours)
+        device, k, facts = pick_device(), min(settings.neighbours, len(ids)), {}
+        if device.type == "cpu" and len(ids) > settings.most_exact_items:
+            graph, facts["recall"] = approximate_neighbours(vectors.to_torch(), k)
+            chain.log(
+                f"The {modality} graph is approximate, with a recall of {facts['recall']:.3f}"
+            )
+        else:
+            graph = nearest_neighbours(vectors.to_torch().to(device), k)
         edges = pl.DataFrame(
             {
                 "item_id": ids.gather(graph.rows.numpy(force=True)),
@@ -58,7 +65,7 @@ def _item_graph(chain: Chain, modality: str, features: Result) -> Result:
         edges.with_columns(modality=pl.lit(modality)).write_parquet(
             folder / "item_neighbours.parquet"
         )
-        return {"edges": len(edges)}
+        return {"edges": len(edges), **facts}
 
     key = [features.artifact.table_digest("features"), settings, code()]
     result = chain.cached(f"item_graphs/{modality}", key, build)

@@ -18,9 +18,9 @@ from winnowrec.models.search import methods
 from winnowrec.models.search.loop import Search, Searcher
 from winnowrec.models.search.settings import SearchSettings
 
-from . import ingest
 from .chain import Chain
 from .loaded import Loaded
+from .pictures import pictures_of
 from .typed_query import QueryMatcher
 
 _LIVE_SEARCHES = 256
@@ -69,7 +69,8 @@ class Guide:
     @cached_property
     def pictures(self) -> Mapping[str, Path]:
         with suppress(InputError):  # a search needs only the lake, and the source may have gone
-            return ingest.pictures_of(self.chain, self.loaded.latest["items"])
+            found = pictures_of(self.chain, self.loaded.latest["items"], may_fetch=False)
+            return {item_id: paths[0] for item_id, paths in found.items()}
         return {}
 
     def _show(self, record: SearchRecord, search: Search) -> SearchRecord:

@@ -1,19 +1,18 @@
-"""From a dataset's files to its interactions, items and pictures."""
+"""From a dataset's files to its interactions and items."""
 
+import json
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from winnowrec.data_lake.answers import Answers, as_rows
-from winnowrec.data_lake.demo.shop import write_shop
-from winnowrec.data_lake.files import digest, file_digest
+from winnowrec.data_lake.files import digest, file_digest, write_atomically
 from winnowrec.data_lake.interactions import InteractionSettings, prepare
 from winnowrec.data_lake.items import catalogue
-from winnowrec.data_lake.sources.pictures import find_pictures
-from winnowrec.data_lake.sources.raw import Source, reading
+from winnowrec.data_lake.sources.blocks import reading
+from winnowrec.data_lake.sources.raw import Source
 from winnowrec.data_lake.sources.recognise import recognise
-from winnowrec.data_lake.store import Artifact, Facts
+from winnowrec.data_lake.store import Facts
 
 from .chain import Chain, Result, stage
 from .code import code_digest
@@ -23,7 +22,6 @@ _MODULES = {
     "raw_data": ["sources.recognise", "sources.tables"],
     "interactions": ["interactions"],
     "items": ["items"],
-    "item_images": ["sources.pictures"],
 }
 
 
@@ -35,15 +33,17 @@ def code(name: str) -> str:
 def source(chain: Chain) -> Source:
     users = chain.dataset.generated_users
     if users is None:
-        return chain.dataset.source(chain.folder)
+        return chain.dataset.source(chain.folder, chain.lake)
 
     def build(folder: Path) -> Facts:
+        from winnowrec.data_lake.demo.shop import write_shop
+
         chain.log(f"Generating a shop of {users:,} made-up shoppers")
         write_shop(folder / "shop", users)
         return {}
 
     generated = chain.cached("demo_shop", [users, code("demo_shop")], build)
-    return recognise(generated.artifact.folder / "shop")
+    return recognise(generated.artifact.folder / "shop", chain.lake)
 
 
 @stage
@@ -52,16 +52,26 @@ def raw_data(chain: Chain) -> Result:
 
     def build(folder: Path) -> Facts:
         raw = files.read()
-        raw.interactions.write_parquet(folder / "interactions.parquet")
-        raw.items.write_parquet(folder / "items.parquet")
-        if raw.friends is not None:
-            raw.friends.write_parquet(folder / "friends.parquet")
-        for modality, vectors in raw.vectors.items():
-            np.save(folder / f"{modality}.npy", vectors)
-        return {"format": files.kind, "rows": len(raw.interactions), "item_rows": len(raw.items)}
+        tables = {
+            "interactions": raw.interactions,
+            "items": raw.items,
+            "rejected_rows": raw.rejected,
+        }
+        for name, table in (tables | {"friends": raw.friends}).items():
+            if table is not None:
+                table.write_parquet(folder / f"{name}.parquet", compression="lz4")
+        # Ready-made vectors stay in the source; this makes a change of them a change of raw_data.
+        write_atomically(folder / "contents.json", json.dumps(contents))
+        counts = {"rows": len(raw.interactions), "item_rows": len(raw.items)}
+        facts = {"format": files.kind, "rejected": len(raw.rejected), "left_out": raw.left_out}
+        return counts | facts | {"contents": contents, "has_text": raw.has_text}
 
-    contents = {role: _content(path) for role, path in files.files.items()}
-    return chain.cached("raw_data", [contents, chain.dataset.columns, code("raw_data")], build)
+    contents = {role: content_of(path) for role, path in files.files.items()}
+    key = [contents, chain.dataset.columns, chain.dataset.filters, code("raw_data")]
+    result = chain.cached("raw_data", key, build)
+    if rejected := result.artifact.facts["rejected"]:
+        chain.log(f"{rejected:,} malformed rows are left out. The table rejected_rows has each.")
+    return result
 
 
 @stage
@@ -71,15 +81,18 @@ def interactions(chain: Chain) -> Result:
     answers = as_rows(Answers(chain.lake, chain.name).all() if settings.use_answers else [])
 
     def build(folder: Path) -> Facts:
-        prepared = prepare(raw.artifact.read("interactions"), settings, is_dump=is_dump)
+        prepared = prepare(
+            raw.artifact.read("interactions").with_row_index("source_row"),
+            settings,
+            is_dump=is_dump,
+        )
         if len(answers):
             prepared = prepared.with_answers(answers)
         rows = prepared.rows
-        rows.drop("text").write_parquet(folder / "interactions.parquet")
-        # The only review text that goes further, so no later stage can read a held-out review.
-        train = rows.filter(pl.col("split") == "train")
-        reviews = train.select("user_id", "item_id", "text").drop_nulls()
-        reviews.write_parquet(folder / "training_reviews.parquet")
+        rows.drop("source_row").write_parquet(folder / "interactions.parquet")
+        # The only way back to a review's text, so no later stage can read a held-out one.
+        sources = rows.select(pl.when(pl.col("split") == "train").then("source_row"))
+        sources.write_parquet(folder / "source_rows.parquet", compression="lz4")
         return prepared.summary()
 
     key = [raw.artifact.table_digest("interactions"), settings, is_dump, code("interactions")]
@@ -110,32 +123,6 @@ def items(chain: Chain) -> Result:
     return chain.offer(chain.cached("items", key, build), inputs, {})
 
 
-@stage
-def picture_files(chain: Chain) -> dict[str, Path]:
-    return pictures_of(chain, items(chain).artifact)
-
-
-def pictures_of(chain: Chain, items: Artifact) -> dict[str, Path]:
-    """By item id."""
-    files, listed = source(chain), items.read("items", "item_id", "image")
-    return find_pictures(listed, files.pictures, files.files.get("items"))
-
-
-@stage
-def item_images(chain: Chain) -> Result:
-    listed = items(chain)
-    contents = {item_id: _content(path) for item_id, path in picture_files(chain).items()}
-
-    def build(folder: Path) -> Facts:
-        content = pl.col("item_id").replace_strict(contents, default=None, return_dtype=pl.String)
-        table = listed.artifact.read("ids").with_columns(content=content)
-        table.write_parquet(folder / "pictures.parquet")
-        return {"pictures": len(contents), "missing": len(table) - len(contents)}
-
-    key = [listed.artifact.table_digest("ids"), contents, code("item_images")]
-    return chain.offer(chain.cached("item_images", key, build), [listed], {})
-
-
-def _content(path: Path) -> str:
+def content_of(path: Path) -> str:
     with reading(path):
         return file_digest(path)

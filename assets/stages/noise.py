@@ -19,19 +19,15 @@ def code() -> str:
 
 @stage
 def noisy_interactions(chain: Chain, noise: Noise) -> Result:
-    """The training rows and their reviews. Validation and test are read from the clean rows."""
+    """The training rows. Validation and test are read from the clean rows."""
     clean = ingest.interactions(chain).artifact
 
     def build(folder: Path) -> Facts:
         train = noisy_training_rows(clean.read("interactions"), noise)
         train.write_parquet(folder / "training.parquet")
-        reviews = clean.read("training_reviews").join(
-            train, on=["user_id", "item_id"], how="semi", maintain_order="left"
-        )
-        reviews.write_parquet(folder / "training_reviews.parquet")
         return {"train": len(train)}
 
-    return chain.cached(ROWS, [clean.digest, noise, code()], build)
+    return chain.cached(ROWS, [clean.table_digest("interactions"), noise, code()], build)
 
 
 @stage

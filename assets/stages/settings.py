@@ -11,6 +11,7 @@ from pydantic import (
     Field,
     NonNegativeFloat,
     NonNegativeInt,
+    PositiveFloat,
     PositiveInt,
     ValidationError,
 )
@@ -45,6 +46,24 @@ class ReviewSettings(FeatureSettings):
     review_seed: NonNegativeInt = 0
 
 
+class ReviewSampleSettings(Settings):
+    most_reviews: PositiveInt = 500_000
+    """doc2vec reads at most this many, spread evenly over the items."""
+
+
+class PictureSettings(Settings):
+    most_pictures: PositiveInt = 8
+    """An item's vector is the mean over at most this many of its pictures."""
+
+
+class FetchSettings(Settings):
+    fetch_pictures: bool | None = None
+    """By default, unless the dataset has a folder of pictures or ready-made vectors."""
+    picture_seconds: PositiveFloat = 20.0
+    private_hosts: Several[str] = ()
+    """Hosts that addresses in the data may lead to although they are not public."""
+
+
 class CategorySettings(FeatureSettings):
     most_categories: PositiveInt = 2048
     """Only this many of the commonest categories get a column."""
@@ -53,6 +72,8 @@ class CategorySettings(FeatureSettings):
 class GraphSettings(Settings):
     neighbours: PositiveInt = 10
     """K: the nearest other items that each item is joined to, in each modality."""
+    most_exact_items: PositiveInt = 150_000
+    """Above this many, a CPU finds the neighbours with an approximate index."""
 
 
 class NeighbourSettings(Settings):
@@ -77,13 +98,16 @@ class EvaluationSettings(Settings):
 CONTENT_SETTINGS: dict[str, type[BaseModel]] = {
     "text_features": TextSettings,
     "image_features": ImageSettings,
+    "item_images": PictureSettings,
     "review_features": ReviewSettings,
+    "training_reviews": ReviewSampleSettings,
     "category_features": CategorySettings,
     "item_graphs": GraphSettings,
     "item_content": ContentSettings,
 }
 STAGE_SETTINGS: dict[str, type[BaseModel]] = {
     "interactions": InteractionSettings,
+    "fetching": FetchSettings,
     **CONTENT_SETTINGS,
     "user_neighbours": NeighbourSettings,
     "evaluation": EvaluationSettings,

@@ -18,6 +18,9 @@ CREATE TABLE items (
 );
 COMMENT ON TABLE items IS 'One item of a dataset''s catalogue.';
 
+CREATE TABLE rejected_rows (dataset VARCHAR, file VARCHAR, line BIGINT, reason VARCHAR);
+COMMENT ON TABLE rejected_rows IS 'One malformed row of a dataset''s files, which was left out.';
+
 CREATE TABLE features (dataset VARCHAR, modality VARCHAR, item_id VARCHAR, vector FLOAT[]);
 COMMENT ON TABLE features IS 'One item''s vector in one modality; no row where it lacks that content.';
 

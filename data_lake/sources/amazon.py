@@ -1,144 +1,135 @@
-"""Amazon 2014 and 2018: a reviews file, perhaps a `meta_` file, perhaps a folder of pictures."""
+"""Amazon 2014, 2018 and 2023: reviews, ratings or benchmark splits, and what lies beside them."""
 
-import ast
-import html
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Self
 
 import polars as pl
 
 from ..errors import InputError
-from . import cells
-from .raw import (
-    INTERACTIONS,
-    ITEMS,
-    RawData,
-    Source,
-    blank_as_null,
-    conform,
-    one_row_an_item,
-    open_text,
-    read_json_lines,
-    reading,
-    require_filled,
-)
+from ..splits import SPLITS
+from . import amazon_features, amazon_meta, cells, dumps
+from .blocks import first_lines, kind_of
+from .intake import Intake, Screen
+from .markup import plain
+from .raw import ITEMS, Source, Vectors, blank_as_null
+from .separated import cells_in, separated_batches
+from .tables import read_interactions
 
-_SUFFIXES = (".json", ".json.gz", ".jsonl", ".jsonl.gz")
 _PICTURE_FOLDERS = ("images", "pictures", "photos")
-# Stated, because a key may be absent from any number of the first rows.
-_REVIEW = pl.Schema(
-    {
-        "reviewerID": pl.String(),
-        "asin": pl.String(),
-        "overall": pl.String(),
-        "unixReviewTime": pl.String(),
-        "summary": pl.String(),
-        "reviewText": pl.String(),
-    }
-)
-_META = pl.Schema(
-    {
-        "asin": pl.String(),
-        "title": pl.String(),
-        "brand": pl.String(),
-        "description": pl.List(pl.String),
-        "category": pl.List(pl.String),
-    }
-)
-_MARKUP = r"(?is)<(script|style)\b.*?</(script|style)>|</?[a-z!][^<>]*>"
+_BEFORE_2023 = {
+    "user_id": "reviewerID", "item_id": "asin", "rating": "overall", "timestamp": "unixReviewTime",
+}  # fmt: skip
+_OF_2023 = {
+    "user_id": "user_id", "item_id": "parent_asin", "rating": "rating", "timestamp": "timestamp",
+}  # fmt: skip
+_SPLIT_NAMES: list[str] = SPLITS.categories.to_list()
+# The first of these that is there gives the interactions.
+_CHOICES = (_SPLIT_NAMES, ["reviews"], ["table"], ["ratings"])
+_ASIN = re.compile(r"B[0-9A-Z]{9}|\d{9}[\dX]")
+_RATING_AND_TIME = re.compile(r"[0-5](\.\d+)?,\d+")
+_SAMPLED_LINES = 200
 
 
 class AmazonSource(Source):
     kind = "amazon"
     lists_unsold_items = False
 
-    def __init__(self, path: Path) -> None:
-        """`path` is the folder, or a reviews file alone."""
-        found = json_files(path)
-        reviews = [file for file in found if not file.name.lower().startswith("meta")]
-        meta = [file for file in found if file not in reviews]
-        if len(reviews) != 1 or len(meta) > 1:
-            names = ", ".join(file.name for file in found)
-            raise InputError(
-                f"An Amazon folder holds one reviews file and at most one meta_ file, and {path} "
-                f"has {names}. Give each category a folder of its own."
-            )
-        self.files = {"reviews": reviews[0], **({"meta": meta[0]} if meta else {})}
-        self.pictures = next((path / n for n in _PICTURE_FOLDERS if (path / n).is_dir()), None)
+    def __init__(self, files: dict[str, Path]) -> None:
+        self.files = files
 
-    def read(self) -> RawData:
-        meta = self.files.get("meta")
-        items = _read_meta(meta) if meta else ITEMS.to_frame()
-        return RawData(_read_reviews(self.files["reviews"]), items)
-
-
-def json_files(path: Path) -> list[Path]:
-    files = sorted(path.iterdir()) if path.is_dir() else [path]
-    return [f for f in files if f.name.lower().endswith(_SUFFIXES) and not f.name.startswith(".")]
-
-
-def _read_reviews(path: Path) -> pl.DataFrame:
-    with reading(path):
-        rows = read_json_lines(path, schema=_REVIEW, row_index_name="row", row_index_offset=1)
-    if rows["reviewerID"].is_null().all():
-        raise InputError(
-            f"{path} has no reviewerID, so it is not an Amazon 2014 or 2018 reviews file. "
-            "Add other tables with --interactions."
+    @classmethod
+    def among(cls, paths: Sequence[Path]) -> Self | None:
+        roles = [(_role(path), path) for path in paths]
+        found = {role for role, _ in roles}
+        if not (chosen := next((names for names in _CHOICES if found.intersection(names)), None)):
+            return None
+        for name in (name for name in chosen if name not in found):
+            raise InputError(f"The benchmark split in {paths[0].parent} lacks its {name} file.")
+        wanted = {*chosen, "meta", "image_vectors"}
+        source = cls(dumps.by_role((role, path) for role, path in roles if role in wanted))
+        source.pictures = next(
+            (p for p in paths if p.name in _PICTURE_FOLDERS and p.is_dir()), None
         )
-    require_filled(path, rows, "reviewerID", "asin")
-    rows = rows.select(
-        "row",
-        user_id="reviewerID",
-        item_id="asin",
-        rating="overall",
-        timestamp="unixReviewTime",
-        text=pl.concat_str("summary", "reviewText", separator=" ", ignore_nulls=True),
+        return source
+
+    def interactions(self, intake: Intake) -> Iterator[pl.DataFrame]:
+        for role, path in self.files.items():
+            if role == "reviews" and "reviewerID" in dumps.keys_in(path):
+                yield from dumps.reviews(intake, path, _BEFORE_2023, ["summary", "reviewText"])
+            elif role == "reviews":
+                yield from dumps.reviews(intake, path, _OF_2023, ["title", "text"])
+            elif role == "ratings":
+                yield from _ratings(intake.screen(path))
+            elif role == "table":
+                yield read_interactions(intake, path, {})
+            elif role in _SPLIT_NAMES:
+                yield read_interactions(intake, path, {}).with_columns(split=pl.lit(role, SPLITS))
+
+    def items(self, intake: Intake, sold: pl.Series | None) -> pl.DataFrame:
+        if features := self.files.get("image_vectors"):
+            amazon_features.check(features)
+        meta = self.files.get("meta")
+        return amazon_meta.read(intake.screen(meta), sold) if meta else ITEMS.to_frame()
+
+    def texts(self, places: pl.Series) -> pl.Series:
+        return plain(super().texts(places))
+
+    def vectors(self, modality: str, item_ids: pl.Series) -> Vectors:
+        return amazon_features.read(self.files["image_vectors"], item_ids)
+
+
+def _role(path: Path) -> str | None:
+    if not path.is_file():
+        return None
+    if kind_of(path) == ".b":
+        return "image_vectors"
+    if kind_of(path) == ".csv":
+        return _csv_role(path)
+    keys = dumps.keys_in(path)
+    if "reviewerID" in keys or keys >= {"user_id", "parent_asin"}:
+        return "reviews"
+    describes = keys & {"asin", "parent_asin"} and "user_id" not in keys
+    # By name too, so that a damaged one is reported and not passed over.
+    return (
+        "meta" if describes or amazon_meta.is_literal(path) or amazon_meta.is_named(path) else None
     )
-    parsed = cells.ratings(path, rows), cells.times(path, rows), _plain(rows["text"])
-    return conform(rows.with_columns(parsed), INTERACTIONS)
 
 
-def _read_meta(path: Path) -> pl.DataFrame:
-    with reading(path), open_text(path) as lines:
-        is_2014 = lines.readline().startswith("{'")
-        lines.seek(0)
-        if is_2014:
-            records = (_literal(line, n) for n, line in enumerate(lines, 1) if line.strip())
-            rows = pl.DataFrame(records, _META)
-        else:
-            # A missing list may be written {}. A broken line becomes one without an asin.
-            rows = read_json_lines(path, schema=_META, ignore_errors=True)
-    require_filled(path, rows.with_row_index("row", 1), "asin")
-    names = rows["category"].explode().unique().drop_nulls()
-    plain_names = pl.element().replace(names, _plain(names)).drop_nulls()
-    items = rows.select(
-        item_id="asin",
-        title=_plain(rows["title"]),
-        brand=_plain(rows["brand"]),
-        description=_plain(rows["description"].list.join(" ")),
-        categories=pl.col("category").list.eval(plain_names).list.unique(maintain_order=True),
+def _csv_role(path: Path) -> str | None:
+    rows = _first_rows(path)
+    header = {cell.lower() for cell in rows[0]} if rows else set()
+    if header >= {"reviewerid", "asin"} or header >= {"user_id", "parent_asin"}:
+        return next((name for name in _SPLIT_NAMES if f".{name}." in path.name.lower()), "table")
+    rated = [bool(_RATING_AND_TIME.fullmatch(",".join(row[2:]))) for row in rows]
+    return "ratings" if rated and rated[0] and 2 * sum(rated) > len(rated) else None
+
+
+def _first_rows(path: Path) -> list[list[str]]:
+    lines = (line.decode(errors="replace").strip() for line in first_lines(path, _SAMPLED_LINES))
+    return [cells_in(line.replace("\r", ""), ",") for line in lines if line]
+
+
+def _ratings(screen: Screen) -> Iterator[pl.DataFrame]:
+    names = [*_id_columns(screen.path), "rating", "timestamp"]
+    for batch, lines in separated_batches(screen, ",", len(names), 0):
+        batch.columns = names
+        rows = batch.select(blank_as_null(pl.all()), line=lines)
+        rows = rows.filter(pl.any_horizontal(pl.col(names).is_not_null()))
+        screen.require_filled(rows, "user_id", "item_id")
+        yield cells.parsed(screen, rows)
+
+
+def _id_columns(path: Path) -> tuple[str, str]:
+    """There is no header. 2014 has the user first and 2018 the item, which the ASINs show."""
+    rows = [row for row in _first_rows(path) if len(row) > 1]
+    first, second = (2 * sum(bool(_ASIN.fullmatch(r[n])) for r in rows) > len(rows) for n in (0, 1))
+    if first != second:
+        return ("item_id", "user_id") if first else ("user_id", "item_id")
+    if path.name.lower().startswith("ratings_"):
+        return "user_id", "item_id"
+    raise InputError(
+        f"{path} has no header, and its ids do not show which column is the item. Give it the "
+        "header user_id,item_id,rating,timestamp in its order, and add it with --interactions."
     )
-    return one_row_an_item(items)
-
-
-def _literal(line: str, number: int) -> dict[str, Any]:
-    """A line of 2014 metadata, a Python literal, in the shape of 2018. Parsing it runs nothing."""
-    try:
-        record = ast.literal_eval(line.strip())
-        paths = record.get("categories", [])
-    except (SyntaxError, ValueError, AttributeError) as error:
-        raise ValueError(f"line {number} is not a record") from error
-    return {
-        **{key: record.get(key) for key in ("asin", "title", "brand")},
-        "description": [record.get("description")],
-        "category": [name for path in paths for name in path],
-    }
-
-
-def _plain(texts: pl.Series) -> pl.Series:
-    """Without HTML tags and entities; null where nothing is left, or only an empty container."""
-    texts = texts.str.replace_all(_MARKUP, " ")
-    entities = texts.str.extract_all(r"&#?\w+;").explode().unique().drop_nulls()
-    texts = texts.str.replace_many({entity: html.unescape(entity) for entity in entities})
-    texts = texts.str.replace_all(r"\s{2,}|[^\S ]", " ").replace(["{}", "[]"], None)
-    return pl.select(blank_as_null(pl.lit(texts))).to_series()

@@ -1,89 +1,118 @@
 """An MMRec folder: a `.inter` table, ready-made features, and perhaps the original ids."""
 
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from ..errors import InputError
-from .raw import RawData, Source, one_row_an_item, reading, refuse_rows
-from .table_file import read_table
+from . import dumps
+from .blocks import kind_of, reading
+from .intake import Intake, Screen
+from .raw import Source, Vectors
+from .table_file import TableFile
 from .tables import read_interactions
 
-_COLUMNS = {"user_id": "userID", "item_id": "itemID"}
-_MODALITIES = ["text", "image"]
-_OPTIONAL = {
-    "user_ids": "u_id_mapping.csv",
-    "item_ids": "i_id_mapping.csv",
-    "text": "text_feat.npy",
-    "image": "image_feat.npy",
+USER_IDS, ITEM_IDS = "u_id_mapping.csv", "i_id_mapping.csv"
+_ROLES = {
+    USER_IDS: "user_ids",
+    ITEM_IDS: "item_ids",
+    "text_feat.npy": "text_vectors",
+    "image_feat.npy": "image_vectors",
 }
+_ROWS_AT_ONCE = 4096
 
 
 class MMRecSource(Source):
     kind = "mmrec"
 
-    def __init__(self, folder: Path) -> None:
-        tables = sorted(folder.glob("*.inter"))
-        if len(tables) != 1:
-            raise InputError(f"{folder} has {len(tables)} .inter files. Keep exactly one there.")
-        optional = {role: folder / name for role, name in _OPTIONAL.items()}
-        self.files = {"inter": tables[0]} | {r: f for r, f in optional.items() if f.is_file()}
+    def __init__(self, files: dict[str, Path]) -> None:
+        self.files = files
 
-    def read(self) -> RawData:
-        table = self.files["inter"]
-        rows = read_interactions(table, _COLUMNS)
-        indices = rows["item_id"].cast(pl.UInt32, strict=False)
-        refuse_rows(
-            table, rows, indices.is_null(), "item_id", "is not a row number of the features."
+    @classmethod
+    def among(cls, paths: Sequence[Path]) -> Self | None:
+        files = dumps.by_role(("interactions", p) for p in paths if kind_of(p) == ".inter")
+        if not files:
+            return None
+        beside = {role: files["interactions"].with_name(name) for name, role in _ROLES.items()}
+        return cls(files | {role: path for role, path in beside.items() if path.is_file()})
+
+    def interactions(self, intake: Intake) -> Iterator[pl.DataFrame]:
+        columns = {"user_id": "userID", "item_id": "itemID"}
+        rows = read_interactions(intake, self.files["interactions"], columns)
+        screen, indices = intake.screens[-1], rows["item_id"].cast(pl.UInt32, strict=False)
+        screen.reject_cells(
+            rows, indices.is_null(), "item_id", "is not a row number of the features."
         )
-        vectors = {m: _read_vectors(self.files[m]) for m in _MODALITIES if m in self.files}
-        item_names = self._names("item_ids", "itemID", "asin")
-        count = len(item_names) or int(indices.to_numpy().max()) + 1
-        for modality, matrix in vectors.items():
-            if len(matrix) != count:
-                raise InputError(
-                    f"{self.files[modality]} has {len(matrix):,} rows for {count:,} items. "
-                    "Row n must belong to itemID n."
-                )
-        items = pl.select(item_id=pl.int_range(count).cast(pl.String))
-        rows = rows.with_columns(item_id=indices.cast(pl.String))
-        for column, names in (
-            ("user_id", self._names("user_ids", "userID", "user_id")),
-            ("item_id", item_names),
-        ):
+        screen.require_few_faults()
+        self._check_vectors(
+            len(self._item_names) or int(indices.fill_null(0).to_numpy().max(initial=0)) + 1
+        )
+        rows = screen.passed(rows.with_columns(item_id=indices.cast(pl.String)))
+        mappings = {
+            "user_id": self._names("user_ids", "userID", "user_id"),
+            "item_id": self._item_names,
+        }
+        for column, names in mappings.items():
             if names:
                 unnamed = ~rows[column].is_in(list(names))
-                refuse_rows(table, rows, unnamed, column, "is not in the id mapping. Add it there.")
+                screen.refuse(rows, unnamed, column, "is not in the id mapping. Add it there.")
                 rows = rows.with_columns(pl.col(column).replace_strict(names))
-        if item_names:
-            with reading(self.files["item_ids"]):
-                items = items.select(pl.col("item_id").replace_strict(item_names))
-        return RawData(rows.drop("row"), one_row_an_item(items), vectors)
+        yield rows
+
+    def items(self, intake: Intake, sold: pl.Series | None) -> pl.DataFrame:
+        if self._item_names:
+            return pl.DataFrame({"item_id": list(self._item_names.values())})
+        last = -1 if sold is None else sold.cast(pl.Int64).to_numpy().max()
+        return pl.select(item_id=pl.int_range(last + 1).cast(pl.String))
+
+    def vectors(self, modality: str, item_ids: pl.Series) -> Vectors:
+        rows = {name: index for index, name in self._item_names.items()}
+        indices = (item_ids.replace_strict(rows) if rows else item_ids).cast(pl.Int64)
+        return _matrix(self.files[f"{modality}_vectors"])[indices.to_numpy()].astype(np.float32)
+
+    @cached_property
+    def _item_names(self) -> dict[str, str]:
+        names = self._names("item_ids", "itemID", "asin")
+        if names.keys() != set(map(str, range(len(names)))):
+            raise InputError(f"The itemID in {self.files['item_ids']} must run from 0 with no gap.")
+        return names
 
     def _names(self, role: str, index: str, name: str) -> dict[str, str]:
         """The original id of each index; empty without the mapping file."""
         if role not in self.files:
             return {}
-        path = self.files[role]
-        rows = read_table(path, {"index": [index], "id": [name]}, required=("index", "id"))
+        screen = Screen(self.files[role])
+        rows = TableFile(screen, {"index": [index], "id": [name]}, ("index", "id")).read()
+        screen.require_few_faults(0)
         for column in ("index", "id"):
-            refuse_rows(path, rows, rows[column].is_duplicated(), column, "is there twice.")
+            screen.refuse(rows, rows[column].is_duplicated(), column, "is there twice.")
         return dict(rows.select("index", "id").iter_rows())
 
+    def _check_vectors(self, items: int) -> None:
+        for path in (path for role, path in self.files.items() if role.endswith("_vectors")):
+            matrix = _matrix(path)
+            if len(matrix) != items:
+                raise InputError(
+                    f"{path} has {len(matrix):,} rows for {items:,} items. "
+                    "Row n must belong to itemID n."
+                )
+            parts = np.split(matrix, range(_ROWS_AT_ONCE, items, _ROWS_AT_ONCE))
+            finite = np.concatenate([np.isfinite(part).all(axis=1) for part in parts])
+            if not finite.all():
+                raise InputError(
+                    f"{path} holds NaN or infinity in {(~finite).sum():,} rows, first for itemID "
+                    f"{finite.argmin()}. Write a row of zeros for an item that lacks this content."
+                )
 
-def _read_vectors(path: Path) -> NDArray[np.float32]:
+
+def _matrix(path: Path) -> NDArray[Any]:
     with reading(path):
-        vectors: NDArray[np.float32] = np.load(path, allow_pickle=False).astype(
-            np.float32, copy=False
-        )
-    if vectors.ndim != 2:
-        raise InputError(f"{path} has shape {vectors.shape}. It must be items × width.")
-    broken = np.flatnonzero(~np.isfinite(vectors).all(axis=1))
-    if len(broken):
-        raise InputError(
-            f"{path} holds NaN or infinity in {len(broken):,} rows, first for itemID {broken[0]}. "
-            "Write a row of zeros for an item that lacks this content."
-        )
-    return vectors
+        matrix: NDArray[Any] = np.load(path, mmap_mode="r", allow_pickle=False)
+    if getattr(matrix, "ndim", 0) != 2 or matrix.dtype.kind not in "fiub":
+        raise InputError(f"{path} must be one array of numbers, items × width.")
+    return matrix

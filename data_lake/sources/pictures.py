@@ -1,26 +1,38 @@
-"""Which file is each item's picture."""
+"""Which files are each item's pictures."""
 
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 import polars as pl
 
 _SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".gif", ".webp", ".bmp", ".tif", ".tiff", ".avif"})
 
+Fetch = Callable[[Collection[str]], Mapping[str, Path]]
+"""The file of each address that has one."""
+
 
 def find_pictures(
-    items: pl.DataFrame, folder: Path | None, items_file: Path | None
-) -> dict[str, Path]:
-    """By item id: the file that its `image` cell names, else `<item_id>.<ext>` in `folder`.
+    items: pl.DataFrame, folder: Path | None, items_file: Path | None, most: int, fetch: Fetch
+) -> dict[str, list[Path]]:
+    """By item id: the files that its `image` names, else `<item_id>.<ext>`, else its addresses'.
 
-    A cell is a path within `folder` or the items file's folder, and cannot lead outside them.
+    A name is a path within `folder` or the items file's folder, and cannot lead outside them.
     """
-    files = sorted(folder.iterdir()) if folder else []
-    by_id = {f.stem: f for f in files if f.suffix.lower() in _SUFFIXES and f.is_file()}
+    files = sorted(folder.iterdir()) if folder and folder.is_dir() else []
+    by_id = {f.stem: [f] for f in files if f.suffix.lower() in _SUFFIXES}
     roots = [root.resolve() for root in (folder, items_file and items_file.parent) if root]
-    found = {}
-    for item_id, cell in items.select("item_id", "image").iter_rows():
-        if path := (cell and _named(cell, roots)) or by_id.get(item_id):
-            found[item_id] = path
+    found, addresses = {}, {}
+    cells = pl.concat_list("image").list.drop_nulls().list.head(most).fill_null([])
+    for item_id, names in items.select("item_id", cells).iter_rows():
+        named = [path for name in names if "://" not in name and (path := _named(name, roots))]
+        if paths := named or [path for path in by_id.get(item_id, []) if path.is_file()]:
+            found[item_id] = paths
+        else:
+            addresses[item_id] = [name for name in names if "://" in name]
+    fetched = fetch({address for listed in addresses.values() for address in listed})
+    for item_id, listed in addresses.items():
+        if paths := [fetched[address] for address in listed if address in fetched]:
+            found[item_id] = paths
     return found
 
 

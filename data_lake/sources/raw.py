@@ -1,13 +1,10 @@
 """The one shape that every reader gives."""
 
-import gzip
-import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, TextIO
+from typing import ClassVar
 
 import numpy as np
 import polars as pl
@@ -15,6 +12,8 @@ from numpy.typing import NDArray
 
 from ..errors import InputError
 from ..splits import SPLITS
+from .filters import Filters
+from .intake import Intake
 
 INTERACTIONS = pl.Schema(
     {
@@ -22,7 +21,6 @@ INTERACTIONS = pl.Schema(
         "item_id": pl.String(),
         "rating": pl.Float64(),
         "timestamp": pl.Datetime("us"),
-        "text": pl.String(),
         "split": SPLITS,
     }
 )
@@ -33,9 +31,11 @@ ITEMS = pl.Schema(
         "description": pl.String(),
         "brand": pl.String(),
         "categories": pl.List(pl.String),
-        "image": pl.String(),
+        "image": pl.List(pl.String),
     }
 )
+_TEXT = pl.Schema({"text": pl.String()})
+Vectors = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
@@ -44,78 +44,100 @@ class RawData:
     """In the file's order, repeats and all."""
     items: pl.DataFrame
     """One row an item."""
-    vectors: dict[str, NDArray[np.float32]] = field(default_factory=dict)
-    """Features that came ready-made, by modality; a row for each of `items`."""
-    friends: pl.DataFrame | None = None
+    friends: pl.DataFrame | None
     """user_id and friend_id."""
+    rejected: pl.DataFrame
+    left_out: Mapping[str, int]
+    has_text: bool
 
 
 class Source(ABC):
     """The files of one dataset."""
 
-    kind: ClassVar[str]
+    kind: str
     is_dump: ClassVar[bool] = True
     """A published dump or benchmark takes the papers' defaults."""
     lists_unsold_items: ClassVar[bool] = True
     """False where the items file covers far more than this dataset."""
 
     files: dict[str, Path]
-    """Every file that `read` opens, by its role."""
+    """Every file that is read, by its role. `text_vectors` and `image_vectors` are ready-made."""
+    unused: Sequence[Path] = ()
     pictures: Path | None = None
+    filters = Filters()
 
     @abstractmethod
-    def read(self) -> RawData: ...
+    def interactions(self, intake: Intake) -> Iterator[pl.DataFrame]:
+        """Sound rows, in batches, with any of `text` and the columns of `INTERACTIONS`."""
+
+    @abstractmethod
+    def items(self, intake: Intake, sold: pl.Series | None) -> pl.DataFrame:
+        """With any of the columns of `ITEMS`. `sold` is None if the interactions come later."""
+
+    def friends(self, intake: Intake, users: pl.Series) -> pl.DataFrame | None:
+        return None
+
+    def vectors(self, modality: str, item_ids: pl.Series) -> Vectors:
+        """The ready-made ones, with a row of zeros for an item that has none."""
+        raise NotImplementedError
+
+    def read(self) -> RawData:
+        intake = Intake()
+        items = self._chosen_items(intake)
+        rows = pl.concat([INTERACTIONS.to_frame(), *self._kept(intake, items, INTERACTIONS)])
+        intake.rejected()
+        if rows.is_empty():
+            cause = "The filters leave" if intake.left_out else f"{intake.screens[0].path} has"
+            raise InputError(f"{cause} no interactions.")
+        if items is None:
+            items = self.items(intake, rows["item_id"].unique())
+        distinct = pl.col("item_id").is_last_distinct()
+        items = intake.kept(conform(items, ITEMS), distinct, "items' earlier descriptions")
+        friends = self.friends(intake, rows["user_id"])
+        return RawData(
+            rows, items, friends, intake.rejected(), dict(intake.left_out), intake.has_text
+        )
+
+    def texts(self, places: pl.Series) -> pl.Series:
+        """The review texts of these rows of `read`'s interactions, from the files once more."""
+        intake, ascending = Intake(wants_text=True), places.sort().to_numpy()
+        found, start = [_TEXT.to_frame()], 0
+        for batch in self._kept(intake, self._chosen_items(intake), _TEXT):
+            first, last = ascending.searchsorted([start, start + len(batch)])
+            # Through Python's strings, or a few rows would keep their whole batch in memory.
+            texts = batch["text"].gather(ascending[first:last] - start).to_list()
+            found.append(pl.DataFrame({"text": texts}, _TEXT))
+            start += len(batch)
+        return pl.concat(found)["text"].gather(places.rank("ordinal") - 1)
+
+    def _chosen_items(self, intake: Intake) -> pl.DataFrame | None:
+        return self.filters.chosen(self.items(intake, None)) if self.filters.chooses_items else None
+
+    def _kept(
+        self, intake: Intake, items: pl.DataFrame | None, schema: pl.Schema
+    ) -> Iterator[pl.DataFrame]:
+        for batch in self.interactions(intake):
+            yield conform(self.filters.kept(completed(batch, INTERACTIONS), items, intake), schema)
+
+
+def completed(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
+    """With nulls for the schema's columns that it lacks."""
+    absent = {name: kind for name, kind in schema.items() if name not in frame.columns}
+    return frame.with_columns(pl.lit(None, kind).alias(name) for name, kind in absent.items()).head(
+        len(frame)
+    )
 
 
 def conform(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
-    """Exactly the schema's columns; an absent one is null."""
-    absent = [pl.lit(None).alias(name) for name in schema if name not in frame.columns]
-    return frame.with_columns(absent).select(schema.names()).cast(schema).head(len(frame))
-
-
-def one_row_an_item(items: pl.DataFrame) -> pl.DataFrame:
-    return conform(items, ITEMS).unique("item_id", keep="last", maintain_order=True)
+    """Exactly the schema's columns."""
+    return completed(frame, schema).select(schema.names()).cast(schema)
 
 
 def blank_as_null(text: pl.Expr) -> pl.Expr:
     return text.str.strip_chars().replace("", None)
 
 
-def open_text(path: Path) -> TextIO:
-    if path.suffix.lower() == ".gz":
-        return gzip.open(path, "rt", encoding="utf-8-sig")
-    return path.open(encoding="utf-8-sig")
-
-
-def read_json_lines(path: Path, **options: Any) -> pl.DataFrame:
-    """From an open file, because Polars would take brackets in a path for a pattern."""
-    with path.open("rb") as file:
-        return pl.read_ndjson(file, **options)
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Name the file in any failure to read it."""
-    try:
-        yield
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8, plain or gzip.") from error
-    except (OSError, EOFError, ValueError, zlib.error, pl.exceptions.PolarsError) as error:
-        cause = str(error).splitlines()[0].rstrip(".")
-        raise InputError(
-            f"Cannot read {path}: {cause}. Mend the file or fetch it again."
-        ) from error
-
-
-def refuse_rows(path: Path, rows: pl.DataFrame, bad: pl.Series, column: str, problem: str) -> None:
-    """Stop at the first of the rows marked `bad`; their column `row` numbers them for people."""
-    if bad.any():
-        first = rows.filter(bad).row(0, named=True)
-        value = "" if first[column] is None else f" {str(first[column])[:60]!r}"
-        others = f" ({bad.sum():,} rows in all)" if bad.sum() > 1 else ""
-        raise InputError(f"{path}, row {first['row']}{others}: {column}{value} {problem}")
-
-
-def require_filled(path: Path, rows: pl.DataFrame, *columns: str) -> None:
-    for column in columns:
-        refuse_rows(path, rows, rows[column].is_null(), column, "is empty. Fill or remove the row.")
+def tidy_names(names: pl.Expr) -> pl.Expr:
+    """A list without blanks and repeats."""
+    filled = names.list.eval(blank_as_null(pl.element().cast(pl.String)).drop_nulls())
+    return filled.list.unique(maintain_order=True)

@@ -1,19 +1,86 @@
-"""Tell which format a folder or file is in."""
+"""Tell which format a folder, file or archive is in."""
 
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ..errors import InputError
-from .amazon import AmazonSource, json_files
+from ..store import Lake
+from . import yelp
+from .amazon import AmazonSource
+from .archives import is_archive, is_hidden, unpacked
 from .mmrec import MMRecSource
 from .raw import Source
+from .yelp import YelpSource
+
+_DEPTH, _NAMED_FILES = 4, 8
+_PICTURE_WORDS = ("photo", "image", "picture")
 
 
-def recognise(path: Path) -> Source:
-    if any(path.glob("*.inter")):
-        return MMRecSource(path)
-    if json_files(path):
-        return AmazonSource(path)
-    raise InputError(
-        f"{path} holds neither Amazon reviews (.json or .json.gz) nor an MMRec .inter file. "
-        "Unpack an archive first; add your own tables with --interactions FILE."
-    )
+def recognise(path: Path, lake: Lake, pictures: Path | None = None) -> Source:
+    """The files nearest to the top that make a dataset. `pictures` may be an archive too."""
+    seen: list[Path] = []
+    for paths in _levels(
+        path, lake, lambda archive: archive == path or not _is_of_pictures(archive)
+    ):
+        seen += paths
+        source = MMRecSource.among(paths) or YelpSource.among(paths) or AmazonSource.among(paths)
+        if source:
+            break
+    else:
+        names = ", ".join([file.name for file in seen if file.is_file()][:_NAMED_FILES])
+        raise InputError(
+            f"Found no Amazon or Yelp reviews and no MMRec .inter file in {path} "
+            f"({names or 'it is empty'}). Add your own tables with --interactions FILE."
+        )
+    if isinstance(source, YelpSource) and (listing := _photo_listing(pictures or path, lake)):
+        source.use_photos(listing)
+    elif pictures:
+        source.pictures = picture_folder(pictures, lake)
+    source.unused = [
+        file
+        for file in paths
+        if file.is_file() and file not in source.files.values() and not is_archive(file)
+    ]
+    return source
+
+
+def picture_folder(path: Path, lake: Lake) -> Path:
+    if not is_archive(path):
+        if not path.is_dir():
+            raise InputError(f"{path} is neither a folder nor an archive of pictures.")
+        return path
+    folder = unpacked(path, lake)
+    while len(inside := list(folder.iterdir())) == 1 and inside[0].is_dir():
+        [folder] = inside
+    return folder
+
+
+def only_file(path: Path, lake: Lake) -> Path:
+    """A table, which may be alone in an archive."""
+    if not is_archive(path):
+        return path
+    inside = [file for file in unpacked(path, lake).rglob("*") if file.is_file()]
+    if len(inside) != 1:
+        raise InputError(f"{path} holds {len(inside)} files. Unpack it, and name the table.")
+    return inside[0]
+
+
+def _photo_listing(path: Path, lake: Lake) -> Path | None:
+    levels = _levels(path, lake, lambda archive: archive == path or _is_of_pictures(archive))
+    return next((file for paths in levels for file in paths if yelp.role(file) == "photos"), None)
+
+
+def _is_of_pictures(path: Path) -> bool:
+    return any(word in path.name.lower() for word in _PICTURE_WORDS)
+
+
+def _levels(path: Path, lake: Lake, opens: Callable[[Path], bool]) -> Iterator[list[Path]]:
+    """What lies at each depth. An archive that `opens` counts as a folder, once it is reached."""
+    level = [path]
+    if path.is_file() and not is_archive(path):
+        yield level
+    for _ in range(_DEPTH):
+        folders = [unpacked(p, lake) if is_archive(p) and opens(p) else p for p in level]
+        inside = (sorted(f.iterdir()) for f in folders if f.is_dir() and f != lake.root)
+        if level := [entry for entries in inside for entry in entries if not is_hidden(entry.name)]:
+            yield level

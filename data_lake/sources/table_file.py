@@ -1,97 +1,148 @@
-"""Find the wanted columns in a CSV, TSV, Parquet or JSON Lines file, however it was saved."""
+"""Find the wanted columns in a CSV, Excel, Parquet or JSON Lines file, however it was saved."""
 
-import csv
 import re
-from collections.abc import Collection, Mapping, Sequence
-from itertools import islice
-from pathlib import Path
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from zipfile import ZipFile
 
+import fastexcel
 import polars as pl
 
 from ..errors import InputError
-from .raw import blank_as_null, open_text, read_json_lines, reading, require_filled
+from .blocks import first_lines, kind_of, reading
+from .intake import Screen
+from .json_lines import json_batches
+from .limits import require_expansion_within_limit
+from .raw import blank_as_null
+from .separated import cells_in, separated_batches
 
 Spellings = Mapping[str, Sequence[str]]
 """For each wanted column, the headers that may stand for it, best first."""
+Batches = Iterable[tuple[pl.DataFrame, pl.Series]]
 
-_SEPARATORS = ",\t;|"
-_HEADER_WITHIN_LINES = 50
-_UNREAD = (".xlsx", ".xls", ".ods", ".zip", ".tar", ".bz2", ".xz", ".zst")
+JSON_KINDS = (".json", ".jsonl", ".ndjson")
+SEPARATORS = ",\t;|"
+_HEADER_WITHIN_LINES, _LONGEST_HEADER = 50, 100_000
+_UNREAD = (".xls", ".ods", ".numbers", ".7z", ".rar", ".zst")
+_OTHER_KINDS = {
+    b"PK\x03\x04": "a zip or Excel",
+    b"PAR1": "a Parquet",
+    b"%PDF": "a PDF",
+    b"\x89PNG": "a picture",
+    b"\xff\xd8": "a picture",
+}
 
 
-def read_table(path: Path, spellings: Spellings, required: Collection[str]) -> pl.DataFrame:
-    """The columns found, under their wanted names, and `row`. Empty rows are passed over."""
-    with reading(path):
-        table, first_row = _read(path, spellings, required)
-        found = _match(path, table.columns, spellings)
-        if absent := [name for name in required if name not in found]:
+@dataclass(frozen=True)
+class TableFile:
+    screen: Screen
+    spellings: Spellings
+    required: Collection[str]
+
+    def read(self) -> pl.DataFrame:
+        return pl.concat(self.batches(), how="vertical_relaxed")
+
+    def batches(self) -> Iterator[pl.DataFrame]:
+        """The columns found, under their wanted names, and `line`. Empty rows are passed over."""
+        screen, is_empty = self.screen, True
+        with reading(screen.path):
+            header, batches = self._opened()
+            places = self._places(header)
+            for table, lines in batches:
+                table = table.with_columns(blank_as_null(pl.col(pl.String)))
+                filled = table.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+                screen.rows_seen -= len(table) - int(filled.sum())
+                rows = table.select(pl.nth(place).alias(name) for name, place in places.items())
+                rows, is_empty = rows.with_columns(line=lines).filter(filled), False
+                screen.require_filled(rows, *(n for n in self.required if n.endswith("id")))
+                yield rows
+        if is_empty:
+            yield pl.DataFrame(schema=dict.fromkeys(places, pl.String) | {"line": pl.Int64})
+
+    def _opened(self) -> tuple[Sequence[str], Batches]:
+        path, kind = self.screen.path, kind_of(self.screen.path)
+        if kind in _UNREAD:
+            raise InputError(f"{path} is a {kind} file. Save it as CSV, .xlsx or Parquet.")
+        if kind in (".xlsx", ".xlsm"):
+            return self._sheet()
+        if kind in (".parquet", ".pq"):
+            table = pl.read_parquet(path, glob=False)
+            return table.columns, self._whole(table, 1)
+        if kind in JSON_KINDS:
+            if not (found := list(json_batches(self.screen))):
+                raise InputError(f"{path} is empty.")
+            tables, lines = zip(*found, strict=True)
+            table = pl.concat(tables, how="diagonal_relaxed")
+            return table.columns, [(table, pl.concat(lines))]
+        return self._separated()
+
+    def _separated(self) -> tuple[Sequence[str], Batches]:
+        path = self.screen.path
+        start = first_lines(path, _HEADER_WITHIN_LINES)
+        if not any(line.strip() for line in start):
+            raise InputError(f"{path} is empty.")
+        for signature, kind in _OTHER_KINDS.items():
+            if start[0].startswith(signature):
+                raise InputError(f"{path} is {kind} file, not text. Check its name and its suffix.")
+        lines = [line.decode()[:_LONGEST_HEADER].replace("\r", "") for line in start]
+        options = {(n, s): cells_in(line, s) for n, line in enumerate(lines) for s in SEPARATORS}
+        above, separator = max(options, key=lambda place: self._merit(options[place], place[0]))
+        header = options[above, separator]
+        return header, separated_batches(self.screen, separator, len(header), above + 1)
+
+    def _sheet(self) -> tuple[Sequence[str], Batches]:
+        path = self.screen.path
+        with ZipFile(path) as parts:
+            require_expansion_within_limit(path, sum(part.file_size for part in parts.infolist()))
+        book, options = fastexcel.read_excel(path), []
+        for name in book.sheet_names:
+            sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
+            top = sheet.head(_HEADER_WITHIN_LINES).fill_null("").rows()
+            if headers := [(self._merit(row, n), n, row) for n, row in enumerate(top)]:
+                options.append((*max(headers), name, sheet))
+        if not options:
+            raise InputError(f"{path} is empty.")
+        merit, above, header, _, sheet = max(options, key=lambda option: option[0])
+        if (
+            len(alike := [option[3] for option in options if option[0][:2] == merit[:2]]) > 1
+            and merit[0]
+        ):
             raise InputError(
-                f"{path} has no column {spellings[absent[0]][0]!r}; it has "
-                f"{', '.join(table.columns)[:300]}. Name the right one: --map {absent[0]}=COLUMN."
+                f"In {path}, the sheets {' and '.join(alike)} have these columns. Keep one."
             )
-        table = table.with_columns(blank_as_null(pl.col(pl.String)))
-        rows = table.select(pl.col(header).alias(name) for name, header in found.items())
-        empty = table.select(pl.all_horizontal(pl.all().is_null())).to_series()
-        rows = rows.with_row_index("row", first_row).filter(~empty)
-    require_filled(path, rows, *(name for name in required if name.endswith("id")))
-    return rows
+        return header, self._whole(sheet.slice(above + 1), above + 2)
 
+    def _whole(self, table: pl.DataFrame, first: int) -> Batches:
+        self.screen.rows_seen += len(table)
+        return [(table, pl.int_range(first, first + len(table), eager=True))]
 
-def _read(path: Path, spellings: Spellings, required: Collection[str]) -> tuple[pl.DataFrame, int]:
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix in _UNREAD:
-        raise InputError(f"{path} is a {suffix} file. Save it as CSV, Parquet or JSON Lines.")
-    if suffix in (".parquet", ".pq"):
-        return pl.read_parquet(path, glob=False), 1
-    if suffix in (".json", ".jsonl", ".ndjson"):
-        return read_json_lines(path, infer_schema_length=None), 1
-    with open_text(path) as file:
-        lines = list(islice(file, _HEADER_WITHIN_LINES))
-        line_end = "\r" if file.newlines == "\r" else "\n"
-    if not any(line.strip() for line in lines):
-        raise InputError(f"{path} is empty.")
-    above, separator = _find_header(lines, spellings, required)
-    # Everything is read as text, so that ids keep their leading zeros.
-    table = pl.read_csv(
-        path,
-        separator=separator,
-        eol_char=line_end,
-        skip_lines=above,
-        infer_schema=False,
-        glob=False,
-    )
-    return table, above + 2
-
-
-def _find_header(
-    lines: list[str], spellings: Spellings, required: Collection[str]
-) -> tuple[int, str]:
-    """The lines above the header, and the separator: whichever show the most wanted columns."""
-    known = {_plain(header) for headers in spellings.values() for header in headers}
-
-    def merit(place: tuple[int, str]) -> tuple[bool, int, int]:
-        above, separator = place
-        cells = next(csv.reader([lines[above][:10_000]], delimiter=separator), [])
+    def _merit(self, cells: Sequence[str], above: int) -> tuple[bool, int, int]:
+        """The header is the first row that shows the most wanted columns."""
         plain = set(map(_plain, cells))
-        complete = all(plain & set(map(_plain, spellings[name])) for name in required)
-        return complete, len(known & plain), -above if known & plain else len(cells)
+        found = {n for n, headers in self.spellings.items() if plain & set(map(_plain, headers))}
+        return found >= set(self.required), len(found), -above if found else len(cells)
 
-    return max(((above, s) for above in range(len(lines)) for s in _SEPARATORS), key=merit)
-
-
-def _match(path: Path, headers: Sequence[str], spellings: Spellings) -> dict[str, str]:
-    found = {}
-    written = {header: header.split("_duplicated_")[0] for header in headers}  # Polars' suffix
-    for name, candidates in spellings.items():
-        for candidate in candidates:
-            alike = [h for h in headers if written[h] == candidate]
-            alike = alike or [h for h in headers if _plain(written[h]) == _plain(candidate)]
-            if len(alike) > 1:
-                raise InputError(f"{path} has {len(alike)} columns called {candidate!r}. Keep one.")
-            if alike:
-                found[name] = alike[0]
-                break
-    return found
+    def _places(self, header: Sequence[str]) -> dict[str, int]:
+        path, found = self.screen.path, {}
+        for name, candidates in self.spellings.items():
+            for candidate in candidates:
+                alike = [n for n, cell in enumerate(header) if cell == candidate]
+                alike = alike or [
+                    n for n, cell in enumerate(header) if _plain(cell) == _plain(candidate)
+                ]
+                if len(alike) > 1:
+                    raise InputError(
+                        f"{path} has {len(alike)} columns called {candidate!r}. Keep one."
+                    )
+                if alike:
+                    found[name] = alike[0]
+                    break
+        for name in (name for name in self.required if name not in found):
+            raise InputError(
+                f"{path} has no column {self.spellings[name][0]!r}; it has "
+                f"{', '.join(header)[:300]}. Name the right one: --map {name}=COLUMN."
+            )
+        return found
 
 
 def _plain(header: str) -> str:

@@ -6,6 +6,7 @@ from PIL import Image, ImageOps
 
 # Pillow hands some other formats to outside programs.
 _FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP", "TIFF", "AVIF")
+_MOST_PIXELS = 64_000_000
 
 
 def upright(path: Path, side: int) -> Image.Image | None:
@@ -13,6 +14,8 @@ def upright(path: Path, side: int) -> Image.Image | None:
     try:
         with Image.open(path, formats=_FORMATS) as picture:
             picture.draft(None, (side, side))
+            if picture.width * picture.height > _MOST_PIXELS:
+                return None
             turned = ImageOps.exif_transpose(picture).convert("RGBA")
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
         return None

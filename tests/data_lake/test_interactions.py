@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from winnowrec.data_lake.errors import InputError
-from winnowrec.data_lake.interactions import InteractionSettings, k_core, prepare, without_repeats
+from winnowrec.data_lake.interactions import InteractionSettings, k_core, prepare
 from winnowrec.data_lake.sources.raw import INTERACTIONS, conform
+from winnowrec.data_lake.splits import FORECASTING
 
 
 def table(rows, *columns):
@@ -32,7 +33,8 @@ def counts(rows, user):
 
 def test_the_latest_repeat_wins_and_then_the_last_in_the_file():
     rows = [("u", "a", 9, 1), ("u", "a", 5, 2), ("u", "b", 5, 3), ("u", "b", 5, 4)]
-    assert without_repeats(table(rows, "timestamp", "rating"))["rating"].to_list() == [4, 1]
+    raw = table([*rows, ("u", "c", 10, 5)], "timestamp", "rating")
+    assert prepared(raw, like_threshold=0).rows["rating"].to_list() == [4, 1, 5]
 
 
 def test_a_given_test_row_never_removes_a_training_row():
@@ -46,8 +48,8 @@ def test_k_core_equals_peeling_one_row_at_a_time(pairs, k):
     left = set(pairs)
     while thin := [p for p in left if any(sum(q[s] == p[s] for q in left) < k for s in (0, 1))]:
         left.remove(thin[0])
-    kept = k_core(table(sorted(pairs)), k)
-    assert {(int(user), int(item)) for user, item, *_ in kept.rows()} == left
+    kept = k_core(pl.DataFrame(sorted(pairs), ["user_id", "item_id"], orient="row"), k)
+    assert set(kept.rows()) == left
 
 
 @pytest.mark.parametrize("method", ["random", "user-time"])
@@ -136,3 +138,19 @@ def test_equal_times_favour_no_item():
     held_out = Counter(prepared(table(rows, "timestamp")).rows.filter(split="test")["item_id"])
     assert len(held_out) == 10
     assert max(held_out.values()) < 75
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 5), st.integers(0, 14), st.integers(0, 9)), max_size=80),
+    st.sampled_from(["random", "user-time", "time", "leave-last-out", "cold-item"]),
+)
+def test_any_split_keeps_each_pair_once_and_the_past_before_the_future(extra, method):
+    rows = [(9, n, n) for n in range(20)] + extra
+    result = prepared(table(rows, "timestamp"), split=method, shares=(50, 25, 25))
+    found = result.rows.select(pl.col("user_id", "item_id").cast(pl.Int64))
+    assert sorted(found.rows()) == sorted({row[:2] for row in rows})
+    assert result.repeats == len(rows) - len(found)
+    if method in FORECASTING:
+        in_time = pl.col("split").to_physical().cast(pl.Int8).sort_by("timestamp", "split")
+        steps = in_time.diff() if method == "time" else in_time.diff().over("user_id")
+        assert result.rows.select(steps.min()).item() >= 0

@@ -6,7 +6,7 @@ from torch.nn.functional import normalize
 from winnowrec.models.data import Modality, TrainingData
 from winnowrec.models.device import pick_device
 from winnowrec.models.evaluation import Evaluator
-from winnowrec.models.graphs import nearest_neighbours
+from winnowrec.models.nearest import nearest_neighbours
 from winnowrec.models.sparse import SparseMatrix
 
 USERS, ITEMS, GROUPS = 300, 200, 10

@@ -8,9 +8,9 @@ from winnowrec.models.graphs import (
     bipartite,
     co_like_shares,
     degree_normalised,
-    nearest_neighbours,
     propagate,
 )
+from winnowrec.models.nearest import nearest_neighbours
 from winnowrec.models.sparse import SparseMatrix
 
 

@@ -70,7 +70,8 @@ def test_add_run_and_recommend(winnowrec):
 )
 def test_a_mistake_gets_a_short_message_and_changes_nothing(winnowrec, shop, command, words):
     def contents():
-        return {p: file_digest(p) for p in shop.rglob("*") if p.is_file() and p.suffix != ".lock"}
+        files = (p for p in shop.rglob("*") if p.is_file() and p.suffix != ".lock")
+        return {p: file_digest(p) for p in files if "raw_data" not in p.parts}  # only a cache
 
     catalog.publish(Lake.of(shop))
     before = contents()

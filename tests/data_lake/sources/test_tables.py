@@ -3,6 +3,7 @@ from datetime import datetime
 
 import polars as pl
 import pytest
+import xlsxwriter
 
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.sources.pictures import find_pictures
@@ -67,14 +68,14 @@ def test_gzip_parquet_and_json_lines(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (dated("03/01/2024", "01/02/2024"), "row 2.*day first or month first"),
-        (dated("2024-01-31", "soon"), "row 3: timestamp 'soon'"),
+        (dated("03/01/2024", "01/02/2024"), "line 2.*day first or month first"),
+        (dated("2024-01-31", "soon"), "line 3: timestamp 'soon'"),
         (dated("1706659200", "1706745600000"), "seconds and milliseconds"),
-        (CLEAN.replace("4.5", "good"), "row 2: rating 'good'"),
-        (CLEAN.replace("008", ""), "row 3: user_id is empty"),
+        (CLEAN.replace("4.5", "good"), "line 2: rating 'good'"),
+        (CLEAN.replace("008", ""), "line 3: user_id is empty"),
         (CLEAN.replace("item_id", "movie"), "no column 'item_id'.*--map item_id="),
         (CLEAN.replace("rating", "item_id"), "2 columns called 'item_id'"),
-        (CLEAN + "1,2,3,2024-01-01,5\n", "Cannot read"),
+        (CLEAN + "1,2,3,2024-01-01,5\n", "line 4: has 5 cells"),
         ("user_id,item_id,split\n1,2,holdout\n", "'holdout' is not train"),
         ("user_id,item_id\n", "no interactions"),
         ("", "is empty"),
@@ -115,9 +116,9 @@ def test_no_id_or_cell_names_a_picture_outside_its_folder(tmp_path):
     cells = {"a.b": None, "c": "named.png", "../secret": None, "d": "../secret.png"}
     cells |= {"e": str(tmp_path / "secret.png"), "f": "x" * 5000}
     items = pl.DataFrame({"item_id": list(cells), "image": list(cells.values())})
-    assert find_pictures(items, folder, None) == {
-        "a.b": folder / "a.b.JPG",
-        "c": folder / "named.png",
+    assert find_pictures(items, folder, None, 1, lambda addresses: {}) == {
+        "a.b": [folder / "a.b.JPG"],
+        "c": [folder / "named.png"],
     }
 
 
@@ -125,3 +126,16 @@ def test_no_id_or_cell_names_a_picture_outside_its_folder(tmp_path):
 def test_a_databases_row_number_is_not_the_item(tmp_path, columns):
     raw = read(tmp_path, "id,user_id,item_id\n1,u,2\n2,u,7\n", items="id\n2\n7\n", **columns)
     assert raw.interactions["item_id"].to_list() == raw.items["item_id"].to_list() == ["2", "7"]
+
+
+def test_a_workbook_with_a_title_real_dates_and_another_sheet_first(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "book", {"default_date_format": "dd/mm/yy"}) as book:
+        book.add_worksheet().write(0, 0, "Notes")
+        sheet = book.add_worksheet()
+        sheet.write(1, 1, "Orders")
+        sheet.write_row(3, 1, ["User ID", "SKU", "Rating", "Date"])
+        for line, row in zip((4, 6), EXPECTED, strict=True):
+            sheet.write_row(line, 1, row)
+        sheet.write_row(7, 1, [1234567890123, 7, 5, datetime(2024, 2, 2, 14, 5)])
+    found = first_columns(read(tmp_path, (tmp_path / "book").read_bytes(), "rows.xlsx"))
+    assert found == [*EXPECTED, ("1234567890123", "7", 5, datetime(2024, 2, 2, 14, 5))]

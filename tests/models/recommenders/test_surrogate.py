@@ -5,7 +5,7 @@ from torch.nn.functional import normalize
 from winnowrec.models import training
 from winnowrec.models.data import Modality, TrainingData
 from winnowrec.models.evaluation import Evaluator, HeldOutRatings
-from winnowrec.models.graphs import nearest_neighbours
+from winnowrec.models.nearest import nearest_neighbours
 from winnowrec.models.recommenders.registry import model_type
 from winnowrec.models.sparse import SparseMatrix
 

@@ -1,0 +1,97 @@
+"""Unpack a zip or tar archive into the lake, once for each content."""
+
+import shutil
+import tarfile
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import IO
+from zipfile import ZipFile
+
+from ..errors import InputError
+from ..files import file_digest
+from ..store import Lake
+from .blocks import kind_of, reading
+from .limits import MOST_ARCHIVED_FILES, require_expansion_within_limit
+
+_TARS = (".tar", ".tgz")
+_ENCRYPTED = 1
+
+Member = tuple[PurePosixPath, int, IO[bytes] | None]
+"""A name, a size, and the content unless it is a link or a folder."""
+
+
+def is_archive(path: Path) -> bool:
+    return kind_of(path) in (".zip", *_TARS) and path.is_file()
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def unpacked(archive: Path, lake: Lake) -> Path:
+    """Only plain files are written, and none outside the folder that is returned."""
+    with reading(archive):
+        content = file_digest(archive)
+    with lake.lock(content):
+        if not (folder := lake.folder("unpacked") / content).exists():
+            draft = lake.folder("drafts") / content
+            shutil.rmtree(draft, ignore_errors=True)
+            draft.mkdir()
+            try:
+                with reading(archive):
+                    _write(archive, draft)
+                draft.rename(folder)
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
+    return folder
+
+
+def _write(archive: Path, folder: Path) -> None:
+    total = 0
+    for count, (name, size, content) in enumerate(_members(archive), 1):
+        require_expansion_within_limit(archive, total := total + size)
+        if count > MOST_ARCHIVED_FILES:
+            raise InputError(
+                f"{archive} has over {MOST_ARCHIVED_FILES:,} files. Unpack it yourself."
+            )
+        if name.is_absolute() or ".." in name.parts:
+            raise InputError(f"{archive} names a path outside itself: {str(name)[:100]!r}.")
+        if content and not any(map(is_hidden, name.parts)):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            with (folder / name).open("wb") as file:
+                shutil.copyfileobj(content, file)
+
+
+def _members(archive: Path) -> Iterator[Member]:
+    """A tar inside a zip, as Yelp has it, is read straight through."""
+    if kind_of(archive) in _TARS:
+        with archive.open("rb") as file:
+            yield from _tar_members(file, PurePosixPath())
+        return
+    with ZipFile(archive) as zipped:
+        for entry in (entry for entry in zipped.infolist() if not entry.is_dir()):
+            if entry.flag_bits & _ENCRYPTED:
+                raise InputError(f"{archive} needs a password. Unpack it yourself.")
+            name = PurePosixPath(entry.filename)
+            with zipped.open(entry) as content:
+                if kind_of(Path(name)) in _TARS and not any(map(is_hidden, name.parts)):
+                    yield from _tar_members(content, name.parent)
+                else:
+                    yield name, entry.file_size, content
+
+
+class _WholeHeader(tarfile.TarInfo):
+    """tarfile would take a cut between two members for the archive's end."""
+
+    @classmethod
+    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> "_WholeHeader":
+        if len(buf) < tarfile.BLOCKSIZE:
+            raise EOFError
+        return super().frombuf(buf, encoding, errors)
+
+
+def _tar_members(file: IO[bytes], folder: PurePosixPath) -> Iterator[Member]:
+    with tarfile.open(fileobj=file, mode="r:*", tarinfo=_WholeHeader) as tar:
+        for entry in tar:
+            content = tar.extractfile(entry) if entry.isfile() else None
+            yield folder / entry.name, max(entry.size, tarfile.BLOCKSIZE), content
