@@ -13,7 +13,7 @@ lint: install .links
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy $(addprefix -p winnowrec.,$(PACKAGES))
-	$(BIN)/mypy benchmarks
+	$(BIN)/mypy benchmarks/*.py
 	PYTHONPATH=.links $(BIN)/lint-imports --no-cache
 
 test: lint

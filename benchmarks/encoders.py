@@ -54,7 +54,7 @@ def compare(name: str, inputs: Sequence[Any], plain: Encode, ours: Encode) -> No
         started = time.perf_counter()
         found.append(torch.from_numpy(encode(inputs)))
         rates.append(len(inputs) / (time.perf_counter() - started))
-    cosines = torch.cosine_similarity(*found)
+    cosines = torch.cosine_similarity(found[0], found[1])
     print(
         f"{name}: {rates[1]:.0f} a second against {rates[0]:.0f}, {rates[1] / rates[0]:.1f}×; "
         f"cosine {cosines.mean():.4f}, at least {cosines.min():.4f}"

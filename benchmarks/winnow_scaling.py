@@ -17,8 +17,8 @@ import torch
 from torch.nn.functional import normalize
 
 from winnowrec.data_lake.demo.shop import write_shop
-from winnowrec.data_lake.interactions import without_repeats
 from winnowrec.data_lake.sources.recognise import recognise
+from winnowrec.data_lake.store import Lake
 from winnowrec.models.data import Modality, TrainingData
 from winnowrec.models.recommenders.winnow import Winnow, WinnowConfig
 from winnowrec.models.sparse import SparseMatrix
@@ -33,7 +33,8 @@ NEIGHBOURS, FEATURE_WIDTH = 10, 128
 def generated(users: int) -> TrainingData:
     with tempfile.TemporaryDirectory() as folder:
         write_shop(Path(folder), users, pictures=False)
-        rows = without_repeats(recognise(Path(folder)).read().interactions)
+        rows = recognise(Path(folder), Lake.of(Path(folder))).read().interactions
+    rows = rows.unique(["user_id", "item_id"], maintain_order=True)
     owners, items = rows.select(pl.col("user_id", "item_id").rank("dense") - 1).to_torch().long().T
     count = int(items.max()) + 1
     likes = SparseMatrix.from_entries(owners, items, (users, count))

@@ -57,10 +57,8 @@ def approximate_neighbours(vectors: Tensor, k: int) -> tuple[SparseMatrix, float
     index.add(unit.numpy())
 
     def search(rows: Tensor, probes: int) -> tuple[Tensor, Tensor]:
-        found = index.search(
-            unit[rows].numpy(), k + 1, params=faiss.SearchParametersIVF(nprobe=probes)
-        )
-        cosines, columns = map(torch.from_numpy, found)
+        faiss.extract_index_ivf(index).nprobe = probes
+        cosines, columns = map(torch.from_numpy, index.search(unit[rows].numpy(), k + 1))
         cosines, kept = cosines.masked_fill_(columns == rows.unsqueeze(1), 0).topk(k)
         return cosines, columns.gather(1, kept)
 

@@ -10,6 +10,7 @@ from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 from fastexcel import FastExcelError
@@ -21,7 +22,7 @@ from .limits import LONGEST_LINE, require_expansion_within_limit
 
 COMPRESSIONS = (".gz", ".bz2", ".xz")
 _SAMPLE_BYTES, _BLOCK_BYTES = 1 << 20, LONGEST_LINE
-_DAMAGE = (
+_DAMAGE: tuple[Any, ...] = (
     OSError, EOFError, ValueError, csv.Error, pl.exceptions.PolarsError, FastExcelError,
     zlib.error, isal_zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile,
 )  # fmt: skip

@@ -73,7 +73,9 @@ class MMRecSource(Source):
     def vectors(self, modality: str, item_ids: pl.Series) -> Vectors:
         rows = {name: index for index, name in self._item_names.items()}
         indices = (item_ids.replace_strict(rows) if rows else item_ids).cast(pl.Int64)
-        return _matrix(self.files[f"{modality}_vectors"])[indices.to_numpy()].astype(np.float32)
+        return np.asarray(
+            _matrix(self.files[f"{modality}_vectors"])[indices.to_numpy()], np.float32
+        )
 
     @cached_property
     def _item_names(self) -> dict[str, str]:

@@ -78,7 +78,7 @@ def _attempt(address: str, partial: Path, version: Path, progress: Progress) -> 
                     response.headers.get("ETag") or response.headers.get("Last-Modified", "")
                 )
             [task], length = progress.task_ids, response.headers.get("Content-Length")
-            progress.update(task, total=length and file.tell() + int(length))
+            progress.update(task, total=file.tell() + int(length) if length else None)
             for piece in response.iter_raw():
                 file.write(piece)
                 progress.update(task, completed=file.tell())

@@ -90,8 +90,9 @@ class Search:
         self.available = pool.expand(len(histories), -1).clone()
         self.available[histories.signs.rows, histories.signs.columns] = False
         random = torch.Generator().manual_seed(seed)
-        self.management = searcher.updater and Management(searcher.updater, len(histories))
-        self.evolution = searcher.breeder and Evolution(searcher.breeder, random)
+        updater, breeder = searcher.updater, searcher.breeder
+        self.management = Management(updater, len(histories)) if updater else None
+        self.evolution = Evolution(breeder, random) if breeder else None
         self._score = searcher.fitness(users)
         if self.strategy is Strategy.RANDOM:
             self.fitness = torch.rand(self.available.shape, generator=random).to(pool.device)

@@ -29,7 +29,7 @@ class Updater:
         # Ridge regression of the surprises on the shown items' genotypes, in its dual form.
         ridge = _RIDGE * torch.eye(items.shape[1], device=items.device)
         step = shown.mT @ torch.linalg.solve(shown @ shown.mT + ridge, surprise.unsqueeze(2))
-        change = self.settings.update_step * step.squeeze(2) @ self.items.T
+        change: Tensor = self.settings.update_step * step.squeeze(2) @ self.items.T
         if self.settings.companion_step and counted.any():
             distinct, places = items[counted].unique(return_inverse=True)
             shape, owners = (len(items), len(distinct)), counted.nonzero()[:, 0]

@@ -41,18 +41,18 @@ class Simulation:
     content: Tensor
     """Items × width. Diversity is judged by these, whichever model searches."""
 
-    def users(self, pool: str, most: int) -> Tensor:
-        """Those with a like to find; and for the rated pool, with enough ratings to choose from."""
+    def users(self, pool: str, most: int) -> tuple[Tensor, Tensor]:
+        """Those with a like to find, and in proportion those with only other held-out rows."""
         rows = self.held_out.signs
-        eligible = rows.keep(self.held_out.favoured(self.data.like_threshold)).lengths > 0
-        users = (eligible & (rows.lengths >= (LEAST_RATED if pool == RATED else 0))).nonzero()[:, 0]
-        drawn = torch.randperm(len(users), generator=torch.Generator().manual_seed(0))[:most]
-        return users[drawn.sort().values]
+        has_like = rows.keep(self.held_out.favoured(self.data.like_threshold)).lengths > 0
+        fit = rows.lengths >= (LEAST_RATED if pool == RATED else 1)
+        seekers, others = (marks.nonzero()[:, 0] for marks in (fit & has_like, fit & ~has_like))
+        return _drawn(seekers, most), _drawn(others, most * len(others) // max(len(seekers), 1))
 
     @torch.no_grad()
     def run(self, searcher: Searcher, pool: str, seed: int) -> Simulated | None:
         """None if no user is fit for this pool."""
-        users = self.users(pool, searcher.settings.simulated_users)
+        users, others = self.users(pool, searcher.settings.simulated_users)
         if not len(users):
             return None
         values: dict[tuple[int, str], list[Tensor]] = defaultdict(list)
@@ -60,6 +60,10 @@ class Simulation:
         for number, batch in enumerate(users.split(size)):
             for figure, part in self._batch(searcher, batch, pool, hash((seed, number))):
                 values[figure].append(part)
+        # Without those who rated everything low, the ratings would be easier to predict.
+        for batch in others.split(size) if len(others) and (0, "rmse") in values else ():
+            for figure, part in self._batch(searcher, batch, pool, seed):
+                values[figure] += [part] if figure[1] == "rmse" else []
         joined = {figure: torch.cat(parts).double() for figure, parts in values.items()}
         means = {figure: part.mean().item() for figure, part in joined.items() if len(part)}
         figures = {f: value**0.5 if f[1] == "rmse" else value for f, value in means.items()}
@@ -109,3 +113,8 @@ class Simulation:
     @cached_property
     def _unit_content(self) -> Tensor:
         return normalize(self.content)
+
+
+def _drawn(users: Tensor, most: int) -> Tensor:
+    order = torch.randperm(len(users), generator=torch.Generator().manual_seed(0))
+    return users[order[:most].sort().values]

@@ -36,7 +36,13 @@ def facts(folder, name):
 def test_a_second_run_computes_nothing(shop):
     result = api.run("shop", folder=shop)
     assert (result.computed, len(result.cached)) == ([], 15)
-    assert result.metrics["model"].to_list() == ["jbm_diff", "lightgcn", "popularity", "winnow"]
+    assert result.metrics["model"].to_list() == [
+        "jbm_diff",
+        "lightgcn",
+        "popularity",
+        "preference_denoiser",
+        "winnow",
+    ]
 
 
 def test_what_is_missing_has_no_vector_and_no_edge(shop):
@@ -88,7 +94,7 @@ def test_the_best_epochs_score_is_the_validation_metric(shop):
         shop,
         """SELECT valid_score, value
         FROM epochs JOIN runs USING (run_id) JOIN metrics USING (run_id)
-        WHERE epoch = best_epoch AND split = 'valid' AND model != 'preference_denoiser'
+        WHERE epoch = best_epoch AND split = 'valid' AND runs.model != 'preference_denoiser'
         AND metric = 'recall' AND k = 20""",
     )
     assert [score == value for score, value in pairs] == [True] * 3
@@ -102,7 +108,7 @@ def test_other_neighbours_rebuild_graphs_and_models_and_stay_out_of_metrics(shop
         "SELECT DISTINCT t.model, purpose, overrides FROM trial_metrics t JOIN runs USING (run_id)"
     )
     assert set(rows_of(shop, trials)) == {
-        (m, "override", '{"neighbours": 5}') for m in ("jbm_diff", "winnow")
+        (m, "override", '{"neighbours": 5}') for m in ("jbm_diff", "preference_denoiser", "winnow")
     }
 
     set_own_settings(shop, QUICK | {"neighbours": 5})

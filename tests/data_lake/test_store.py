@@ -96,3 +96,17 @@ def test_only_new_contents_are_encoded_and_each_encoder_has_its_own(tmp_path):
     assert asked == [["2", "1"], ["3"], ["1"]]
     assert encoded == 1
     assert np.array_equal(vectors, encode(["1", "3", "2", "1"]))
+
+
+def test_a_killed_extraction_goes_on_from_its_last_chunk(tmp_path):
+    contents, cache = [str(n) for n in range(5000)], VectorCache(Lake(tmp_path), "one")
+
+    def encode(chunk, fails_at=None):
+        if fails_at in chunk:
+            raise KeyboardInterrupt
+        return np.array(chunk, np.float32)[:, None]
+
+    with pytest.raises(KeyboardInterrupt):
+        cache.vectors(contents, lambda chunk: encode(chunk, fails_at="4999"))
+    vectors, encoded = cache.vectors(contents, encode)
+    assert (encoded, vectors.ravel().tolist()) == (5000 - 2 * 2048, list(range(5000)))

@@ -167,3 +167,13 @@ def test_companions_are_the_items_nearby_in_a_history():
     near = Companions(matrix([[0, 1, 2], [3, 0], [4]], 5))(torch.tensor([0, 4]))
     expected = torch.tensor([[0, 1, 0.5**0.5, 1, 0], [0] * 5]) / (7 * 6) ** 0.5
     torch.testing.assert_close(near, expected)
+
+
+def test_rmse_also_counts_the_users_who_liked_nothing():
+    rows = matrix([[0], [1]], 2)
+    data = TrainingData(rows, rows, ratings=torch.tensor([1.0, 5.0]), like_threshold=4)
+    model = Peak(torch.ones(2, 1), top=0)  # predicts 1
+    model.data, nothing = data, Histories.of_likes(matrix([[], []], 2), 2)
+    simulation = Simulation(nothing, data.histories, data, torch.ones(2).bool(), torch.eye(2))
+    found = simulation.run(Searcher(model, Strategy.STATIC, SearchSettings(rounds=1)), CATALOGUE, 0)
+    assert (found.users.tolist(), found.figures[0, "rmse"]) == ([1], pytest.approx(8**0.5))
