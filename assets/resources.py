@@ -1,9 +1,10 @@
 """The one resource: a run's launchpad settings, and the chain of stages that they configure."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import dagster as dg
 from pydantic import Field, PrivateAttr
@@ -49,6 +50,11 @@ class Pipeline(dg.ConfigurableResource):  # type: ignore[type-arg]
 
     _chains: dict[tuple[str, str], Chain] = PrivateAttr(default_factory=dict)
 
+    @contextmanager
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Self]:
+        with self.lake.in_use():
+            yield self
+
     @property
     def lake(self) -> Lake:
         return Lake.of(Path(self.folder))
@@ -68,7 +74,10 @@ class Pipeline(dg.ConfigurableResource):  # type: ignore[type-arg]
             if name.split(".")[-1] not in given and name not in sweep_settings.NAMES
         }
         chain = Chain(Path(self.folder).resolve(), dataset, under | given)
-        settings.check([*OWN_ASSETS, *self.baselines], chain.own_settings, chain.overrides)
+        candidates = chain.settings("champion", settings.ChampionSettings).candidates
+        settings.check(
+            [*OWN_ASSETS, *self.baselines, *candidates], chain.own_settings, chain.overrides
+        )
         return chain
 
     def chain(self, context: Context, dataset: str | None = None) -> Chain:

@@ -4,12 +4,13 @@ import re
 import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 
 import polars as pl
 from pydantic import BaseModel, Field
 
+from .clock import now
 from .datasets import checked_name
 from .errors import NotFoundError
 from .files import digest, write_atomically
@@ -27,10 +28,6 @@ _ROWS = pl.Schema(
         "is_positive": pl.Boolean(),
     }
 )
-
-
-def now() -> datetime:
-    return datetime.now(UTC).replace(tzinfo=None)
 
 
 class Round(BaseModel):
@@ -84,6 +81,13 @@ class Answers:
     def of_user(self, user_id: str) -> list[SearchRecord]:
         found = map(_read, self._folder.glob(f"{_owner(user_id)}*.json"))
         return [record for record in found if record.user_id == user_id]
+
+    def erase(self, user_id: str) -> int:
+        """Returns how many searches there were."""
+        records = self.of_user(user_id)
+        for record in records:
+            (self._folder / f"{record.search_id}.json").unlink()
+        return len(records)
 
     @property
     def _folder(self) -> Path:

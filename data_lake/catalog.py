@@ -18,7 +18,8 @@ import polars as pl
 from . import answers, catalog_tables, runs
 from .current import Current
 from .errors import InputError
-from .files import digest, file_digest, flush, write_atomically
+from .files import digest, file_digest, flush, point_link, write_atomically
+from .serving import Serving
 from .store import Lake
 from .studies import study_files
 
@@ -45,7 +46,7 @@ def publish(lake: Lake, *, force: bool = False) -> Path:
         shutil.rmtree(draft, ignore_errors=True)
         _build(lake, lake.folder("catalog", draft.name), state)
         generation = draft.rename(draft.with_name(f"{number:08}"))
-        _point(link, generation / FILE_NAME)
+        point_link(link, generation / FILE_NAME)
         _tidy(generations, previous)
         return generation / FILE_NAME
 
@@ -86,8 +87,10 @@ def _state(lake: Lake) -> str:
         dataset.dataset: {name: asdict(entry) for name, entry in dataset.entries().items()}
         for dataset in Current.all_in(lake)
     }
-    studies = [file_digest(path) for path in study_files(lake)]
-    stored = [current, lake.keys(runs.STAGE), studies, answers.any_in(lake)]
+    records = [
+        file_digest(path) for path in [*study_files(lake), *(s.path for s in Serving.all_in(lake))]
+    ]
+    stored = [current, lake.keys(runs.STAGE), records, answers.any_in(lake)]
     return digest([str(lake.root), stored, catalog_tables.schema()])
 
 
@@ -112,13 +115,6 @@ def _set_copy_aside(lake: Lake, link: Path) -> None:
         for path in lake.root.glob(f"{FILE_NAME}*"):
             path.rename(folder / path.name)
         _log.warning("%s was a file, not a link; it is kept in %s", FILE_NAME, folder)
-
-
-def _point(link: Path, target: Path) -> None:
-    partial = link.with_suffix(".link")
-    partial.unlink(missing_ok=True)
-    partial.symlink_to(target.relative_to(link.parent))
-    partial.replace(link)
 
 
 def _tidy(older: list[Path], previous: Path) -> None:

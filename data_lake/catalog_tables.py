@@ -12,7 +12,8 @@ import polars as pl
 
 from . import answers
 from .current import Current
-from .runs import Run, all_runs
+from .runs import Run, RunRecord, all_runs
+from .serving import CHAMPION, LISTS, Serving
 from .splits import SPLITS
 from .store import Artifact, Lake
 from .studies import Study, all_studies
@@ -35,6 +36,7 @@ def fill(database: duckdb.DuckDBPyConnection, lake: Lake) -> None:
     datasets = {c.dataset: c.artifacts() for c in Current.all_in(lake)}
     _fill_datasets(database, datasets)
     _fill_runs(database, all_runs(lake))
+    _fill_serving(database, lake)
     if answers.any_in(lake):
         _replace_with_view(database, "answers", [_answers(lake)])
     current = {artifact.key for artifacts in datasets.values() for artifact in artifacts.values()}
@@ -89,6 +91,27 @@ def _fill_runs(database: duckdb.DuckDBPyConnection, runs: list[Run]) -> None:
     for name in ("rankings", "denoised_features", "user_metrics"):
         paths = _paths((run.artifact for run in runs), name)
         _replace_with_view(database, name, [f"FROM {_parquet(paths)}"] if paths else [])
+
+
+def _fill_serving(database: duckdb.DuckDBPyConnection, lake: Lake) -> None:
+    lists = []
+    for serving in Serving.all_in(lake):
+        state, dataset = serving.state(), {"dataset": serving.dataset}
+        _insert(database, "promotions", [dataset | row.model_dump() for row in state.decisions])
+        _insert(
+            database,
+            "drops",
+            [dataset | d.model_dump() | d.standing.model_dump() for d in state.drops],
+        )
+        champions = filter(
+            None, (lake.find(CHAMPION, key) for key in dict.fromkeys(state.champions))
+        )
+        rows = [_run_row(Run(a, RunRecord(**a.facts), is_current=False)) for a in champions]
+        _insert(database, "runs", rows)
+        if state.lists and (found := lake.find(LISTS, state.lists)):
+            table = _parquet([found.table_path("recommendations")])
+            lists.append(f"SELECT {quoted(serving.dataset)} AS dataset, * FROM {table}")
+    _replace_with_view(database, "recommendations", lists)
 
 
 def _fill_study(database: duckdb.DuckDBPyConnection, study: Study, current: set[str]) -> None:

@@ -14,9 +14,11 @@ from tomlkit.exceptions import TOMLKitError
 
 from .errors import InputError, describe, unknown
 from .files import write_atomically
+from .retraining import Retraining
+from .sources.feeds import table_files
 from .sources.filters import Filters
 from .sources.raw import Source
-from .sources.recognise import only_file, picture_folder, recognise
+from .sources.recognise import picture_folder, recognise
 from .sources.tables import TablesSource
 from .store import Lake
 
@@ -39,6 +41,9 @@ class Dataset(BaseModel):
     images: str | None = None
     columns: dict[str, str] = {}
     filters: Filters = Filters()
+    snapshot: bool = False
+    """Whether the last file of a folder or pattern replaces the others."""
+    retrain: Retraining | None = None
     generated_users: PositiveInt | None = None
     settings: dict[str, Any] = {}
 
@@ -52,14 +57,26 @@ class Dataset(BaseModel):
             raise ValueError("items and columns go with interactions, not with path")
         return self
 
+    def interaction_files(self, base: Path) -> dict[str, Path]:
+        """Of own tables, by name. The items files may lie among them."""
+        files = table_files(base, self.interactions) if self.interactions else {}
+        of_items = set(table_files(base, self.items).values()) if self.items else set()
+        files = {name: path for name, path in files.items() if path not in of_items} or files
+        return dict(list(files.items())[-1:]) if self.snapshot else files
+
+    def adds_rows(self, base: Path) -> bool:
+        """Whether its interactions are a folder or pattern of files that add up."""
+        is_file = (base / Path(self.interactions or "").expanduser()).is_file()
+        return bool(self.interactions) and not is_file and not self.snapshot
+
     def source(self, base: Path, lake: Lake) -> Source:
         """The files of a dataset that is not generated, downloaded and unpacked if need be."""
         pictures = _existing(base, self.images, "folder or archive") if self.images else None
         source: Source
         if self.interactions:
             source = TablesSource(
-                only_file(_existing(base, self.interactions, "file"), lake),
-                only_file(_existing(base, self.items, "file"), lake) if self.items else None,
+                self.interaction_files(base),
+                table_files(base, self.items) if self.items else {},
                 pictures and picture_folder(pictures, lake),
                 self.columns,
             )
@@ -157,7 +174,7 @@ def flattened(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def _existing(base: Path, path: str, kind: str) -> Path:
     found = base / Path(path).expanduser()
-    if not (found.is_file() if kind == "file" else found.exists()):
+    if not found.exists():
         raise InputError(
             f"There is no {kind} at {found}. Check the path, and give it to `winnowrec add`."
         )

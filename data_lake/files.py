@@ -32,3 +32,13 @@ def write_atomically(path: Path, text: str) -> None:
     partial.write_text(text, encoding="utf-8")
     flush(partial)
     partial.replace(path)
+
+
+def point_link(link: Path, target: Path) -> None:
+    """In one step, and by a relative path, so that the lake can move."""
+    if link.is_dir() and not link.is_symlink():  # copying a lake can turn a link into a folder
+        link.rename(link.with_name(f"{link.name}.copied-{uuid.uuid4().hex[:8]}"))
+    partial = link.with_name(f".{link.name}.link")
+    partial.unlink(missing_ok=True)
+    partial.symlink_to(os.path.relpath(target, link.parent))
+    partial.replace(link)

@@ -45,6 +45,8 @@ class RunRecord:
     noise: dict[str, Any] | None = None
     experiment: str | None = None
     """The one that first asked for it, if it keeps only each user's scores."""
+    standing: dict[str, Any] | None = None
+    """A champion's: how its settings fared on the window that they were judged on."""
 
     @property
     def finished(self) -> datetime:

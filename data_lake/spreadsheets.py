@@ -18,6 +18,12 @@ def write_csv(table: pl.DataFrame, file: TextIO) -> None:
     writer.writerows(map(_cell, row) for row in table.iter_rows())
 
 
+def as_text(column: pl.Series) -> pl.Series:
+    """For Polars' own, faster writer."""
+    changed = {text: safe for text in column.unique() if (safe := _cell(text)) != text}
+    return column.replace(changed) if changed else column
+
+
 def for_json(value: object) -> object:
     if isinstance(value, Decimal):  # DuckDB's sums of integers arrive as these
         return int(value) if value == int(value) else float(value)

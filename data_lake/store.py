@@ -3,20 +3,26 @@
 import json
 import os
 import shutil
-from collections.abc import Callable
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import polars as pl
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
-from .errors import InputError
+from .errors import ConflictError, InputError
 from .files import digest, file_digest, flush, write_atomically
 
 FORMAT_VERSION = 1
 LAKE_VARIABLE = "WINNOWREC_LAKE"
+ALTERED = "altered"
+"""Marks a result that a person was erased from. It is still read, but it is never reused."""
 _MANIFEST = "manifest.json"
+
+_USE, _CLEARING = "use-", "clearing"
 
 Facts = dict[str, Any]
 
@@ -54,7 +60,8 @@ class Artifact:
         return self.scan(name).select(columns or pl.all()).collect()
 
     def is_whole(self) -> bool:
-        return all(
+        """Whether it is still what its key stands for."""
+        return not (self.folder / ALTERED).exists() and all(
             (self.folder / name).is_file() and file_digest(self.folder / name) == content
             for name, content in self.files.items()
         )
@@ -99,6 +106,33 @@ class Lake:
     def lock(self, name: str) -> FileLock:
         """Excludes other processes; the system frees it when its holder dies."""
         return FileLock(self.folder("locks") / f"{name}.lock")
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """For the length of a run, during which nothing is cleared away."""
+        name = f"{_USE}{uuid.uuid4().hex}"
+        with self.lock(_CLEARING):
+            held = self.lock(name)
+            held.acquire()
+        try:
+            yield
+        finally:
+            held.release()
+            Path(held.lock_file).unlink(missing_ok=True)
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """Refuses while a run goes on; runs that start meanwhile wait."""
+        with self.lock(_CLEARING):
+            for path in self.folder("locks").glob(f"{_USE}*"):
+                try:
+                    FileLock(path).acquire(blocking=False).lock.release()
+                except Timeout:
+                    raise ConflictError(
+                        "A run is using this lake. Try again when it has ended."
+                    ) from None
+                path.unlink(missing_ok=True)
+            yield
 
     def find(self, stage: str, key: str) -> Artifact | None:
         folder = self.root / "stages" / stage / key

@@ -35,6 +35,10 @@ class DotProducts(Generic[Asked]):
     def __call__(self, asked: Asked) -> Tensor:
         return torch.addmm(self.bias, self.queries(asked), self.items.T)
 
+    def asking(self, question: Callable[[Tensor], Asked]) -> "DotProducts[Tensor]":
+        """The same scores for rows that `question` turns into what is asked."""
+        return DotProducts(lambda rows: self.queries(question(rows)), self.items, self.bias)
+
     @cached_property
     def _rough(self) -> tuple[Tensor, Tensor]:
         dtype = fast_dtype(self.items.device)
@@ -73,10 +77,11 @@ def top_k(
     columns = rows.new_full((len(rows), k), -1)
     values = torch.full((len(rows), k), -torch.inf, device=rows.device)
     step = block_rows(masked.width, rows.device)
+    is_rough = len(rows) > 1 and fast_dtype(rows.device) != torch.float32
     for start in range(0, len(rows), step):
         block = slice(start, start + step)
         hide = partial(_hide, masked.take(rows[block]), barred)
-        if isinstance(score, DotProducts):
+        if isinstance(score, DotProducts) and is_rough:
             values[block, :found], columns[block, :found] = score.largest(rows[block], found, hide)
         else:
             values[block, :found], columns[block, :found] = largest(hide(score(rows[block])), found)

@@ -4,7 +4,7 @@ import json
 import math
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -75,6 +75,22 @@ def train(
     return history
 
 
+def refit(
+    model: Recommender[Any],
+    judged: Mapping[str, Tensor],
+    epochs: int,
+    seed: int,
+    checkpoint: Path | None = None,
+) -> History:
+    """Train with no validation. `judged` is the state of a run that had some, for its choices."""
+    history = History()
+    if isinstance(model, GradientRecommender):
+        history = _Descent(model, seed, epochs).run(None, checkpoint, lambda epoch: None)
+    with torch.no_grad():
+        model.refit(judged)
+    return history
+
+
 @torch.no_grad()
 def fit(model: Recommender[Any], validation: Evaluator, history: History) -> None:
     started = time.perf_counter()
@@ -90,8 +106,10 @@ def step(loss: Tensor, optimizer: torch.optim.Optimizer) -> Tensor:
 
 
 class _Descent:
-    def __init__(self, model: GradientRecommender[Any], seed: int) -> None:
-        self.model, self.seed = model, seed
+    def __init__(
+        self, model: GradientRecommender[Any], seed: int, epochs: int | None = None
+    ) -> None:
+        self.model, self.seed, self.epochs = model, seed, epochs or model.config.epochs
         self.optimizer = model.optimizer()
         self.rates = [group["lr"] for group in self.optimizer.param_groups]
         self.weights = [parameter.detach() for parameter in model.parameters()]
@@ -100,7 +118,10 @@ class _Descent:
         self.history = History()
 
     def run(
-        self, validation: Evaluator, checkpoint: Path | None, on_epoch: Callable[[Epoch], None]
+        self,
+        validation: Evaluator | None,
+        checkpoint: Path | None,
+        on_epoch: Callable[[Epoch], None],
     ) -> History:
         if checkpoint and checkpoint.exists():
             self._restore(checkpoint)
@@ -117,9 +138,9 @@ class _Descent:
     def _finished(self) -> bool:
         config, done = self.model.config, len(self.history.epochs)
         stalled = done >= config.min_epochs and done - self.history.best_epoch >= config.patience
-        return bool(stalled or done >= config.epochs)
+        return bool(stalled or done >= self.epochs)
 
-    def _epoch(self, validation: Evaluator) -> Epoch:
+    def _epoch(self, validation: Evaluator | None) -> Epoch:
         number = len(self.history.epochs) + 1
         # A seed for each epoch makes a resumed run repeat, with no generator state to save.
         torch.manual_seed(hash((self.seed, number)))
@@ -135,7 +156,8 @@ class _Descent:
         self._update_average(number)
         trained = time.perf_counter()
         with self._averaged(), torch.no_grad():
-            score = validation.measure(self.model.scorer())
+            # With nothing to judge by, the last epoch is the best.
+            score = validation.measure(self.model.scorer()) if validation else number
         epoch = Epoch(number, loss, trained - started, time.perf_counter() - trained, score)
         self.history.epochs.append(epoch)
         if self.history.best_epoch == number:

@@ -3,7 +3,8 @@
 Dagster and torch take seconds to import, so only the verbs that need them import them.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from importlib.resources import as_file, files
@@ -14,19 +15,43 @@ from typing import Any
 import polars as pl
 from pydantic import ValidationError
 
-from winnowrec.data_lake import catalog
+from winnowrec.assets.stages.chain import Chain
+from winnowrec.assets.stages.settings import ListSettings
+from winnowrec.data_lake import catalog, garbage
 from winnowrec.data_lake.datasets import DEMO, Dataset, DatasetsFile, checked_name
+from winnowrec.data_lake.erasing import Erased
 from winnowrec.data_lake.errors import InputError, describe
 from winnowrec.data_lake.interactions import InteractionSettings
 from winnowrec.data_lake.runs import all_runs, summary_table
+from winnowrec.data_lake.serving import CHAMPION
 from winnowrec.data_lake.store import Lake
 from winnowrec.models.errors import ModelError
 
 from .searching import Search
 
 __all__ = [
-    "Added", "InputError", "ModelError", "Recommendation", "RunResult", "Search", "Swept",
-    "add", "demo", "export", "init", "recommend", "report", "run", "search", "serve", "sql",
+    "Added",
+    "Erased",
+    "InputError",
+    "ModelError",
+    "Recommendation",
+    "RunResult",
+    "Search",
+    "Swept",
+    "accept",
+    "add",
+    "demo",
+    "export",
+    "forget",
+    "gc",
+    "init",
+    "recommend",
+    "report",
+    "rollback",
+    "run",
+    "search",
+    "serve",
+    "sql",
 ]  # fmt: skip
 
 AnyPath = str | PathLike[str]
@@ -71,6 +96,7 @@ class Recommendation:
     """rank, item_id, title, score."""
     model: str
     run_id: str
+    is_champion: bool
 
 
 def init(folder: AnyPath) -> list[Path]:
@@ -100,6 +126,7 @@ def add(
     since: date | str | None = None,
     until: date | str | None = None,
     base_url: str | None = None,
+    snapshot: bool = False,
     folder: AnyPath = ".",
 ) -> Added:
     """Read a dataset's files, and list it in datasets.toml only if they can be trained on.
@@ -112,7 +139,6 @@ def add(
             "Give either a PATH of Amazon, Yelp or MMRec files, or --interactions FILE."
         )
     from winnowrec.assets.stages import ingest
-    from winnowrec.assets.stages.chain import Chain
     from winnowrec.data_lake.web.publishers import is_published_name
 
     base = Path(folder).resolve()
@@ -128,10 +154,12 @@ def add(
         block |= {"path": None, "download": str(path), "base_url": base_url}
     block |= {
         "columns": columns or {},
+        "snapshot": snapshot,
+        "retrain": datasets.get(name).retrain if replaced else None,
         "filters": {"cities": cities, "categories": categories, "since": since, "until": until},
         "settings": {key: value for key, value in settings.items() if value is not None},
     }
-    chain = Chain(base, name)
+    chain = Chain(base, name, trusts_files=True)
     try:
         chain.dataset = Dataset.model_validate(block)
     except ValidationError as error:
@@ -149,6 +177,7 @@ def add(
         | {"with_title": described["with_title"]}
         | {n: raw[n] for n in ("rows", "rejected", "left_out")}
     )
+    summary["drops"] = len(chain.dataset.interaction_files(base))
     summary["columns"] = summary["columns"] + ["text"] * raw["has_text"]
     return Added(source.kind, summary, replaced, used, list(source.unused))
 
@@ -240,19 +269,28 @@ def recommend(
     model: str | None = None,
     folder: AnyPath = ".",
 ) -> Recommendation:
-    """The top `k` for a user or for a basket, from the latest evaluated run."""
+    """The top `k` for a user or a basket, from the champion, or from the latest run of `model`."""
     if (user is None) == (not items):
         raise InputError("Give either --user ID or --items ID,ID.")
     if k < 1:
         raise InputError("-k must be 1 or more.")
-    DatasetsFile(Path(folder)).get(name)
-    from winnowrec.assets.stages.loaded import latest_run
-    from winnowrec.assets.stages.recommending import Recommending
+    from winnowrec.assets.retraining.shelf import Shelf, Wish
+    from winnowrec.assets.stages.loaded import Loaded, latest_run, serving_run
 
-    lake = Lake.of(Path(folder))
-    lists = Recommending(lake, latest_run(lake, name, model))
-    ranked = lists.for_basket(items, k) if user is None else lists.for_user(user, k)
-    return Recommendation(ranked, lists.record.model, lists.record.run_id)
+    chain = _chain(name, folder)
+    loaded = Loaded(chain.lake, (latest_run if model else serving_run)(chain.lake, name, model))
+    rows = loaded.inputs.rows.clear() if user is None else loaded.rows_of(user)
+    repeats = chain.settings("recommendations", ListSettings).allow_repeats
+    shelf = Shelf(loaded, rows, loaded.latest["items"], repeats)
+    found = shelf.for_basket(items, Wish(k)) if user is None else shelf.for_user(user, Wish(k))
+    columns = {"item_id": pl.String, "title": pl.String, "score": pl.Float32}
+    table = pl.DataFrame(
+        [(one.item_id, one.title, one.score) for one in found], columns, orient="row"
+    )
+    record = loaded.record
+    return Recommendation(
+        table.with_row_index("rank", 1), record.model, record.run_id, record.experiment == CHAMPION
+    )
 
 
 def search(
@@ -270,11 +308,67 @@ def search(
     return Search(guide, guide.start(user, query))
 
 
-def serve(port: int = 8000, *, folder: AnyPath = ".") -> None:
-    """Serve the search page and its HTTP API on 127.0.0.1, until interrupted."""
+def serve(
+    port: int = 8000, *, host: str = "127.0.0.1", token: str | None = None, folder: AnyPath = "."
+) -> None:
+    """Serve lists and the search page until interrupted. Beyond loopback it needs a token."""
     from .service.app import serve
 
-    serve(Path(folder).resolve(), port)
+    serve(Path(folder).resolve(), host, port, token)
+
+
+def accept(name: str, files: Sequence[str], *, folder: AnyPath = ".") -> None:
+    """Let files that the data gate set aside into the next training."""
+    from winnowrec.assets.retraining import operating
+
+    with _publishing(name, folder) as chain:
+        operating.accept(chain, files)
+
+
+def rollback(name: str, *, folder: AnyPath = ".") -> str:
+    """Serve the champion before this one, until new rows pass. Returns its run_id."""
+    from winnowrec.assets.retraining import operating
+
+    with _publishing(name, folder) as chain, chain.lake.in_use():
+        return operating.rollback(chain)
+
+
+def forget(name: str, user: str, *, folder: AnyPath = ".") -> Erased:
+    """Erase a person's rows, answers and lists from the lake, and never read them again."""
+    from winnowrec.assets.retraining import operating
+
+    with _publishing(name, folder) as chain:
+        return operating.forget(chain, user)
+
+
+def gc(
+    approve: Callable[[pl.DataFrame], bool] = lambda found: True, *, folder: AnyPath = "."
+) -> pl.DataFrame:
+    """Free what nothing refers to, if `approve` says so. Returns what went, by kind."""
+    lake = Lake.of(Path(folder))
+    if not lake.exists():
+        return garbage.described([])
+    with lake.alone():
+        offered = garbage.garbage(lake)
+    if not offered or not approve(garbage.described(offered)):  # no run waits for the answer
+        return garbage.described([])
+    with lake.alone():
+        paths = sorted(set(offered).intersection(garbage.garbage(lake)))
+        freed = garbage.described(paths)
+        garbage.remove(lake, paths)
+    return freed
+
+
+def _chain(name: str, folder: AnyPath) -> Chain:
+    DatasetsFile(Path(folder)).get(name)
+    return Chain(Path(folder).resolve(), name)
+
+
+@contextmanager
+def _publishing(name: str, folder: AnyPath) -> Iterator[Chain]:
+    chain = _chain(name, folder)
+    yield chain
+    catalog.publish(chain.lake)
 
 
 def _stored_path(path: AnyPath, base: Path) -> str:

@@ -4,11 +4,12 @@ from pathlib import Path
 
 import dagster as dg
 
-from winnowrec.assets import experiments, features, graphs, ingest, report, training
+from winnowrec.assets import experiments, features, graphs, ingest, report, serving, training
 from winnowrec.assets.resources import Pipeline
 from winnowrec.assets.sweeps.settings import EXPERIMENT_SETTINGS
 from winnowrec.data_lake.datasets import DatasetsFile
 
+from .automation import RETRAIN, triggers
 from .execution import build_executor
 
 _GROUPS = {"ingest": ingest, "features": features, "graphs": graphs, "training": training}
@@ -21,7 +22,7 @@ def build_assets(folder: Path) -> list[dg.AssetsDefinition]:
     datasets = dg.StaticPartitionsDefinition(DatasetsFile(folder).names())
     groups = {group: module.ASSETS for group, module in _GROUPS.items()}
     groups |= {
-        "serving": [experiments.SEARCHES],
+        "serving": [*serving.ASSETS, experiments.SEARCHES],
         _UNPARTITIONED: [*experiments.ASSETS, report.report],
     }
     return [
@@ -40,6 +41,7 @@ def job_name(experiment: str) -> str:
 
 
 def build_defs(folder: Path) -> dg.Definitions:
+    schedules, sensors = triggers(folder)
     return dg.Definitions(
         assets=build_assets(folder),
         jobs=[
@@ -47,7 +49,10 @@ def build_defs(folder: Path) -> dg.Definitions:
                 "chain", CHAIN, description="From a dataset's files to its models."
             ),
             *(dg.define_asset_job(job_name(name), name) for name in EXPERIMENT_SETTINGS),
+            RETRAIN,
         ],
+        schedules=schedules,
+        sensors=sensors,
         resources={"pipeline": Pipeline(folder=str(folder))},
         executor=build_executor(folder),
     )

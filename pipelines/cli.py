@@ -1,6 +1,7 @@
 """The `winnowrec` command: arguments in, tables and short messages out."""
 
 import logging
+import os
 import shlex
 import sys
 from collections.abc import Iterable, Iterator
@@ -8,7 +9,8 @@ from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+import polars as pl
+from typer import Argument, Option, Typer, confirm
 
 from winnowrec.data_lake.datasets import DEMO
 
@@ -68,8 +70,13 @@ def add(
         str | None,
         Argument(help="Amazon, Yelp or MMRec files or an archive, or a name like amazon2014:Baby."),
     ] = None,
-    interactions: Annotated[Path | None, Option(help="Your own table of interactions.")] = None,
+    interactions: Annotated[
+        Path | None, Option(help="Your own table, or a folder or quoted pattern of them.")
+    ] = None,
     items: Annotated[Path | None, Option(help="Your own table of items.")] = None,
+    snapshot: Annotated[
+        bool, Option("--snapshot", help="The last file replaces the others.")
+    ] = False,
     images: Annotated[Path | None, Option(help="A folder or archive of pictures.")] = None,
     columns: Annotated[
         list[str] | None,
@@ -93,6 +100,7 @@ def add(
         name, path, interactions=interactions, items=items, images=images,
         columns=_pairs("--map", columns or []), split=split, shares=shares, core=core,
         cities=city or [], categories=category or [], since=since, until=until, base_url=base_url,
+        snapshot=snapshot,
     )  # fmt: skip
     print(*map(printable, _added_lines(name, added)), sep="\n")
 
@@ -139,13 +147,14 @@ def recommend(
     user: Annotated[str | None, Option(help="A user's id.")] = None,
     items: Annotated[str | None, Option(help="A basket, oldest first, as ID,ID.")] = None,
     k: Annotated[int, Option("-k", help="The length of the list.")] = 10,
-    model: Annotated[str | None, Option(help="winnow unless given, if it is trained.")] = None,
+    model: Annotated[str | None, Option(help="Its latest evaluated run, not the champion.")] = None,
     form: FormatOption = Format.TABLE,
 ) -> None:
     """List items for a user or a basket, without any that it already holds."""
     basket = [item.strip() for item in (items or "").split(",") if item.strip()]
     listed = api.recommend(name, user=user, items=basket, k=k, model=model)
-    print(f"From the latest evaluated run of {listed.model} ({listed.run_id}).", file=sys.stderr)
+    whence = "the champion," if listed.is_champion else "the latest evaluated run of"
+    print(f"From {whence} {listed.model} ({listed.run_id}).", file=sys.stderr)
     show(listed.items, form)
 
 
@@ -163,9 +172,56 @@ def search(
 @app.command()
 def serve(
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
+    host: Annotated[str, Option(help="Any other needs $WINNOWREC_TOKEN.")] = "127.0.0.1",
 ) -> None:
-    """Serve the search page and its HTTP API on 127.0.0.1."""
-    api.serve(port)
+    """Serve lists over HTTP, and the search page."""
+    api.serve(port, host=host, token=os.environ.get("WINNOWREC_TOKEN"))
+
+
+@app.command()
+def accept(name: Name, files: list[str]) -> None:
+    """Let files that the data gate set aside into the next training."""
+    api.accept(name, files)
+    print(
+        f"Accepted. The next retraining takes it in: winnowrec run {name} --select recommendations"
+    )
+
+
+@app.command()
+def rollback(name: Name) -> None:
+    """Serve the champion before this one, until new rows pass the data gate."""
+    print(f"{name} is served by {api.rollback(name)} again.")
+
+
+@app.command()
+def forget(name: Name, user: Annotated[str, Option(help="The person's id.")]) -> None:
+    """Erase a person's rows, answers and lists from the lake, and keep them out from now on."""
+    erased = api.forget(name, user)
+    print(
+        f"Erased {erased.rows:,} stored rows and {erased.searches:,} searches. "
+        "Your own files are unchanged."
+    )
+    if erased.shared_with:
+        print(
+            f"The same rows stay stored for {', '.join(erased.shared_with)}. "
+            "Forget the user there too."
+        )
+    print(f"To have models that never saw the rows: winnowrec run {name}")
+
+
+@app.command()
+def gc(
+    yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only say what would go.")] = False,
+) -> None:
+    """Free the stored results that nothing refers to."""
+
+    def approve(found: pl.DataFrame) -> bool:
+        print("Nothing refers to these:")
+        show(found)
+        return not dry_run and (yes or confirm("Remove them?"))
+
+    print(f"Freed {api.gc(approve)['megabytes'].sum():,.1f} MB.")
 
 
 @app.command()
@@ -205,6 +261,8 @@ def _added_lines(name: str, added: api.Added) -> Iterator[str]:
         "{users:,} users, {items:,} items, {interactions:,} interactions."
     )
     yield from (f"  {role.replace('_', ' ')}: {path.name}" for role, path in added.files.items())
+    if added.summary["drops"] > 1:
+        yield said("  That is the last of {drops:,} files of interactions, which are all used.")
     if added.unused:
         yield f"  not used: {', '.join(path.name for path in added.unused)[:300]}"
     if added.summary["rejected"]:

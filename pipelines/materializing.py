@@ -16,12 +16,14 @@ from winnowrec.data_lake.errors import InputError, unknown
 from winnowrec.models.recommenders import registry
 
 from .assembly import CHAIN, build_assets
+from .automation import report_failure
 from .execution import execution_settings
 from .sweeping import run_experiment
 
 # Progress reaches people through the logger `winnowrec`, and errors as exceptions.
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 _REPORT = "report"
+_SERVED = dg.AssetSelection.assets("champion", "recommendations")
 
 
 def materialize(
@@ -61,7 +63,11 @@ def materialize(
     made, stages = [], [name for name in select if name not in (*sweeps, _REPORT)]
     try:
         if stages or not select or (models and not sweeps):
-            made += in_process(_selection([] if sweeps else trained, stages))
+            # A trial of other settings must not reach the served lists unless it names them.
+            serves = not (settings or preset or seeds or select or models)
+            made += in_process(
+                CHAIN | _SERVED if serves else _selection([] if sweeps else trained, stages)
+            )
         for name in sweeps:
             made += run_experiment(
                 folder, name, dataset, _sweep_config(pipeline, config, name, dataset)
@@ -94,7 +100,7 @@ def _in_process(
     pipeline: Pipeline,
     dataset: str,
 ) -> list[dg.AssetMaterialization]:
-    is_partitioned = bool((selection & CHAIN).resolve(assets))
+    is_partitioned = bool((selection & (CHAIN | _SERVED)).resolve(assets))
     try:
         result = dg.materialize(
             assets,
@@ -104,8 +110,12 @@ def _in_process(
             run_config=_QUIET,
             instance=dg.DagsterInstance.get() if os.environ.get("DAGSTER_HOME") else None,
         )
-    except DagsterAssetCheckFailedError as error:
-        raise InputError(f"{error} Check the dataset's files and encoders.") from error
+    except Exception as error:
+        if (selection & _SERVED).resolve(assets):
+            report_failure(Path(pipeline.folder), dataset, str(error))
+        if isinstance(error, DagsterAssetCheckFailedError):
+            raise InputError(f"{error} Check the dataset's files and encoders.") from error
+        raise
     return [event.materialization for event in result.get_asset_materialization_events()]
 
 

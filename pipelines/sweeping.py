@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
 from importlib.resources import files
 from pathlib import Path
@@ -25,11 +25,10 @@ from winnowrec.data_lake.store import LAKE_VARIABLE, Lake
 from winnowrec.models.errors import ModelError
 
 from .assembly import job_name
-from .run_log import RunLog
+from .run_log import RunLog, failure_in
 
 _POLL_SECONDS = 0.5
 _TAG = "winnowrec/launch"
-_MENDABLE = {kind.__name__: kind for kind in (InputError, ModelError)}
 
 
 def run_experiment(
@@ -87,19 +86,9 @@ def _follow(
 
 
 def _failure(name: str, events: list[dg.DagsterEvent], output: str) -> Exception:
-    causes = list(_causes(events))
-    for cause in causes:
-        if cause.cls_name in _MENDABLE:
-            return _MENDABLE[cause.cls_name](cause.message.partition(": ")[2].strip())
-    last = (causes[-1].message if causes else output).strip().splitlines()[-1:]
+    if isinstance(failure := failure_in(events), InputError | ModelError):
+        return failure
+    last = str(failure or output).strip().splitlines()[-1:]
     return ModelError(
         f"{name} stopped. {''.join(last)}\nIts finished trials are kept for the next run."
     )
-
-
-def _causes(events: list[dg.DagsterEvent]) -> Iterator[Any]:
-    for event in events:
-        error = getattr(event.event_specific_data, "error", None)
-        while error:
-            yield error
-            error = error.cause

@@ -3,6 +3,8 @@ import shutil
 import pytest
 from hypothesis import settings
 
+from tests.feeds import add_feed, retrain
+from tests.loopback import listening
 from tests.shops import add_shop
 from winnowrec.pipelines import api
 
@@ -29,3 +31,23 @@ def _finished_shop(tmp_path_factory):
 def shop(_finished_shop, tmp_path):
     """A copy of a working folder in which the whole chain has run, under an awkward name."""
     return shutil.copytree(_finished_shop, tmp_path / "Jo's shop [k=1]", symlinks=True)
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    with listening() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def _served_feed(tmp_path_factory):
+    folder = add_feed(tmp_path_factory.mktemp("feed"))
+    retrain(folder)
+    return folder
+
+
+@pytest.fixture
+def feed(_served_feed, tmp_path):
+    """A copy of a working folder whose shop has two drops and a champion."""
+    return shutil.copytree(_served_feed, tmp_path / "a shop [1]", symlinks=True)

@@ -49,6 +49,8 @@ class Chain:
     log: Callable[[str], None] = logging.getLogger("winnowrec").info
     results: dict[object, Any] = field(default_factory=dict)
     only_looks: bool = False
+    trusts_files: bool = False
+    """Whether new files pass the data gate unchecked, as those just given to `add` do."""
 
     @cached_property
     def lake(self) -> Lake:

@@ -109,17 +109,8 @@ class Fitting:
         table.with_columns(run_id=pl.lit(self.run_id)).write_parquet(path)
 
     def _lists(self, ranking: Ranking) -> pl.DataFrame:
-        rows, places = (ranking.items >= 0).nonzero(as_tuple=True)
-        return pl.DataFrame(
-            {
-                "user_id": self.inputs.user_ids.gather(ranking.users[rows].numpy(force=True)),
-                "rank": places.numpy(force=True) + 1,
-                "item_id": self.inputs.item_ids.gather(
-                    ranking.items[rows, places].numpy(force=True)
-                ),
-                "score": ranking.scores[rows, places].numpy(force=True),
-            }
-        )
+        users = self.inputs.user_ids.gather(ranking.users.numpy(force=True))
+        return self.inputs.table_of_lists(users, ranking.items, ranking.scores)
 
     def _vectors(self, by_modality: Mapping[str, torch.Tensor]) -> pl.DataFrame:
         return pl.concat(

@@ -1,5 +1,6 @@
 """Each modality's graph of nearest items."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import polars as pl
@@ -29,10 +30,14 @@ def item_content(chain: Chain, noise: Noise | None = None) -> dict[str, Result]:
 
 
 def item_graphs(chain: Chain, noise: Noise | None = None) -> dict[str, Result]:
+    return graphs_of(chain, item_content(chain, noise))
+
+
+def graphs_of(chain: Chain, content: Mapping[str, Result]) -> dict[str, Result]:
     """By modality, for those in which the dataset has items that differ."""
     return {
         modality: _item_graph(chain, modality, result)
-        for modality, result in item_content(chain, noise).items()
+        for modality, result in content.items()
         if result.artifact.facts["varies"]
     }
 

@@ -11,7 +11,8 @@ import torch
 from cachetools import LRUCache
 from torch import Tensor
 
-from winnowrec.data_lake.answers import Answers, Round, SearchRecord, as_rows, now
+from winnowrec.data_lake.answers import Answers, Round, SearchRecord, as_rows
+from winnowrec.data_lake.clock import now
 from winnowrec.data_lake.errors import ConflictError, InputError
 from winnowrec.data_lake.store import Artifact
 from winnowrec.models.search import methods
@@ -85,20 +86,18 @@ class Guide:
     def _replayed(self, record: SearchRecord) -> Search:
         inputs, user_id = self.loaded.inputs, record.user_id
         rows = as_rows([]).with_columns(rating=None)
-        users = None
         if user_id is not None:
             earlier = as_rows(self.store.of_user(user_id)).filter(
                 pl.col("timestamp") < record.started_at
             )
             rows = pl.concat([self.loaded.rows_of(user_id), earlier], how="diagonal")
-            if (row := inputs.user_ids.index_of(user_id)) is not None:
-                users = torch.tensor([row], device=self.device)
+        history, users = inputs.one_history(rows, user_id)
         search = Search(
             self.searcher,
-            inputs.one_history(rows, user_id),
+            history,
             self._on_offer,
             int(record.search_id[-8:], 16),
-            users,
+            users if users.item() >= 0 else None,
             self._matcher.cosines(record.query).to(self.device) if record.query else None,
         )
         for past in record.rounds:
@@ -108,7 +107,7 @@ class Guide:
 
     @cached_property
     def _on_offer(self) -> Tensor:
-        return self.item_ids.is_in(list(self.titles)).to_torch().to(self.device)
+        return self.loaded.on_offer(self.loaded.latest["items"])
 
     def _tell(self, search: Search, past: Round) -> None:
         """An item that the model does not know, after a retraining, is left out."""

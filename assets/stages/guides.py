@@ -11,7 +11,7 @@ from winnowrec.models.search import methods
 
 from .chain import Chain
 from .guide import Guide
-from .loaded import latest_run
+from .loaded import serving_run
 
 
 @dataclass
@@ -27,7 +27,7 @@ class Guides:
         DatasetsFile(self.folder).get(dataset)
         chain = Chain(self.folder, dataset)
         method = method or default_method(chain.lake, dataset)
-        run = latest_run(chain.lake, dataset, methods.known(method).model)
+        run = serving_run(chain.lake, dataset, methods.known(method).model)
         with self._turn:
             guide = self._loaded.get((dataset, method))
             if not guide or guide.run_key != run.key:

@@ -1,21 +1,26 @@
 """From a dataset's files to its interactions and items."""
 
 import json
+from copy import copy
 from pathlib import Path
 
 import polars as pl
 
 from winnowrec.data_lake.answers import Answers, as_rows
-from winnowrec.data_lake.files import digest, file_digest, write_atomically
+from winnowrec.data_lake.files import digest, write_atomically
 from winnowrec.data_lake.interactions import InteractionSettings, prepare
 from winnowrec.data_lake.items import catalogue
-from winnowrec.data_lake.sources.blocks import reading
+from winnowrec.data_lake.serving import DROP
+from winnowrec.data_lake.sources.blocks import content_of
+from winnowrec.data_lake.sources.forgotten import Forgotten
 from winnowrec.data_lake.sources.raw import Source
 from winnowrec.data_lake.sources.recognise import recognise
+from winnowrec.data_lake.sources.tables import TablesSource
 from winnowrec.data_lake.store import Facts
 
 from .chain import Chain, Result, stage
 from .code import code_digest
+from .drops import admitted
 
 _MODULES = {
     "demo_shop": ["demo.shop"],
@@ -32,9 +37,23 @@ def code(name: str) -> str:
 @stage
 def source(chain: Chain) -> Source:
     users = chain.dataset.generated_users
-    if users is None:
-        return chain.dataset.source(chain.folder, chain.lake)
+    found = _generated(chain, users) if users else chain.dataset.source(chain.folder, chain.lake)
+    found.forgotten = Forgotten.of(chain.lake, chain.name)
+    return found
 
+
+@stage
+def admitted_source(chain: Chain) -> Source:
+    """Without any own file that the data gate has set aside."""
+    if isinstance(found := source(chain), TablesSource):
+        found = copy(found)
+        found.parsed = {role: [] for role in found.tables}
+        for drop in admitted(chain, found):
+            found.parsed[drop.role].append(chain.lake.get(DROP, str(drop.key)))
+    return found
+
+
+def _generated(chain: Chain, users: int) -> Source:
     def build(folder: Path) -> Facts:
         from winnowrec.data_lake.demo.shop import write_shop
 
@@ -48,7 +67,7 @@ def source(chain: Chain) -> Source:
 
 @stage
 def raw_data(chain: Chain) -> Result:
-    files = source(chain)
+    files = admitted_source(chain)
 
     def build(folder: Path) -> Facts:
         raw = files.read()
@@ -66,8 +85,12 @@ def raw_data(chain: Chain) -> Result:
         facts = {"format": files.kind, "rejected": len(raw.rejected), "left_out": raw.left_out}
         return counts | facts | {"contents": contents, "has_text": raw.has_text}
 
-    contents = {role: content_of(path) for role, path in files.files.items()}
-    key = [contents, chain.dataset.columns, chain.dataset.filters, code("raw_data")]
+    contents: dict[str, object]
+    if isinstance(files, TablesSource) and files.parsed:
+        contents = {role: [part.key for part in parts] for role, parts in files.parsed.items()}
+    else:
+        contents = {role: content_of(path) for role, path in files.files.items()}
+    key = [contents, files.filters, files.forgotten, code("raw_data")]
     result = chain.cached("raw_data", key, build)
     if rejected := result.artifact.facts["rejected"]:
         chain.log(f"{rejected:,} malformed rows are left out. The table rejected_rows has each.")
@@ -111,7 +134,12 @@ def items(chain: Chain) -> Result:
 
     def build(folder: Path) -> Facts:
         interacted = rows.artifact.read("interactions", "item_id").to_series()
-        table = catalogue(raw.artifact.read("items"), interacted, keep_unsold=keep_unsold)
+        listed = raw.artifact.read("items")
+        table = catalogue(listed.drop("available"), interacted, keep_unsold=keep_unsold)
+        in_stock = (
+            listed.filter(pl.col("available").fill_null(True)) if chain.dataset.items else table
+        )
+        in_stock.select("item_id").write_parquet(folder / "offered.parquet")
         table.write_parquet(folder / "items.parquet")
         # Apart, so that a new title retrains only the models that read titles.
         table.select("item_id").write_parquet(folder / "ids.parquet")
@@ -121,8 +149,3 @@ def items(chain: Chain) -> Result:
     inputs = [raw.only("items"), rows.only("interactions")]
     key = [[part.artifact.digest for part in inputs], keep_unsold, code("items")]
     return chain.offer(chain.cached("items", key, build), inputs, {})
-
-
-def content_of(path: Path) -> str:
-    with reading(path):
-        return file_digest(path)

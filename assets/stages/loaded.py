@@ -6,10 +6,12 @@ import polars as pl
 from pydantic import ValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load_file
+from torch import Tensor
 
 from winnowrec.data_lake.current import Current
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.runs import RunRecord, all_runs
+from winnowrec.data_lake.serving import Serving
 from winnowrec.data_lake.store import Artifact, Lake
 from winnowrec.models.device import pick_device
 from winnowrec.models.recommenders import registry
@@ -18,6 +20,14 @@ from winnowrec.models.training import build
 
 from .fitting import WEIGHTS
 from .model_inputs import ModelInputs
+
+
+def serving_run(lake: Lake, dataset: str, model: str | None) -> Artifact:
+    """The champion, if there is one and it is of `model`; else the latest evaluated run."""
+    champion = Serving(lake, dataset).champion()
+    if champion and model in (None, champion.facts["model"]):
+        return champion
+    return latest_run(lake, dataset, model)
 
 
 def latest_run(lake: Lake, dataset: str, model: str | None) -> Artifact:
@@ -29,7 +39,7 @@ def latest_run(lake: Lake, dataset: str, model: str | None) -> Artifact:
         for run in all_runs(lake)
         if run.record.dataset == dataset
         and model in (None, run.record.model)
-        and WEIGHTS in run.artifact.files
+        and (run.artifact.folder / WEIGHTS).exists()
         and not run.record.noise
     ]
     if not runs:
@@ -58,8 +68,13 @@ class Loaded:
         self.model: Recommender[Any] = build(kind, config, data, record.seed)
         try:
             self.model.load_state_dict(load_file(run.folder / WEIGHTS))
-        except (RuntimeError, SafetensorError) as error:
+        except (RuntimeError, SafetensorError, FileNotFoundError) as error:
             raise damaged from error
+
+    def on_offer(self, items: Artifact) -> Tensor:
+        """Marks the model's items that `items` lists as available."""
+        offered = items.read("offered" if items.has_table("offered") else "ids").to_series()
+        return self.inputs.item_ids.is_in(offered.implode()).to_torch().to(self.inputs.device)
 
     def rows_of(self, user_id: str) -> pl.DataFrame:
         """All that the user has touched, in any split, then or since; oldest first."""

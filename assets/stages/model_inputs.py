@@ -65,23 +65,37 @@ class ModelInputs:
         signs = self._by_user(rows, rows["is_positive"])
         return Histories(signs, self._rated(rows), self.training_data.histories.neighbours)
 
-    def one_history(self, rows: pl.DataFrame, user_id: str | None = None) -> Histories:
-        """From anyone's rows, oldest first. Items that these inputs do not know are left out."""
+    def histories_of(
+        self, rows: pl.DataFrame, user_ids: pl.Series
+    ) -> tuple[Histories, torch.Tensor]:
+        """From anyone's rows, oldest first; and each user's place among `self.user_ids`, or -1.
+
+        Items that these inputs do not know are left out.
+        """
         rows = rows.filter(pl.col("item_id").is_in(self.item_ids.implode()))
-        rows = rows.unique("item_id", keep="last", maintain_order=True)
-        items = self.indices(rows["item_id"], self.item_ids)
-        marks = SparseMatrix.from_entries(items * 0, items, (1, len(self.item_ids)))
+        rows = rows.unique(["user_id", "item_id"], keep="last", maintain_order=True)
         signs, ratings = (
-            marks.with_values(values.fill_null(math.nan).to_torch().to(self.device))
-            for values in rows.select(pl.col("is_positive", "rating").cast(pl.Float32))
+            self._by_user(rows, rows[name].cast(pl.Float32).fill_null(math.nan), user_ids)
+            for name in ("is_positive", "rating")
         )
-        row = None if user_id is None else self.user_ids.index_of(user_id)
-        if row is None:
-            return Histories(
-                signs, ratings, SparseMatrix.empty((1, len(self.user_ids)), self.device)
-            )
-        neighbours = self.training_data.histories.neighbours
-        return Histories(signs, ratings, neighbours.take(torch.tensor([row], device=self.device)))
+        known = user_ids.to_frame("user_id").join(
+            self._user_places, "user_id", "left", maintain_order="left"
+        )
+        places = known["index"].cast(pl.Int64).fill_null(-1).to_torch().to(self.device)
+        neighbours = self.training_data.histories.neighbours.take(places.clamp(min=0))
+        return Histories(signs, ratings, neighbours.keep(places[neighbours.rows] >= 0)), places
+
+    def one_history(
+        self, rows: pl.DataFrame, user_id: str | None
+    ) -> tuple[Histories, torch.Tensor]:
+        """`histories_of` one user, or of nobody."""
+        return self.histories_of(
+            rows.with_columns(user_id=pl.lit(user_id or "")), pl.Series([user_id or ""])
+        )
+
+    @cached_property
+    def _user_places(self) -> pl.DataFrame:
+        return self.user_ids.to_frame().with_row_index()
 
     @cached_property
     def catalogue(self) -> torch.Tensor:
@@ -100,15 +114,32 @@ class ModelInputs:
         targets, seen = self._by_user(rows.filter("is_positive")), self._by_user(self._clean_train)
         return Evaluator(targets, seen, self.catalogue, objective, rated)
 
+    def table_of_lists(
+        self, user_ids: pl.Series, items: torch.Tensor, scores: torch.Tensor
+    ) -> pl.DataFrame:
+        """From a row of items and scores for each user, padded with item -1."""
+        rows, places = (items >= 0).nonzero(as_tuple=True)
+        return pl.DataFrame(
+            {
+                "user_id": user_ids.gather(rows.numpy(force=True)),
+                "rank": places.numpy(force=True) + 1,
+                "item_id": self.item_ids.gather(items[rows, places].numpy(force=True)),
+                "score": scores[rows, places].numpy(force=True),
+            }
+        )
+
     def indices(self, ids: pl.Series, known: pl.Series) -> torch.Tensor:
         """The place of each id among the sorted `known` ones."""
         return ids.cast(pl.Enum(known)).to_physical().cast(pl.Int64).to_torch().to(self.device)
 
-    def _by_user(self, rows: pl.DataFrame, values: pl.Series | None = None) -> SparseMatrix:
+    def _by_user(
+        self, rows: pl.DataFrame, values: pl.Series | None = None, user_ids: pl.Series | None = None
+    ) -> SparseMatrix:
+        users = self.user_ids if user_ids is None else user_ids
         return SparseMatrix.from_entries(
-            self.indices(rows["user_id"], self.user_ids),
+            self.indices(rows["user_id"], users),
             self.indices(rows["item_id"], self.item_ids),
-            (len(self.user_ids), len(self.item_ids)),
+            (len(users), len(self.item_ids)),
             None if values is None else values.cast(pl.Float32).to_torch().to(self.device),
         )
 

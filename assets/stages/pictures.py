@@ -4,6 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
+from winnowrec.data_lake.sources.blocks import content_of
 from winnowrec.data_lake.sources.limits import LARGEST_PICTURE
 from winnowrec.data_lake.sources.pictures import find_pictures
 from winnowrec.data_lake.store import Artifact, Facts
@@ -58,7 +59,7 @@ def pictures_of(chain: Chain, items: Artifact, *, may_fetch: bool) -> dict[str, 
 @stage
 def item_images(chain: Chain) -> Result:
     listed, files = ingest.items(chain), picture_files(chain)
-    contents = [(item, ingest.content_of(path)) for item, paths in files.items() for path in paths]
+    contents = [(item, content_of(path)) for item, paths in files.items() for path in paths]
 
     def build(folder: Path) -> Facts:
         found = pl.DataFrame(contents, {"item_id": pl.String, "content": pl.String}, orient="row")

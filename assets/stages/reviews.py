@@ -30,7 +30,7 @@ def training_reviews(chain: Chain, noisy_rows: Result | None) -> Result:
         reviews = pairs.clear().with_columns(text=pl.lit(None, pl.String))
         if raw.artifact.facts["has_text"]:
             wanted = _evenly(wanted, most)
-            texts = ingest.source(chain).texts(wanted["source_row"])
+            texts = ingest.admitted_source(chain).texts(wanted["source_row"])
             reviews = wanted.select(*_PAIR, text=texts).drop_nulls()
         reviews.write_parquet(folder / "training_reviews.parquet")
         return {"reviews": len(reviews)}

@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -95,6 +95,27 @@ class EvaluationSettings(Settings):
     """Each k that metrics are computed at."""
 
 
+class GateSettings(Settings):
+    least_drop_share: Annotated[float, Field(ge=0, le=1)] = 0.5
+    """Of the median size of recent drops."""
+    least_gain_share: Annotated[float, Field(le=1)] = 0.25
+    """Of the gain over popularity on recent drops."""
+
+
+class ChampionSettings(Settings):
+    candidates: Several[str] = Field(default=(registry.DEFAULT_MODEL,), min_length=1)
+    window_users: PositiveInt = 200
+    """The newest rows are the window only if they hold this many known users."""
+    margin: Annotated[float, Field(ge=0, lt=1)] = 0.03
+    """A model loses only if it is behind by more than this share, and by more than chance."""
+
+
+class ListSettings(Settings):
+    list_length: PositiveInt = 20
+    allow_repeats: bool = False
+    """Whether a list may hold what its user has liked before."""
+
+
 CONTENT_SETTINGS: dict[str, type[BaseModel]] = {
     "text_features": TextSettings,
     "image_features": ImageSettings,
@@ -111,6 +132,9 @@ STAGE_SETTINGS: dict[str, type[BaseModel]] = {
     **CONTENT_SETTINGS,
     "user_neighbours": NeighbourSettings,
     "evaluation": EvaluationSettings,
+    "data_gate": GateSettings,
+    "champion": ChampionSettings,
+    "recommendations": ListSettings,
 }
 
 SettingsT = TypeVar("SettingsT", bound=BaseModel)

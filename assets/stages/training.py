@@ -25,7 +25,7 @@ from .settings import STAGE_SETTINGS, ContentSettings, EvaluationSettings, model
 if TYPE_CHECKING:
     from winnowrec.models.recommenders.base import Recommender
 
-_RUN_ID_LENGTH = 16
+RUN_ID_LENGTH = 16
 
 Watcher = Callable[[float], None]
 """Gets each epoch's validation score, and may end the training by raising."""
@@ -118,7 +118,7 @@ class Training:
         return inputs
 
     def _cached(self, key: list[Any], experiment: str | None, watcher: Watcher | None) -> Result:
-        run_id = digest([self.model, self.seed, key])[:_RUN_ID_LENGTH]
+        run_id = digest([self.model, self.seed, key])[:RUN_ID_LENGTH]
         checkpoint = self.chain.lake.folder("checkpoints") / f"{run_id}.safetensors"
 
         def build(folder: Path) -> Facts:

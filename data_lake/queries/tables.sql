@@ -49,7 +49,7 @@ CREATE TABLE runs (
     best_epoch INTEGER, finished_at TIMESTAMP, best_valid_score DOUBLE, seconds DOUBLE,
     corruption JSON
 );
-COMMENT ON TABLE runs IS 'One evaluated training. Its purpose is clean, override, superseded or an experiment.';
+COMMENT ON TABLE runs IS 'One evaluated training. Its purpose is clean, override, superseded, champion or an experiment.';
 
 CREATE TABLE epochs (
     run_id VARCHAR, epoch INTEGER, loss DOUBLE, train_seconds DOUBLE, eval_seconds DOUBLE,
@@ -71,6 +71,23 @@ COMMENT ON TABLE rankings IS 'One place in a list that a run''s test metrics wer
 
 CREATE TABLE user_metrics (run_id VARCHAR, user_id VARCHAR, metric VARCHAR, k INTEGER, value DOUBLE);
 COMMENT ON TABLE user_metrics IS 'One user''s test recall or NDCG in one run, for paired tests.';
+
+CREATE TABLE recommendations (
+    dataset VARCHAR, user_id VARCHAR, rank INTEGER, item_id VARCHAR, score FLOAT, run_id VARCHAR
+);
+COMMENT ON TABLE recommendations IS 'One place in a list that is being served.';
+
+CREATE TABLE promotions (
+    dataset VARCHAR, decided_at TIMESTAMP, gate VARCHAR, decision VARCHAR, subject VARCHAR,
+    reason VARCHAR, score DOUBLE, run_id VARCHAR
+);
+COMMENT ON TABLE promotions IS 'One decision on a file or a model, by the data gate, the model gate or an operator.';
+
+CREATE TABLE drops (
+    dataset VARCHAR, role VARCHAR, file VARCHAR, seen_at TIMESTAMP, rows BIGINT, gain DOUBLE,
+    fault VARCHAR
+);
+COMMENT ON TABLE drops IS 'One content of one of a served dataset''s own files; with a fault, it is set aside.';
 
 CREATE TABLE answers (
     dataset VARCHAR, search_id VARCHAR, user_id VARCHAR, query VARCHAR, method VARCHAR,

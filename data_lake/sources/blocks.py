@@ -18,6 +18,7 @@ from isal import isal_zlib
 from xopen import xopen
 
 from ..errors import InputError
+from ..files import file_digest
 from .limits import LONGEST_LINE, require_expansion_within_limit
 
 COMPRESSIONS = (".gz", ".bz2", ".xz")
@@ -40,6 +41,11 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(
             f"Cannot read {path}: {cause.rstrip('.')}. Mend the file or fetch it again."
         ) from error
+
+
+def content_of(path: Path) -> str:
+    with reading(path):
+        return file_digest(path)
 
 
 def kind_of(path: Path) -> str:
@@ -92,3 +98,11 @@ def _blocks(path: Path, size: int) -> Generator[bytes, None, None]:
 def first_lines(path: Path, count: int) -> list[bytes]:
     with closing(_blocks(path, _SAMPLE_BYTES)) as found:
         return next(found, b"").split(b"\n", count)[:-1]
+
+
+def is_cut_off(path: Path, bad_line: int) -> bool:
+    """Whether the file ends in the middle of this line."""
+    feeds, last = 0, b""
+    for piece in pieces(path, _BLOCK_BYTES):
+        feeds, last = feeds + piece.count(b"\n"), piece[-1:]
+    return bad_line == feeds + 1 and last != b"\n"

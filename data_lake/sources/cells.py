@@ -15,6 +15,10 @@ _SPLIT_NAMES = {
     **dict.fromkeys(["valid", "validation", "val", "dev", "1"], "valid"),
     **dict.fromkeys(["test", "testing", "2"], "test"),
 }
+_YES_OR_NO = {
+    **dict.fromkeys(["true", "t", "yes", "y", "in stock"], True),
+    **dict.fromkeys(["false", "f", "no", "n", "out of stock"], False),
+}
 _CLOCKS = (
     "", " %H:%M:%S%.f", "T%H:%M:%S%.f", " %H:%M", "T%H:%M", " %I:%M:%S %p", " %I:%M %p",
     "T%H:%M:%S%.f%#z", " %H:%M:%S%.f%#z", " %H:%M:%S%.f %#z", " %H:%M:%S%.f UTC",
@@ -34,7 +38,12 @@ _EPOCH_UNITS = ((1e11, 1e6), (1e14, 1e3), (1e17, 1.0), (1e20, 1e-3))
 
 def parsed(screen: Screen, rows: pl.DataFrame) -> pl.DataFrame:
     """The sound rows, with whichever of these columns they have in their proper types."""
-    readers = {"rating": _ratings, "timestamp": _times, "split": _split_names}
+    readers = {
+        "rating": _ratings,
+        "timestamp": _times,
+        "split": _split_names,
+        "available": _availability,
+    }
     with reading(screen.path):
         found = {n: read(screen, rows) for n, read in readers.items() if n in rows.columns}
         found |= {n: _ids(screen, rows, n) for n in ("user_id", "item_id") if n in rows.columns}
@@ -65,6 +74,19 @@ def _split_names(screen: Screen, rows: pl.DataFrame) -> pl.Series:
     problem = "is not train, valid or test."
     screen.reject_cells(rows, names.is_null() & texts.is_not_null(), "split", problem)
     return names
+
+
+def _availability(screen: Screen, rows: pl.DataFrame) -> pl.Series:
+    """Yes or no, or the number in stock."""
+    texts, numbers = _numbers(rows["available"])
+    said = texts.str.to_lowercase().replace_strict(
+        _YES_OR_NO, default=None, return_dtype=pl.Boolean
+    )
+    values = said.fill_null(numbers > 0)
+    screen.reject_cells(
+        rows, values.is_null() & texts.is_not_null(), "available", "is not yes or no."
+    )
+    return values
 
 
 def _times(screen: Screen, rows: pl.DataFrame) -> pl.Series:

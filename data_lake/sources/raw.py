@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from ..errors import InputError
 from ..splits import SPLITS
 from .filters import Filters
+from .forgotten import Forgotten
 from .intake import Intake
 
 INTERACTIONS = pl.Schema(
@@ -32,6 +33,7 @@ ITEMS = pl.Schema(
         "brand": pl.String(),
         "categories": pl.List(pl.String),
         "image": pl.List(pl.String),
+        "available": pl.Boolean(),
     }
 )
 _TEXT = pl.Schema({"text": pl.String()})
@@ -65,6 +67,7 @@ class Source(ABC):
     unused: Sequence[Path] = ()
     pictures: Path | None = None
     filters = Filters()
+    forgotten = Forgotten()
 
     @abstractmethod
     def interactions(self, intake: Intake) -> Iterator[pl.DataFrame]:
@@ -117,7 +120,8 @@ class Source(ABC):
         self, intake: Intake, items: pl.DataFrame | None, schema: pl.Schema
     ) -> Iterator[pl.DataFrame]:
         for batch in self.interactions(intake):
-            yield conform(self.filters.kept(completed(batch, INTERACTIONS), items, intake), schema)
+            rows = self.forgotten.without(completed(batch, INTERACTIONS), intake)
+            yield conform(self.filters.kept(rows, items, intake), schema)
 
 
 def completed(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:

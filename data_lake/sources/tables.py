@@ -6,10 +6,11 @@ from pathlib import Path
 import polars as pl
 
 from ..errors import InputError, unknown
+from ..store import Artifact
 from . import cells
 from .blocks import reading
 from .intake import Intake, Screen
-from .raw import ITEMS, Source, conform, tidy_names
+from .raw import INTERACTIONS, ITEMS, Source, completed, conform, tidy_names
 from .table_file import Spellings, TableFile
 
 _ITEM_ID = [
@@ -46,52 +47,76 @@ _ITEM_HEADERS = {
     "brand": ["brand"],
     "categories": ["categories", "category"],
     "image": ["image", "image_url"],
+    "available": ["available", "is_available", "in_stock"],
 }
 
 
 class TablesSource(Source):
+    """Each file is parsed on its own by `parse`, so that a new one costs only itself."""
+
     kind = "tables"
     is_dump = False
 
     def __init__(
         self,
-        interactions: Path,
-        items: Path | None,
+        interactions: Mapping[str, Path],
+        items: Mapping[str, Path],
         pictures: Path | None,
         columns: Mapping[str, str],
     ) -> None:
-        """`columns` gives the files' own header for any of our column names."""
+        """Files are by name, and the last of `items` counts. `columns` has their own headers."""
         known = _INTERACTION_HEADERS.keys() | _ITEM_HEADERS.keys()
         for name in columns.keys() - known:
             raise unknown("column", name, known, "Write --map OURS=YOURS.")
-        self.files = {"interactions": interactions} | ({"items": items} if items else {})
-        self.pictures = pictures
-        self.columns = columns
+        for name in set() if items else columns.keys() - _INTERACTION_HEADERS.keys():
+            raise InputError(f"{name} is a column of the items file. Give one with --items.")
+        self.tables = {"interactions": dict(interactions), "items": dict(list(items.items())[-1:])}
+        self.files = {role: [*found.values()][-1] for role, found in self.tables.items() if found}
+        self.pictures, self.columns = pictures, columns
+        self.parsed: dict[str, list[Artifact]] | None = None
+        """Stored results of `parse`, by role, to be read in place of the files."""
+
+    def parse(self, role: str, path: Path, intake: Intake) -> pl.DataFrame:
+        if role == "items":
+            return _read_items(intake.screen(path), self.columns)
+        rows = read_interactions(intake, path, self.columns).drop("line")
+        return self.forgotten.without(completed(rows, INTERACTIONS), intake)
 
     def interactions(self, intake: Intake) -> Iterator[pl.DataFrame]:
-        if "items" not in self.files:
-            for name in self.columns.keys() - _INTERACTION_HEADERS.keys():
-                raise InputError(f"{name} is a column of the items file. Give one with --items.")
-        yield read_interactions(intake, self.files["interactions"], self.columns)
+        return self._tables("interactions", intake)
 
     def items(self, intake: Intake, sold: pl.Series | None) -> pl.DataFrame:
-        if not (path := self.files.get("items")):
-            return ITEMS.to_frame()
-        screen = intake.screen(path)
-        items = cells.parsed(screen, _table(screen, _ITEM_HEADERS, self.columns, "item_id").read())
-        with reading(path):
-            for column in {"categories", "image"} & set(items.columns):
-                names = pl.col(column)
-                if not isinstance(items.schema[column], pl.List):
-                    names = names.cast(pl.String).str.split("|")
-                items = items.with_columns(tidy_names(names))
-            items = conform(items, ITEMS)
-        if sold is not None and not items["item_id"].is_in(sold.implode()).any():
-            raise InputError(
-                f"No item of {path} has an interaction; the interactions have ids "
-                f"such as {sold.min()!r}. Check that both files spell ids alike."
+        for items in self._tables("items", intake):
+            if sold is not None and not items["item_id"].is_in(sold.implode()).any():
+                raise InputError(
+                    f"No item of {self.files['items']} has an interaction; the interactions have "
+                    f"ids such as {sold.min()!r}. Check that both files spell ids alike."
+                )
+            return items
+        return ITEMS.to_frame()
+
+    def _tables(self, role: str, intake: Intake) -> Iterator[pl.DataFrame]:
+        if self.parsed is None:
+            yield from (self.parse(role, path, intake) for path in self.tables[role].values())
+            return
+        for stored in self.parsed[role]:
+            facts, rows = stored.facts, stored.scan("rows")
+            intake.screens.append(
+                Screen(Path(facts["file"]), facts["rows_seen"], stored.read("faults"))
             )
-        return items
+            intake.has_text |= facts["has_text"]
+            yield (rows if intake.wants_text else rows.drop("text", strict=False)).collect()
+
+
+def _read_items(screen: Screen, columns: Mapping[str, str]) -> pl.DataFrame:
+    items = cells.parsed(screen, _table(screen, _ITEM_HEADERS, columns, "item_id").read())
+    with reading(screen.path):
+        for column in {"categories", "image"} & set(items.columns):
+            names = pl.col(column)
+            if not isinstance(items.schema[column], pl.List):
+                names = names.cast(pl.String).str.split("|")
+            items = items.with_columns(tidy_names(names))
+        return conform(items, ITEMS)
 
 
 def read_interactions(intake: Intake, path: Path, columns: Mapping[str, str]) -> pl.DataFrame:

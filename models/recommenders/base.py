@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
 import torch
@@ -59,6 +59,12 @@ class Recommender(nn.Module, ABC, Generic[ConfigT]):
     def fit(self, validation: Evaluator) -> None:
         """Work that needs no gradient, such as a choice on validation. It follows any epochs."""
 
+    def refit(self, judged: Mapping[str, Tensor]) -> None:
+        """In place of `fit`, on more rows: take the choices from a judged run's `state_dict`."""
+        for name, buffer in self.named_buffers():
+            if name in judged and judged[name].shape == buffer.shape:
+                buffer.copy_(judged[name])
+
     def denoised_features(self) -> dict[str, Tensor]:
         """Each modality's item vectors as the model has cleaned them, if it does."""
         return {}
@@ -77,7 +83,7 @@ class BasketRecommender(Recommender[ConfigT]):
     def scorer(self) -> Scorer:
         score = self.basket_scorer()
         if isinstance(score, DotProducts):
-            return replace(score, queries=lambda users: score.queries(self.data.likes.take(users)))
+            return score.asking(self.data.likes.take)
         return lambda users: score(self.data.likes.take(users))
 
 

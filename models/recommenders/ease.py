@@ -1,5 +1,6 @@
 """EASE: Steck, "Embarrassingly Shallow Autoencoders for Sparse Data", WWW 2019."""
 
+from collections.abc import Mapping
 from typing import ClassVar
 
 import torch
@@ -64,6 +65,9 @@ class Ease(BasketRecommender[EaseConfig]):
                 best, self.regulariser = score, candidate
             if self.regulariser != first:
                 return
+
+    def refit(self, judged: Mapping[str, Tensor]) -> None:
+        self.weights = self._solve(self.regulariser.copy_(judged["regulariser"]).item())
 
     def _solve(self, regulariser: float) -> Tensor:
         """B = I - P / diag(P), where P is the inverse of XᵀX + λI."""

@@ -2,9 +2,12 @@
 
 import logging
 import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from importlib.resources import files
 from pathlib import Path
 
+import torch
 import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
@@ -13,9 +16,12 @@ from starlette.middleware.trustedhost import TrustedHostMiddleware
 from winnowrec.data_lake.errors import ConflictError, InputError, NotFoundError
 from winnowrec.models.errors import ModelError
 
-from . import search_routes
+from . import list_routes, search_routes
+from .guard import Guard
+from .shelves import Shelves
 
-_HOST = "127.0.0.1"
+_LOOPBACK = ("127.0.0.1", "localhost")
+_SHORTEST_TOKEN, _BACKLOG = 16, 2048
 _STATUSES: dict[type[Exception], int] = {NotFoundError: 404, ConflictError: 409}
 _PAGE_FILES = {
     "/": ("search.html", "text/html"),
@@ -25,23 +31,43 @@ _PAGE_FILES = {
 _PAGE_HEADERS = {"Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'"}
 
 
-def build_app(folder: Path) -> FastAPI:
-    app = FastAPI(title="winnowrec", docs_url=None, redoc_url=None)  # those load outside scripts
-    # Otherwise any site could read from here, by pointing a name of its own at this machine.
-    app.add_middleware(TrustedHostMiddleware, allowed_hosts=[_HOST, "localhost"])
+def build_app(folder: Path, token: str | None = None) -> FastAPI:
+    shelves = Shelves(folder)
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        with shelves.watching():
+            yield
+
+    app = FastAPI(title="winnowrec", lifespan=lifespan, redoc_url=None)
+    app.add_middleware(Guard, token)
+    if not token:  # or any site could read from here, by pointing a name of its own at this machine
+        app.add_middleware(TrustedHostMiddleware, allowed_hosts=_LOOPBACK)
     for kind in (InputError, ModelError):
         app.add_exception_handler(kind, _explain)
+    app.include_router(list_routes.router(shelves))
     app.include_router(search_routes.router(folder))
+    app.add_route("/health", lambda request: Response("ok"))
     for path in _PAGE_FILES:
         app.add_route(path, _page_file, include_in_schema=False)
     return app
 
 
-def serve(folder: Path, port: int) -> None:
-    with socket.create_server((_HOST, port)) as listener:
-        address = f"http://{_HOST}:{listener.getsockname()[1]}/"
-        logging.getLogger("winnowrec").info(f"The search page is at {address} (Ctrl-C stops it)")
-        uvicorn.Server(uvicorn.Config(build_app(folder), log_level="warning")).run([listener])
+def serve(folder: Path, host: str, port: int, token: str | None) -> None:
+    if host not in _LOOPBACK and len(token or "") < _SHORTEST_TOKEN:
+        raise InputError(
+            f"Others can reach {host}. Set WINNOWREC_TOKEN to a secret of {_SHORTEST_TOKEN} or "
+            "more characters, which requests must then send."
+        )
+    torch.set_num_threads(1)  # requests run side by side, and one is too small to share out
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    with socket.create_server((host, port), family=family, backlog=_BACKLOG) as listener:
+        address = f"http://{host}:{listener.getsockname()[1]}/"
+        logging.getLogger("winnowrec").info(
+            f"The search page is at {address}, and the API at {address}docs"
+        )
+        config = uvicorn.Config(build_app(folder, token), log_level="warning", ws="none")
+        uvicorn.Server(config).run([listener])
 
 
 def _explain(request: Request, error: Exception) -> Response:

@@ -35,7 +35,7 @@ def facts(folder, name):
 
 def test_a_second_run_computes_nothing(shop):
     result = api.run("shop", folder=shop)
-    assert (result.computed, len(result.cached)) == ([], 15)
+    assert (result.computed, len(result.cached)) == ([], 17)
     assert result.metrics["model"].to_list() == [
         "jbm_diff",
         "lightgcn",

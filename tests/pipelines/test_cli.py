@@ -71,7 +71,7 @@ def test_add_run_and_recommend(winnowrec):
 def test_a_mistake_gets_a_short_message_and_changes_nothing(winnowrec, shop, command, words):
     def contents():
         files = (p for p in shop.rglob("*") if p.is_file() and p.suffix != ".lock")
-        return {p: file_digest(p) for p in files if "raw_data" not in p.parts}  # only a cache
+        return {p: file_digest(p) for p in files if not {"drop", "raw_data"} & {*p.parts}}  # caches
 
     catalog.publish(Lake.of(shop))
     before = contents()

@@ -88,7 +88,7 @@ def test_amazon_2023_takes_the_parent_item_milliseconds_and_the_main_picture(tmp
     write(tmp_path / "meta_Home.jsonl.gz", [{"parent_asin": "Q", "details": "none"}, meta])
     raw = source(tmp_path).read()
     assert raw.interactions.rows() == [("U", "P", 4, datetime(2024, 1, 31, 0, 0, 0, 123000), None)]
-    assert raw.items.rows() == [("P", "Mug", "Red. Big.", "Acme", ["Home"], ["b"])]
+    assert raw.items.rows() == [("P", "Mug", "Red. Big.", "Acme", ["Home"], ["b"], None)]
     assert source(tmp_path).texts(pl.Series([0])).to_list() == ["Good fine"]
 
 

@@ -25,7 +25,7 @@ reusing_fixtures = settings(suppress_health_check=[HealthCheck.function_scoped_f
 
 
 def table(path):
-    return TablesSource(path, None, None, {})
+    return TablesSource({path.name: path}, {}, None, {})
 
 
 def test_a_few_malformed_rows_are_listed_with_their_true_lines(tmp_path):

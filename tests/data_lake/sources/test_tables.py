@@ -17,7 +17,8 @@ def read(folder, content, name="rows.csv", items=None, **columns):
     (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     if items:
         (folder / "items.csv").write_text(items)
-    return TablesSource(folder / name, items and folder / "items.csv", None, columns).read()
+    listed = {"items.csv": folder / "items.csv"} if items else {}
+    return TablesSource({name: folder / name}, listed, None, columns).read()
 
 
 def first_columns(raw):

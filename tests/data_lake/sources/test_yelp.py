@@ -52,7 +52,7 @@ def test_old_and_new_releases_read_alike(tmp_path, old, second):
     raw = source(yelp(tmp_path, old, prefix="" if old else "yelp_academic_dataset_")).read()
     assert raw.interactions.row(1) == ("-u0", "-b1", 4, datetime(2011, 3, 9), None)
     assert len(raw.interactions) == 72
-    assert raw.items.row(0) == ("-b0", "Jo's", "Reno, NV", None, ["Bars", second], None)
+    assert raw.items.row(0) == ("-b0", "Jo's", "Reno, NV", None, ["Bars", second], None, None)
     assert not raw.items["categories"].to_list()[1]
     assert raw.friends.rows() == [("-u0", "-u1"), ("-u0", "-u2")]
 

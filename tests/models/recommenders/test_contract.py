@@ -122,3 +122,13 @@ def test_ranks_a_basket_like_a_user_with_that_history(name, settings):
     basket = SparseMatrix.from_entries(torch.zeros_like(items), items, (1, ITEMS))
     with torch.no_grad():
         torch.testing.assert_close(model.basket_scorer()(basket)[0], all_scores(model)[GROUPS])
+
+
+@every_model
+def test_a_refit_on_the_same_rows_for_the_best_epochs_is_the_judged_model(name, settings):
+    data, validation = planted(cold=20)
+    judged, epochs = fitted(name, settings, data, validation)
+    best = max(epochs, key=lambda epoch: epoch[2])[0] if epochs else 0
+    again = training.build(type(judged), judged.config, data, seed=0)
+    training.refit(again, judged.state_dict(), best, seed=0)
+    assert torch.equal(all_scores(again), all_scores(judged))

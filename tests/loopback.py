@@ -1,7 +1,9 @@
+"""An HTTP server for tests to be the other end of."""
+
+import json
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
-
-import pytest
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -12,6 +14,10 @@ class Handler(BaseHTTPRequestHandler):
             found(self)
         else:
             self.reply(404 if found is None else 200, found or b"")
+
+    def do_POST(self):
+        self.server.posted.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        self.reply(200)
 
     def reply(self, status, body=b"", **headers):
         self.send_response(status)
@@ -24,12 +30,11 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-@pytest.fixture
-def server(monkeypatch):
-    """On loopback. `pages` has bytes or a function for each path; `asked` lists the requests."""
-    monkeypatch.setenv("no_proxy", "*")
+@contextmanager
+def listening():
+    """`pages` has bytes or a function for each path; `asked` lists the requests."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
-        running.pages, running.asked = {}, []
+        running.pages, running.asked, running.posted = {}, [], []
         running.address = f"http://127.0.0.1:{running.server_port}"
         Thread(target=running.serve_forever, args=[0.01], daemon=True).start()
         yield running

@@ -1,0 +1,82 @@
+"""The work of `contenders`, with torch."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import torch
+from safetensors.torch import load_file, save_file
+
+from winnowrec.data_lake.clock import now
+from winnowrec.data_lake.store import Artifact, Facts
+from winnowrec.models import training
+from winnowrec.models.device import pick_device
+from winnowrec.models.recommenders import registry
+from winnowrec.models.recommenders.base import Recommender
+
+from ..stages.fitting import WEIGHTS
+from ..stages.model_inputs import ModelInputs
+from .standing import standing
+
+_SEED = 0
+
+
+def judge(
+    name: str,
+    config: Mapping[str, Any],
+    artifacts: Mapping[str, Artifact],
+    checkpoint: Path,
+    folder: Path,
+) -> Facts:
+    inputs, model = _built(name, config, artifacts)
+    window = inputs.evaluator("valid")
+    history = training.train(model, window, _SEED, checkpoint)
+    save_file(model.state_dict(), folder / WEIGHTS)
+    metric, k = window.objective
+    with torch.no_grad():
+        scores = window.per_user(window.rank(model.scorer(), k), k)[metric]
+    pl.DataFrame({"score": scores.numpy(force=True)}).write_parquet(folder / "scores.parquet")
+    newest = artifacts["interactions"].read("interactions").filter(split="valid")
+    return {
+        "best_epoch": history.best_epoch,
+        "valid_score": scores.mean().item(),
+        "objective": window.objective_name,
+        "standing": standing(model, inputs, newest).model_dump(),
+    }
+
+
+def refit(
+    name: str,
+    config: Mapping[str, Any],
+    artifacts: Mapping[str, Artifact],
+    judged: Artifact,
+    checkpoint: Path,
+    folder: Path,
+) -> Facts:
+    """Its part of a `RunRecord`."""
+    inputs, model = _built(name, config, artifacts)
+    chosen = load_file(judged.folder / WEIGHTS)
+    history = training.refit(model, chosen, judged.facts["best_epoch"], _SEED, checkpoint)
+    save_file(model.state_dict(), folder / WEIGHTS)
+    return {key: judged.facts[key] for key in ("best_epoch", "valid_score", "standing")} | {
+        "model": name,
+        "config": config,
+        "seed": _SEED,
+        "device": inputs.device.type,
+        "threads": torch.get_num_threads(),
+        "seconds": history.seconds,
+        "finished_at": now().isoformat(timespec="microseconds"),
+        "inputs": {role: (part.stage, part.key) for role, part in artifacts.items()},
+        "epochs": [],
+        "metrics": [],
+    }
+
+
+def _built(
+    name: str, config: Mapping[str, Any], artifacts: Mapping[str, Artifact]
+) -> tuple[ModelInputs, Recommender[Any]]:
+    inputs, kind = ModelInputs(artifacts, pick_device()), registry.model_type(name)
+    return inputs, training.build(
+        kind, kind.config_type.model_validate(config), inputs.training_data, _SEED
+    )

@@ -1,0 +1,69 @@
+"""Which contender is to serve, and why each other is not."""
+
+from collections.abc import Sequence
+
+from winnowrec.data_lake.serving import Decision
+from winnowrec.models.errors import ModelError
+from winnowrec.models.significance import paired_p_value
+
+from .contenders import Contender, window
+
+_LEVEL = 0.05
+_WINDOWS = {
+    "time": "the newest rows",
+    "user-time": "each user's last rows",
+    "random": "random rows",
+}
+
+
+def contest(
+    candidates: Sequence[Contender], fallbacks: Sequence[Contender], margin: float
+) -> tuple[Contender, list[Decision]]:
+    """The best candidate wins unless another contender clearly beats it; then the first fallback
+    that none beats. The winner's decision comes last."""
+    finished, decisions = [], []
+    for contender in (*candidates, *fallbacks):
+        try:
+            _score(contender)
+            finished.append(contender)
+        except ModelError as error:
+            decisions.append(_decision(contender, f"It failed. {error}", None))
+    ranked = sorted((c for c in finished if c in candidates), key=_score, reverse=True)
+    losses = {id(c): _loss(c, finished, margin) for c in finished}
+    winner = next(c for c in (*ranked, *finished) if not losses[id(c)])
+    for other in (c for c in finished if c is not winner):
+        reason = (
+            losses[id(other)]
+            or f"{winner.model} ({winner.role}) goes first, and is not clearly worse."
+        )
+        decisions.append(_decision(other, reason, _score(other)))
+    rows = window(winner.chain).artifact.facts
+    reason = (
+        f"None clearly beats its {winner.judged.facts['objective']} on "
+        f"{_WINDOWS[rows['split_method']]}, over {rows['users']:,} users."
+    )
+    won = _decision(winner, reason, _score(winner))
+    return winner, [*decisions, won.model_copy(update={"decision": "promoted"})]
+
+
+def _score(contender: Contender) -> float:
+    return float(contender.judged.facts["valid_score"])
+
+
+def _loss(contender: Contender, rivals: Sequence[Contender], margin: float) -> str | None:
+    for rival in sorted(rivals, key=_score, reverse=True):
+        if _score(contender) < (1 - margin) * _score(rival):
+            sides = (
+                side.judged.read("scores").to_series().to_numpy() for side in (contender, rival)
+            )
+            if (p_value := paired_p_value(*sides)) < _LEVEL:
+                return (
+                    f"It is {1 - _score(contender) / _score(rival):.0%} behind {rival.model} "
+                    f"({rival.role}), with p = {p_value:.2g} and a margin of {margin:.0%}."
+                )
+    return None
+
+
+def _decision(contender: Contender, reason: str, score: float | None) -> Decision:
+    subject = f"{contender.model} ({contender.role})"
+    return Decision(gate="model", decision="rejected", subject=subject, reason=reason, score=score)

@@ -1,0 +1,110 @@
+"""A dataset's own files, each parsed once, and admitted unless the data gate sets it aside."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from winnowrec.data_lake.errors import InputError
+from winnowrec.data_lake.serving import DROP, Decision, Drop, Serving, State
+from winnowrec.data_lake.sources.blocks import content_of, is_cut_off
+from winnowrec.data_lake.sources.intake import Intake
+from winnowrec.data_lake.sources.recognise import only_file
+from winnowrec.data_lake.sources.tables import TablesSource
+from winnowrec.data_lake.store import Facts
+
+from .chain import Chain, stage
+from .code import code_digest
+
+
+def admitted(chain: Chain, source: TablesSource) -> list[Drop]:
+    """Until there is a champion to protect, every file is admitted, and a bad one is an error."""
+    files = [
+        (role, name, path) for role, named in source.tables.items() for name, path in named.items()
+    ]
+    serving = Serving(chain.lake, chain.name)
+    if not serving.state().champions:
+        found = [
+            _parsed(chain, source, role, name, path, content_of(path)) for role, name, path in files
+        ]
+    else:
+        with serving.editing() as state:
+            found = [drop for file in files if (drop := _vetted(chain, source, state, *file))]
+            state.admitted = [str(drop.key) for drop in found]
+    of_this_run(chain)[:] = found
+    return found
+
+
+@stage
+def of_this_run(chain: Chain) -> list[Drop]:
+    """What `admitted` gave, which becomes the first champion's record of its files."""
+    return []
+
+
+def _vetted(
+    chain: Chain, source: TablesSource, state: State, role: str, name: str, path: Path
+) -> Drop | None:
+    """The file as it is, or if that is set aside, what it would have replaced."""
+    content, replaces = (
+        content_of(path),
+        role == "items" or not chain.dataset.adds_rows(chain.folder),
+    )
+    earlier = [drop for drop in state.drops if drop.role == role and not drop.fault]
+    known = next(
+        (d for d in state.drops if (d.role, d.file, d.content) == (role, name, content)), None
+    )
+    try:
+        drop = _parsed(chain, source, role, name, path, content)
+    except InputError as error:
+        if chain.trusts_files and not (known and known.fault):
+            raise
+        drop = Drop(role=role, file=name, content=content, fault=str(error))
+    if known and known.key and drop.key:
+        known.key, drop = drop.key, known
+    elif known and not known.key and not drop.key:
+        drop = known
+    else:
+        _judge(chain, drop, earlier, replaces)
+        state.drops = [*(other for other in state.drops if other is not known), drop]
+        state.decisions.append(_decision(drop))
+    if not drop.fault:
+        return drop
+    chain.log(f"{name} is set aside: {drop.fault}")
+    replaced = (old for old in reversed(earlier) if replaces or old.file == name)
+    return next((old for old in replaced if chain.lake.find(DROP, str(old.key))), None)
+
+
+def _judge(chain: Chain, drop: Drop, earlier: Sequence[Drop], replaces: bool) -> None:
+    if drop.key and not chain.trusts_files:
+        from ..retraining.data_gate import judge
+
+        drop.fault, drop.standing = judge(chain, drop, earlier, replaces)
+
+
+def _decision(drop: Drop) -> Decision:
+    return Decision(
+        gate="data",
+        decision="set aside" if drop.fault else "accepted",
+        subject=drop.file,
+        reason=drop.fault or f"Nothing is amiss with its {drop.rows:,} rows.",
+        score=drop.standing.gain,
+    )
+
+
+def _parsed(
+    chain: Chain, source: TablesSource, role: str, name: str, path: Path, content: str
+) -> Drop:
+    def build(folder: Path) -> Facts:
+        intake, table = Intake(wants_text=True), only_file(path, chain.lake)
+        rows = source.parse(role, table, intake)
+        faults, [screen] = intake.rejected(), intake.screens
+        if content_of(path) != content:
+            raise InputError(f"{path} is still being written.")
+        rows.write_parquet(folder / "rows.parquet", compression="lz4")
+        faults.write_parquet(folder / "faults.parquet")
+        ends_badly = len(faults) > 0 and is_cut_off(table, faults["line"][-1])
+        counts = {"rows": len(rows), "rows_seen": screen.rows_seen}
+        return counts | {"file": name, "has_text": intake.has_text, "is_cut_off": ends_badly}
+
+    code = code_digest(__name__, TablesSource.__module__)
+    key = [role, name, content, source.columns, source.forgotten, code]
+    stored = chain.cached(DROP, key, build).artifact
+    return Drop(role=role, file=name, content=content, key=stored.key, rows=stored.facts["rows"])

@@ -1,0 +1,54 @@
+"""Every user's list from the champion, beside `implicit`'s batch `recommend` at the same width.
+
+python benchmarks/batch_lists.py DATASET     # in the working folder; needs implicit
+"""
+
+import sys
+import time
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+from winnowrec.assets.retraining.shelf import Shelf
+from winnowrec.assets.stages.loaded import Loaded, serving_run
+from winnowrec.data_lake.store import Lake
+
+K, REPEATS = 20, 2
+
+
+def best_seconds(work: Callable[[], object]) -> float:
+    times = []
+    for _ in range(REPEATS):
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return min(times)
+
+
+def main(dataset: str) -> None:
+    lake = Lake.of(Path.cwd())
+    loaded = Loaded(lake, serving_run(lake, dataset, None))
+    shelf = Shelf(loaded, loaded.inputs.rows, loaded.latest["items"], repeats=False)
+    data, width = loaded.model.data, vars(loaded.model.scorer())["items"].shape[1]
+    peer, random = (
+        import_module("implicit.als").AlternatingLeastSquares(width),
+        np.random.default_rng(0),
+    )
+    peer.user_factors, peer.item_factors = (
+        random.standard_normal((rows, width), np.float32) for rows in (data.users, data.items)
+    )
+    parts = data.seen.values.numpy(), data.seen.columns.numpy(), data.seen.offsets.numpy()
+    seen = csr_matrix(parts, (data.users, data.items))
+    ours = best_seconds(lambda: shelf.all_lists(K))
+    theirs = best_seconds(lambda: peer.recommend(np.arange(data.users), seen, K))
+    print(
+        f"width {width}: {data.users / ours:,.0f} users a second against "
+        f"{data.users / theirs:,.0f}, {theirs / ours:.2f}×"
+    )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

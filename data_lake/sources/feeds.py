@@ -1,0 +1,40 @@
+"""The files of a table that is given as a file, a folder or a pattern."""
+
+import glob
+import re
+from pathlib import Path
+
+from ..errors import InputError
+from .blocks import kind_of
+from .table_file import JSON_KINDS
+
+# Not a writer's temporary names, such as .part and .tmp, nor its markers, such as _SUCCESS.
+_TABLE_KINDS = (".csv", ".tsv", ".txt", ".parquet", ".pq", ".xlsx", ".xls", ".zip", *JSON_KINDS)
+_UNFINISHED_KINDS = (".part", ".partial", ".tmp", ".filepart", ".crdownload")
+
+
+def table_files(base: Path, place: str) -> dict[str, Path]:
+    """By a name that tells them apart, in the names' order, where 9 comes before 10."""
+    path = base / Path(place).expanduser()
+    if path.is_file():
+        return {path.name: path}
+    if path.is_dir():
+        root, found = path, [file for file in path.rglob("*") if kind_of(file) in _TABLE_KINDS]
+    else:
+        root = next(folder for folder in path.parents if folder.is_dir())
+        found = list(root.glob(str(path.relative_to(root)))) if glob.has_magic(place) else []
+    named = {file.relative_to(root).as_posix(): file for file in found if _is_finished(file, root)}
+    if not named:
+        raise InputError(
+            f"There is no file at {path}. Check the path, and give it to `winnowrec add`."
+        )
+    return {name: named[name] for name in sorted(named, key=_in_number_order)}
+
+
+def _is_finished(file: Path, root: Path) -> bool:
+    is_hidden = any(part.startswith((".", "_", "~$")) for part in file.relative_to(root).parts)
+    return file.is_file() and not is_hidden and file.suffix.lower() not in _UNFINISHED_KINDS
+
+
+def _in_number_order(name: str) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)

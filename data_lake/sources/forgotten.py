@@ -1,0 +1,43 @@
+"""The people whose rows are never read again. The lake keeps only digests of their ids."""
+
+import json
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+from typing import Self
+
+import polars as pl
+
+from ..files import write_atomically
+from ..store import Lake
+from .intake import Intake
+
+
+@dataclass(frozen=True)
+class Forgotten:
+    digests: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, lake: Lake, dataset: str) -> Self:
+        path = _path(lake, dataset)
+        return cls(tuple(json.loads(path.read_bytes())) if path.exists() else ())
+
+    @classmethod
+    def add(cls, lake: Lake, dataset: str, user_id: str) -> None:
+        digests = {*cls.of(lake, dataset).digests, _digest(user_id)}
+        write_atomically(_path(lake, dataset), json.dumps(sorted(digests)))
+
+    def without(self, rows: pl.DataFrame, intake: Intake) -> pl.DataFrame:
+        if not self.digests:
+            return rows
+        digests = set(self.digests)
+        theirs = [user for user in rows["user_id"].unique().to_list() if _digest(user) in digests]
+        return intake.kept(rows, ~pl.col("user_id").is_in(theirs), "rows of forgotten users")
+
+
+def _digest(user_id: str) -> str:
+    return sha256(user_id.encode()).hexdigest()
+
+
+def _path(lake: Lake, dataset: str) -> Path:
+    return lake.root / "forgotten" / f"{dataset}.json"

@@ -1,0 +1,89 @@
+"""Lists from a trained model for any histories, whether or not it was trained on their users."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from .errors import ModelError
+from .evaluation import Scorer
+from .histories import Histories
+from .ranking import DotProducts
+from .recommenders.base import BasketRecommender, BasketScorer, HistoryRecommender, Recommender
+from .sparse import SparseMatrix
+
+_WEIGHED_LIKES = 50
+
+
+@dataclass(frozen=True)
+class Lister:
+    model: Recommender[Any]
+
+    @torch.no_grad()
+    def warmed(self) -> "Lister":
+        """With what all lists share computed."""
+        _ = self._scorer, self._unit_items
+        return self
+
+    def scorer(self, histories: Histories, trained_rows: Tensor) -> Scorer:
+        """Of rows of `histories`. `trained_rows` has each one's user in the model's data, or -1."""
+        score = self._scorer
+        if isinstance(self.model, HistoryRecommender):
+            return lambda rows: score(histories.take(rows))
+        if not isinstance(self.model, BasketRecommender):
+            return lambda rows: torch.where(
+                (trained_rows[rows] < 0).unsqueeze(1), self.popularity, score(trained_rows[rows])
+            )
+        if isinstance(score, DotProducts):
+            return score.asking(lambda rows: histories.likes.take(rows))
+        return lambda rows: score(histories.likes.take(rows))
+
+    @cached_property
+    def popularity(self) -> Tensor:
+        return self.model.data.likes.column_counts.float()
+
+    def likeness(self, item: int) -> Tensor:
+        """1 × items: cosines of the model's item vectors, or its scores for a basket of one."""
+        if self._unit_items is not None:
+            return (self._unit_items @ self._unit_items[item]).unsqueeze(0)
+        basket = torch.tensor([item], device=self.model.data.device)
+        return self._baskets(SparseMatrix.picking(basket, self.model.data.items))
+
+    def effects(self, likes: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
+        """The latest of `likes`, and items × those: what each score would lose without each."""
+        weighed = (
+            likes[-_WEIGHED_LIKES:] if isinstance(self.model, BasketRecommender) else likes[:0]
+        )
+        if not len(weighed):
+            return weighed, torch.zeros(len(items), 0)
+        # A basket without each weighed like, and then the whole.
+        kept = torch.ones(len(weighed) + 1, len(likes), dtype=torch.bool, device=likes.device)
+        kept.diagonal(len(likes) - len(weighed)).fill_(False)
+        rows, places = kept.nonzero().T
+        baskets = SparseMatrix.from_entries(rows, likes[places], (len(kept), self.model.data.items))
+        score = self._baskets
+        if isinstance(score, DotProducts):
+            scores = replace(score, items=score.items[items], bias=score.bias[items])(baskets)
+        else:
+            scores = score(baskets)[:, items]
+        return weighed, (scores[-1] - scores[:-1]).T
+
+    @cached_property
+    def _scorer(self) -> Any:
+        model = self.model
+        if isinstance(model, HistoryRecommender):
+            return model.history_scorer()
+        return self._baskets if isinstance(model, BasketRecommender) else model.scorer()
+
+    @cached_property
+    def _baskets(self) -> BasketScorer:
+        if not isinstance(self.model, BasketRecommender):
+            raise ModelError("This model ranks only for the users that it was trained on.")
+        return self.model.basket_scorer()
+
+    @cached_property
+    def _unit_items(self) -> Tensor | None:
+        return normalize(self._scorer.items) if isinstance(self._scorer, DotProducts) else None
