@@ -119,7 +119,14 @@ def test_other_neighbours_rebuild_graphs_and_models_and_stay_out_of_metrics(shop
 
 def test_a_new_title_or_picture_encodes_only_itself(shop):
     items().with_columns(pl.col("title").replace("mug 4", "teapot")).write_csv(shop / "items.csv")
-    assert computed(shop) == {"raw_data", "items", "text_features", "item_graphs", *CONTENT_MODELS}
+    assert computed(shop) == {
+        "champion",
+        "raw_data",
+        "items",
+        "text_features",
+        "item_graphs",
+        *CONTENT_MODELS,
+    }
     assert facts(shop, "text_features")["encoded"] == 1
     Image.new("RGB", (9, 9), "blue").save(shop / "pictures" / "i01.png")
     assert computed(shop, select=["image_features"]) == {"item_images", "image_features"}
@@ -134,7 +141,7 @@ def test_new_data_moves_every_old_run_out_of_metrics(shop):
     purposes = (
         "SELECT purpose, count(*), count(DISTINCT dataset_version) FROM runs GROUP BY 1 ORDER BY 1"
     )
-    assert rows_of(shop, purposes) == [("clean", 1, 1), ("superseded", 5, 1)]
+    assert rows_of(shop, purposes) == [("champion", 1, 1), ("clean", 1, 1), ("superseded", 5, 1)]
 
 
 def test_another_seed_trains_again_on_the_same_split(tmp_path):

@@ -37,7 +37,7 @@ def test_a_basket_gets_items_of_its_kind_with_no_training(shop):
     listed = api.recommend("shop", items=["i05", "i09"], k=5, folder=shop).items
     assert [title.split()[0] for title in listed["title"]] == ["lamp"] * 5
     assert not {"i05", "i09"} & set(listed["item_id"])
-    assert rows_of(shop, "SELECT count(*) FROM runs") == [(5,)]
+    assert rows_of(shop, "SELECT count(*) FROM runs") == [(6,)]
 
 
 def test_a_trial_does_not_take_over_the_lists(shop):
