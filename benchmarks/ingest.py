@@ -32,7 +32,7 @@ def skewed(among: pl.Series, count: int) -> pl.Series:
 
 
 def sentences() -> pl.Series:
-    """Words by Zipf's law, so that the text compresses as English does, to about a third."""
+    """Words by Zipf's law, so that the text compresses somewhat as English does."""
     ranks = (VOCABULARY ** RANDOM.random(PHRASES * 10)).astype(int) - 1
     words = names(VOCABULARY, 8).str.head(
         pl.Series(np.log1p(np.arange(VOCABULARY)).astype(int) // 2 + 2)
@@ -45,7 +45,7 @@ def joined(among: pl.Series, rows: int, each: int, separator: str) -> pl.Series:
 
 
 def write_lines(path: Path, rows: int, batch: Callable[[int], dict[str, Any]]) -> Path:
-    with xopen(path, "wb", compresslevel=6, threads=0) as file:
+    with xopen(path, "wb", threads=0) as file:
         for start in range(0, rows, BATCH):
             file.write(pl.DataFrame(batch(start)).head(rows - start).write_ndjson().encode())
     return path

@@ -51,5 +51,5 @@ class Section:
 
 def _cell(value: object) -> str:
     if isinstance(value, float):
-        return f"{value:.2g}" if 0 < abs(value) < 1e-4 else f"{value:.{1 if value >= 10 else 4}f}"
+        return f"{value:.2g}" if 0 < abs(value) < 1e-4 else f"{value:.{2 if value >= 10 else 4}f}"
     return " ".join(("" if value is None else str(value)).split())

@@ -51,7 +51,7 @@ class Screen:
         if len(self.faults) > share * self.rows_seen:
             _, line, reason = self.faults.sort("line").row(0)
             raise InputError(
-                f"{self.path}, line {line}: {reason}\n"
+                f"{self.path}, line {line}: {reason} "
                 f"{len(self.faults):,} of the {self.rows_seen:,} rows read are malformed, "
                 f"and at most {MOST_REJECTED_SHARE:.0%} may be. Mend the file."
             )

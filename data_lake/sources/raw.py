@@ -90,7 +90,8 @@ class Source(ABC):
         rows = pl.concat([INTERACTIONS.to_frame(), *self._kept(intake, items, INTERACTIONS)])
         intake.rejected()
         if rows.is_empty():
-            cause = "The filters leave" if intake.left_out else f"{intake.screens[0].path} has"
+            first = next(iter(self.files.values()))
+            cause = "The filters leave" if intake.left_out else f"{first} has"
             raise InputError(f"{cause} no interactions.")
         if items is None:
             items = self.items(intake, rows["item_id"].unique())

@@ -53,7 +53,7 @@ def test_a_few_malformed_rows_are_listed_with_their_true_lines(tmp_path):
 
 def test_past_the_share_nothing_is_added(tmp_path):
     path = write(tmp_path / "rows.csv", [HEADER, *ROWS, *["u,i,good,2024-01-01,"] * 9])
-    with pytest.raises(InputError, match=r"line 402: rating 'good'.*\n9 of the 409 .* 2%"):
+    with pytest.raises(InputError, match=r"line 402: rating 'good'.* 9 of the 409 .* 2%"):
         api.add("shop", interactions=path, folder=tmp_path)
     assert not (tmp_path / "datasets.toml").exists()
 
