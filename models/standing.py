@@ -17,7 +17,7 @@ def gain(
     """The mean over users of log(popularity's rank ÷ the model's), and its standard error.
 
     Unlike recall it learns from every like, so a day's rows are enough. Shuffled rows keep each
-    item's popularity and lose what is personal, which puts them under zero.
+    item's popularity and lose what is personal, which puts them at about zero or under.
     """
     users, gains = targets.lengths.nonzero().flatten(), []
     for block in users.split(block_rows(seen.width, users.device)):

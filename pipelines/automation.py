@@ -43,15 +43,16 @@ def report_failure(folder: Path, name: str, error: str) -> None:
         notify(retrain.webhook, name, error)
 
 
-def _trigger_name(dataset: str) -> str:
-    return f"retrain_{dataset.replace('-', '_dash_')}"
+def _trigger_name(dataset: str, kind: str) -> str:
+    """The daemon cannot start a schedule under a name that a sensor once had."""
+    return f"retrain_{dataset.replace('-', '_dash_')}_{kind}"
 
 
 def _scheduled(name: str, dataset: Dataset, runs: bool) -> dg.ScheduleDefinition:
     retrain = dataset.retrain or Retraining()
     try:
         decorate = dg.schedule(
-            name=_trigger_name(name),
+            name=_trigger_name(name, "on_schedule"),
             job=RETRAIN,
             cron_schedule=retrain.schedule,
             execution_timezone=retrain.timezone,
@@ -67,7 +68,7 @@ def _scheduled(name: str, dataset: Dataset, runs: bool) -> dg.ScheduleDefinition
 
 def _on_change(folder: Path, name: str) -> dg.SensorDefinition:
     @dg.sensor(
-        name=_trigger_name(name),
+        name=_trigger_name(name, ON_CHANGE),
         job=RETRAIN,
         minimum_interval_seconds=_POLL_SECONDS,
         default_status=dg.DefaultSensorStatus.RUNNING,

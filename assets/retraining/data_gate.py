@@ -17,7 +17,7 @@ from .standing import standing
 
 _RECENT = 7
 _MOST_GROWTH, _LEAST_SNAPSHOT_SHARE = 10, 0.9
-_LEAST_GAIN_LOST = 0.1
+_LEAST_USUAL_GAIN = 0.2
 
 
 def judge(
@@ -77,7 +77,7 @@ def _standing_fault(
 ) -> str | None:
     shares = [one.known_share for one in recent if one.known_share is not None]
     share = settings.least_gain_share
-    if shares and found.known_share is not None and found.known_share < share * median(shares):
+    if shares and found.known_share is not None and found.known_share < share / 2 * median(shares):
         return (
             f"Only {found.known_share:.0%} of its new rows are of known items, "
             f"where recent files had {median(shares):.0%}."
@@ -85,7 +85,7 @@ def _standing_fault(
     gains = [one.gain for one in recent if one.gain is not None]
     if gains and found.gain is not None:
         usual = median(gains)
-        if found.gain + 2 * found.error < usual - (1 - share) * max(usual, _LEAST_GAIN_LOST):
+        if found.gain + found.error < usual - (1 - share) * max(usual, _LEAST_USUAL_GAIN):
             return (
                 f"The champion's gain over popularity on it is {found.gain:.2f}, where it was "
                 f"about {usual:.2f} on recent rows. Its users and items may be mismatched."

@@ -11,7 +11,7 @@ from winnowrec.models.standing import gain
 
 from ..stages.model_inputs import ModelInputs
 
-_LEAST_ROWS, _LEAST_USERS, _MOST_USERS, _MOST_TARGETS = 30, 5, 2000, 10
+_LEAST_ROWS, _LEAST_USERS, _MOST_USERS, _MOST_TARGETS = 30, 5, 2000, 30
 _COLUMNS = ["user_id", "item_id", "rating", "is_positive"]
 
 

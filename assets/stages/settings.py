@@ -98,7 +98,7 @@ class EvaluationSettings(Settings):
 class GateSettings(Settings):
     least_drop_share: Annotated[float, Field(ge=0, le=1)] = 0.5
     """Of the median size of recent drops."""
-    least_gain_share: Annotated[float, Field(le=1)] = 0.25
+    least_gain_share: Annotated[float, Field(le=1)] = 0.5
     """Of the gain over popularity on recent drops."""
 
 

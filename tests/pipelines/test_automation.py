@@ -24,13 +24,15 @@ class Daemon:
 
     def requests(self):
         options = {"instance": self.instance, "repository_def": self.repository}
-        if self.repository.has_schedule_def("retrain_shop"):
+        if self.repository.has_schedule_def("retrain_shop_on_schedule"):
             context = dg.build_schedule_context(**options)
             return (
-                self.repository.get_schedule_def("retrain_shop").evaluate_tick(context).run_requests
+                self.repository.get_schedule_def("retrain_shop_on_schedule")
+                .evaluate_tick(context)
+                .run_requests
             )
         context = dg.build_sensor_context(cursor=self.cursor, **options)
-        tick = self.repository.get_sensor_def("retrain_shop").evaluate_tick(context)
+        tick = self.repository.get_sensor_def("retrain_shop_on_change").evaluate_tick(context)
         self.cursor = tick.cursor
         return tick.run_requests
 
@@ -104,10 +106,13 @@ def test_a_replay_with_a_cut_off_drop_and_a_drop_of_garbage(feed, instance, serv
 
 
 def test_the_schedule_is_weekly_unless_set_and_nothing_new_trains_nothing(feed, instance):
-    weekly = build_defs(feed).resolve_schedule_def("retrain_shop")
+    weekly = build_defs(feed).resolve_schedule_def("retrain_shop_on_schedule")
     assert (weekly.cron_schedule, weekly.default_status.name) == ("0 3 * * 1", "RUNNING")
     configure(feed, '[datasets.shop.retrain]\ntimezone = "Europe/Oslo"')
-    assert build_defs(feed).resolve_schedule_def("retrain_shop").execution_timezone == "Europe/Oslo"
+    assert (
+        build_defs(feed).resolve_schedule_def("retrain_shop_on_schedule").execution_timezone
+        == "Europe/Oslo"
+    )
     events = Daemon(feed, instance).tick().get_asset_materialization_events()
     computed = {e.asset_key.path[0]: e.materialization.metadata["computed"].value for e in events}
     assert not any(computed.values())
