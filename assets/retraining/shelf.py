@@ -48,12 +48,17 @@ class Shelf:
         self._ranks_baskets = isinstance(loaded.model, BasketRecommender)
         self._user_ids = rows["user_id"].unique().sort()
         self._histories, self._trained_rows = self._inputs.histories_of(rows, self._user_ids)
+        self._ready: SparseMatrix | None = None
         self._described = self._inputs.item_ids.to_frame().join(
             items.read("items", "item_id", "title", "categories"),
             "item_id",
             "left",
             maintain_order="left",
         )
+
+    def remember(self, lists: pl.DataFrame) -> None:
+        """With `all_lists`' own result, most requests for a user need no scoring."""
+        self._ready = self._inputs.by_user(lists, lists["score"], self._user_ids)
 
     def all_lists(self, k: int) -> pl.DataFrame:
         """user_id, rank, item_id and score."""
@@ -84,14 +89,18 @@ class Shelf:
     @torch.no_grad()
     def for_user(self, user_id: str, wish: Wish) -> list[Listed]:
         """Popular items, unless `is_personal`."""
-        history, rows = self._basket([]), self._tensor([self._users.get(user_id, 0)])
-        if self.knows(user_id):
-            history = self._histories.take(rows)
-        if self.is_personal(user_id):
-            return self._list(self._lister.scorer(history, self._trained_rows[rows]), history, wish)
-        return self._list(
-            lambda rows: self._lister.popularity.repeat(1, 1), history, wish, explains=False
-        )
+        rows = self._tensor([self._users.get(user_id, 0)])
+        history = self._histories.take(rows) if self.knows(user_id) else self._basket([])
+        if not self.is_personal(user_id):
+            popularity = self._lister.popularity.repeat(1, 1)
+            return self._list(lambda rows: popularity, history, wish, explains=False)
+        if self._ready:
+            ready = self._ready.take(rows)
+            if len(places := self._allowed(wish)[ready.columns].nonzero()[: wish.k, 0]) == wish.k:
+                return self._explained(
+                    ready.columns[places], ready.values[places], history.likes.columns
+                )
+        return self._list(self._lister.scorer(history, self._trained_rows[rows]), history, wish)
 
     @torch.no_grad()
     def for_basket(self, item_ids: Sequence[str], wish: Wish) -> list[Listed]:
@@ -138,10 +147,11 @@ class Shelf:
         [items], [scores] = top_k(
             score, self._tensor([0]), k, self._touched(history), self._allowed(wish)
         )
-        items, scores = items[items >= 0], scores[items >= 0]
-        likes, effects = self._lister.effects(
-            history.likes.columns[: None if explains else 0], items
-        )
+        likes = history.likes.columns[: None if explains else 0]
+        return self._explained(items[items >= 0], scores[items >= 0], likes)
+
+    def _explained(self, items: Tensor, scores: Tensor, likes: Tensor) -> list[Listed]:
+        likes, effects = self._lister.effects(likes, items)
         strongest, places = effects.topk(min(_MOST_REASONS, len(likes)))
         reasons = likes[places].masked_fill(strongest <= 0, -1).tolist()
         names = self._names

@@ -51,8 +51,8 @@ class ModelInputs:
         train = noisy.read("training") if noisy else self._clean_train
         modalities = [name.partition("/")[2] for name in self.artifacts if "/" in name]
         return TrainingData(
-            likes=self._by_user(train.filter("is_positive")),
-            seen=self._by_user(train),
+            likes=self.by_user(train.filter("is_positive")),
+            seen=self.by_user(train),
             modalities={modality: self._modality(modality) for modality in modalities},
             forecasting=self.artifacts["interactions"].facts["split_method"] in FORECASTING,
             ratings=self._rated(train).values,
@@ -62,7 +62,7 @@ class ModelInputs:
 
     def histories(self, *splits: str) -> Histories:
         rows = self.rows.filter(pl.col("split").is_in(splits))
-        signs = self._by_user(rows, rows["is_positive"])
+        signs = self.by_user(rows, rows["is_positive"])
         return Histories(signs, self._rated(rows), self.training_data.histories.neighbours)
 
     def histories_of(
@@ -75,7 +75,7 @@ class ModelInputs:
         rows = rows.filter(pl.col("item_id").is_in(self.item_ids.implode()))
         rows = rows.unique(["user_id", "item_id"], keep="last", maintain_order=True)
         signs, ratings = (
-            self._by_user(rows, rows[name].cast(pl.Float32).fill_null(math.nan), user_ids)
+            self.by_user(rows, rows[name].cast(pl.Float32).fill_null(math.nan), user_ids)
             for name in ("is_positive", "rating")
         )
         known = user_ids.to_frame("user_id").join(
@@ -111,7 +111,7 @@ class ModelInputs:
         rated = None
         if of_ratings and data.is_rated and rows["rating"].count():
             rated = HeldOutRatings(self._rated(rows.drop_nulls("rating")), data.rating_limits)
-        targets, seen = self._by_user(rows.filter("is_positive")), self._by_user(self._clean_train)
+        targets, seen = self.by_user(rows.filter("is_positive")), self.by_user(self._clean_train)
         return Evaluator(targets, seen, self.catalogue, objective, rated)
 
     def table_of_lists(
@@ -132,7 +132,7 @@ class ModelInputs:
         """The place of each id among the sorted `known` ones."""
         return ids.cast(pl.Enum(known)).to_physical().cast(pl.Int64).to_torch().to(self.device)
 
-    def _by_user(
+    def by_user(
         self, rows: pl.DataFrame, values: pl.Series | None = None, user_ids: pl.Series | None = None
     ) -> SparseMatrix:
         users = self.user_ids if user_ids is None else user_ids
@@ -144,7 +144,7 @@ class ModelInputs:
         )
 
     def _rated(self, rows: pl.DataFrame) -> SparseMatrix:
-        return self._by_user(rows, rows["rating"].fill_null(math.nan))
+        return self.by_user(rows, rows["rating"].fill_null(math.nan))
 
     @property
     def _like_threshold(self) -> float:

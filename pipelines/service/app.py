@@ -59,9 +59,10 @@ def serve(folder: Path, host: str, port: int, token: str | None) -> None:
             f"Others can reach {host}. Set WINNOWREC_TOKEN to a secret of {_SHORTEST_TOKEN} or "
             "more characters, which requests must then send."
         )
-    torch.set_num_threads(1)  # requests run side by side, and one is too small to share out
+    torch.set_num_threads(1)  # a retraining beside it would stall a second thread
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     with socket.create_server((host, port), family=family, backlog=_BACKLOG) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         address = f"http://{host}:{listener.getsockname()[1]}/"
         logging.getLogger("winnowrec").info(
             f"The search page is at {address}, and the API at {address}docs"

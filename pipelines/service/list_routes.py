@@ -48,12 +48,13 @@ class Answer(BaseModel):
 
 
 def router(shelves: Shelves) -> APIRouter:
+    """A list takes milliseconds, so each is made in the event loop: threads would only contend."""
     routes = APIRouter(prefix="/datasets/{dataset}", tags=["lists"])
 
     @routes.get("/recommendations")
-    def for_user(dataset: str, asked: Annotated[ForUser, Query()]) -> Answer:
+    async def for_user(dataset: str, asked: Annotated[ForUser, Query()]) -> Answer:
         """An unknown user gets popular items."""
-        shelf = shelves.get(dataset)
+        shelf = await shelves.get(dataset)
         answer = _answer(shelf, shelf.for_user(asked.user_id, asked.wish))
         if not shelf.is_personal(asked.user_id):
             cause = (
@@ -65,9 +66,9 @@ def router(shelves: Shelves) -> APIRouter:
         return answer
 
     @routes.post("/recommendations")
-    def for_basket(dataset: str, asked: ForBasket) -> Answer:
+    async def for_basket(dataset: str, asked: ForBasket) -> Answer:
         """Items that are newer than the champion are passed over, unless all are."""
-        shelf = shelves.get(dataset)
+        shelf = await shelves.get(dataset)
         if not (known := list(filter(shelf.has_item, asked.items))):
             raise NotFoundError(f"{dataset} has none of the basket's items.")
         answer = _answer(shelf, shelf.for_basket(known, asked.wish))
@@ -76,8 +77,8 @@ def router(shelves: Shelves) -> APIRouter:
         return answer
 
     @routes.get("/similar")
-    def similar(dataset: str, asked: Annotated[ForItem, Query()]) -> Answer:
-        shelf = shelves.get(dataset)
+    async def similar(dataset: str, asked: Annotated[ForItem, Query()]) -> Answer:
+        shelf = await shelves.get(dataset)
         return _answer(shelf, shelf.similar(asked.item_id, asked.wish))
 
     return routes

@@ -1,5 +1,6 @@
 """Each dataset's champion in memory. A new one is loaded aside, and then takes over."""
 
+import asyncio
 import logging
 import threading
 from collections.abc import Iterator
@@ -23,13 +24,13 @@ class Shelves:
         self._tried: dict[str, tuple[int, int]] = {}
         """The time of change and the revision of each state that was last looked at."""
 
-    def get(self, dataset: str) -> Shelf:
+    async def get(self, dataset: str) -> Shelf:
         if dataset not in self._loaded:
             if dataset not in DatasetsFile(self._folder).names():
                 raise NotFoundError(
                     f"There is no dataset {dataset[:60]!r}. GET /datasets lists them."
                 )
-            self._refresh(Serving(Lake.of(self._folder), dataset))
+            await asyncio.to_thread(self._refresh, Serving(Lake.of(self._folder), dataset))
         if shelf := self._loaded.get(dataset):
             return shelf
         raise NotFoundError(
@@ -70,9 +71,11 @@ class Shelves:
 
 
 def _shelf(lake: Lake, key: str) -> Shelf:
-    facts = lake.get(LISTS, key).facts
+    lists = lake.get(LISTS, key)
+    facts = lists.facts
     rows, items = (lake.get(*facts["inputs"][name]) for name in ("interactions", "items"))
     loaded = Loaded(lake, lake.get(CHAMPION, facts["champion"]))
     shelf = Shelf(loaded, rows.read("interactions"), items, facts["allow_repeats"])
+    shelf.remember(lists.read("recommendations"))
     shelf.for_user("", Wish())  # builds its look-ups before a request has to
     return shelf
