@@ -8,4 +8,4 @@ SELECT dataset, model, parameter, arg_max(setting, recall) AS setting,
     max(recall) AS valid_recall_at_20, max(recall) - min(recall) AS spread
 FROM points
 GROUP BY ALL
-ORDER BY dataset, model, spread DESC
+ORDER BY dataset, model, spread DESC, parameter

@@ -11,4 +11,4 @@ SELECT *, EXISTS (
         AND other.recall_at_20 > models.recall_at_20
 ) AS is_beaten
 FROM models
-ORDER BY dataset, seconds
+ORDER BY dataset, seconds, model

@@ -4,4 +4,4 @@ SELECT dataset, model, part.variant, avg(part.value) AS recall_at_20,
 FROM ablation AS part JOIN ablation AS whole USING (dataset, model, seed, metric, k)
 WHERE whole.variant = 'whole' AND part.variant <> 'whole' AND metric = 'recall' AND k = 20
 GROUP BY ALL
-ORDER BY dataset, model, share_lost DESC
+ORDER BY dataset, model, share_lost DESC, variant
