@@ -7,7 +7,8 @@ from typing import Any
 
 import polars as pl
 
-_PANEL_INCHES, _MOST_COLUMNS, _DPI = (3.3, 2.6), 4, 130
+_PANEL_INCHES, _MOST_COLUMNS, _DPI = (3.3, 2.6), 4, 105
+_WIDEST_PIXELS = 1060  # the Dagster UI cuts a wider picture off
 _MOST_MARKED_POINTS = 12
 _MARKERS = "osD^v<>PX*"
 
@@ -26,7 +27,7 @@ def panels(points: pl.DataFrame, x_label: str, y_label: str, *, same_scale: bool
     stretch = 1.7 if len(groups) == 1 else 1
     size = _PANEL_INCHES[0] * columns * stretch + 1, _PANEL_INCHES[1] * rows * stretch**0.5
     with rc_context({"text.parse_math": False, "font.size": 9}):
-        figure = Figure(size, _DPI, layout="constrained")
+        figure = Figure(size, min(_DPI, _WIDEST_PIXELS / size[0]), layout="constrained")
         grid = figure.subplots(rows, columns, squeeze=False, sharey=same_scale).flat
         handles: dict[str, Any] = {}
         for axes, ((title,), panel) in zip(grid, groups.items(), strict=False):
