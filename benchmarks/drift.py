@@ -24,7 +24,7 @@ ROUNDS_BEFORE, ROUNDS_AFTER, MOST_USERS = 2, 5, 1000
 def drift(loaded: Loaded, searcher: Searcher) -> tuple[torch.Tensor, list[float]]:
     """Each user's likes found after the change, and the share of users updated in each round."""
     inputs, everything = loaded.inputs, loaded.inputs.histories("train", "valid", "test")
-    likes = everything.signs.keep(everything.favoured(loaded.model.data.like_threshold))
+    likes = everything.favourites(loaded.model.data.like_threshold)
     users = torch.arange(min(len(likes), MOST_USERS), device=inputs.device)
     # Half of the training rows stay unseen, so that there is something to find before the change.
     known = inputs.histories("train").take(users)

@@ -104,8 +104,7 @@ def prepare(raw: pl.DataFrame, settings: InteractionSettings, *, is_dump: bool) 
     threshold = settings.like_threshold
     if threshold is None and not is_dump:
         threshold = default_threshold(rows)
-    liked = pl.lit(True) if threshold is None else (pl.col("rating") >= threshold).fill_null(True)
-    rows = rows.with_columns(is_positive=liked)
+    rows = rows.with_columns(is_positive=is_like(threshold))
     _require_every_split(rows, method)
     rows = rows.with_columns(known.gather(rows[column]) for column, known in ids.items())
     return Prepared(rows, method, core, threshold, len(raw) - unique, unique - len(rows))
@@ -169,6 +168,11 @@ def _split_method(
             f"{len(raw):,} rows have none. Fill the column in, or use --split random."
         )
     return method
+
+
+def is_like(threshold: float | None) -> pl.Expr:
+    """A row without a rating is one."""
+    return pl.lit(True) if threshold is None else (pl.col("rating") >= threshold).fill_null(True)
 
 
 def default_threshold(rows: pl.DataFrame) -> float | None:

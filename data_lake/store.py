@@ -165,14 +165,20 @@ class Lake:
             artifact = self.find(stage, key)
             if artifact and artifact.is_whole():
                 return artifact, False
-            draft = self.folder("drafts") / key
-            shutil.rmtree(draft, ignore_errors=True)
-            draft.mkdir()
-            try:
+            with self.drafting(key) as draft:
                 self._commit(draft, build(draft), self.folder("stages", stage) / key)
-            finally:
-                shutil.rmtree(draft, ignore_errors=True)
             return self.get(stage, key), True
+
+    @contextmanager
+    def drafting(self, key: str) -> Iterator[Path]:
+        """An empty folder, which goes unless it is renamed. Hold the key's lock."""
+        draft = self.folder("drafts") / key
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir()
+        try:
+            yield draft
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
 
     def _commit(self, draft: Path, facts: Facts, target: Path) -> None:
         paths = sorted(path for path in draft.rglob("*") if path.is_file())

@@ -37,6 +37,9 @@ class Histories:
         """Marks the positive rows that are not rated under `threshold`, as a dump's may be."""
         return (self.signs.values > 0) & ~(self.ratings.values < threshold)
 
+    def favourites(self, threshold: float) -> SparseMatrix:
+        return self.signs.keep(self.favoured(threshold))
+
     def take(self, users: Tensor) -> Self:
         parts = self.signs, self.ratings, self.neighbours
         return type(self)(*(part.take(users) for part in parts))

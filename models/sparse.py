@@ -97,6 +97,10 @@ class SparseMatrix:
         offsets = _offsets(entries)[self.offsets]
         return type(self)(offsets, self.columns[entries], self.values[entries], self.width)
 
+    def last(self, count: int) -> Self:
+        """At most the last `count` entries of each row."""
+        return self.keep(self.lengths[self.rows] - self.places <= count)
+
     def within(self, columns: Tensor) -> Self:
         """Only the given ascending columns, renumbered from 0."""
         places = torch.searchsorted(columns, self.columns).clamp_(max=len(columns) - 1)

@@ -4,9 +4,8 @@ import math
 from collections.abc import Sequence
 from statistics import median
 
-import polars as pl
-
 from winnowrec.data_lake.errors import InputError
+from winnowrec.data_lake.interactions import is_like
 from winnowrec.data_lake.serving import DROP, Drop, Serving, Standing
 from winnowrec.models.errors import ModelError
 
@@ -35,8 +34,9 @@ def judge(
         return fault, Standing()
     rows = stored.read("rows", "user_id", "item_id", "rating", "timestamp")
     threshold = champion.inputs.artifacts["interactions"].facts["like_threshold"]
-    liked = pl.lit(True) if threshold is None else (pl.col("rating") >= threshold).fill_null(True)
-    found = standing(champion.model, champion.inputs, rows.with_columns(is_positive=liked))
+    found = standing(
+        champion.model, champion.inputs, rows.with_columns(is_positive=is_like(threshold))
+    )
     recent = [Standing(**champion.record.standing or {}), *(d.standing for d in earlier[-_RECENT:])]
     return _standing_fault(found, recent, settings), found
 

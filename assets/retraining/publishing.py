@@ -11,7 +11,7 @@ from winnowrec.data_lake.serving import CHAMPION, KEPT_CHAMPIONS, LISTS, Serving
 from winnowrec.data_lake.store import Artifact, Facts
 from winnowrec.models.recommenders import registry
 
-from ..stages import drops, ingest
+from ..stages import ingest
 from ..stages.chain import Chain, Result
 from ..stages.code import code_digest
 from ..stages.settings import ChampionSettings, ListSettings, resolve
@@ -69,7 +69,7 @@ def _promote(chain: Chain, state: State, candidates: list[Contender], margin: fl
     else:
         state.champions = [*state.champions, refitted.key][-KEPT_CHAMPIONS:]
     if not state.drops:
-        state.drops = list(drops.of_this_run(chain))
+        state.drops = list(ingest.admitted_drops(chain))
         state.admitted = [str(drop.key) for drop in state.drops]
     state.decisions += decisions
     _relist(chain, state)

@@ -11,7 +11,7 @@ from winnowrec.data_lake.sources.recognise import only_file
 from winnowrec.data_lake.sources.tables import TablesSource
 from winnowrec.data_lake.store import Facts
 
-from .chain import Chain, stage
+from .chain import Chain
 from .code import code_digest
 
 
@@ -22,21 +22,13 @@ def admitted(chain: Chain, source: TablesSource) -> list[Drop]:
     ]
     serving = Serving(chain.lake, chain.name)
     if not serving.state().champions:
-        found = [
+        return [
             _parsed(chain, source, role, name, path, content_of(path)) for role, name, path in files
         ]
-    else:
-        with serving.editing() as state:
-            found = [drop for file in files if (drop := _vetted(chain, source, state, *file))]
-            state.admitted = [str(drop.key) for drop in found]
-    of_this_run(chain)[:] = found
+    with serving.editing() as state:
+        found = [drop for file in files if (drop := _vetted(chain, source, state, *file))]
+        state.admitted = [str(drop.key) for drop in found]
     return found
-
-
-@stage
-def of_this_run(chain: Chain) -> list[Drop]:
-    """What `admitted` gave, which becomes the first champion's record of its files."""
-    return []
 
 
 def _vetted(

@@ -10,7 +10,7 @@ from winnowrec.data_lake.answers import Answers, as_rows
 from winnowrec.data_lake.files import digest, write_atomically
 from winnowrec.data_lake.interactions import InteractionSettings, prepare
 from winnowrec.data_lake.items import catalogue
-from winnowrec.data_lake.serving import DROP
+from winnowrec.data_lake.serving import DROP, Drop
 from winnowrec.data_lake.sources.blocks import content_of
 from winnowrec.data_lake.sources.forgotten import Forgotten
 from winnowrec.data_lake.sources.raw import Source
@@ -43,12 +43,18 @@ def source(chain: Chain) -> Source:
 
 
 @stage
+def admitted_drops(chain: Chain) -> list[Drop]:
+    """None for a dump."""
+    return admitted(chain, found) if isinstance(found := source(chain), TablesSource) else []
+
+
+@stage
 def admitted_source(chain: Chain) -> Source:
     """Without any own file that the data gate has set aside."""
     if isinstance(found := source(chain), TablesSource):
         found = copy(found)
         found.parsed = {role: [] for role in found.tables}
-        for drop in admitted(chain, found):
+        for drop in admitted_drops(chain):
             found.parsed[drop.role].append(chain.lake.get(DROP, str(drop.key)))
     return found
 

@@ -22,13 +22,13 @@ def training_reviews(chain: Chain, noisy_rows: Result | None) -> Result:
     inputs = [rows.only("interactions", "source_rows"), *filter(None, [noisy_rows])]
 
     def build(folder: Path) -> Facts:
-        pairs = rows.artifact.read("interactions", *_PAIR)
-        wanted = pairs.hstack(rows.artifact.read("source_rows")).drop_nulls()
-        if noisy_rows:
-            kept = noisy_rows.artifact.read("training")
-            wanted = wanted.join(kept, _PAIR, "semi", maintain_order="left")
-        reviews = pairs.clear().with_columns(text=pl.lit(None, pl.String))
+        reviews = pl.DataFrame(schema=dict.fromkeys([*_PAIR, "text"], pl.String))
         if raw.artifact.facts["has_text"]:
+            pairs = rows.artifact.read("interactions", *_PAIR)
+            wanted = pairs.hstack(rows.artifact.read("source_rows")).drop_nulls()
+            if noisy_rows:
+                kept = noisy_rows.artifact.read("training")
+                wanted = wanted.join(kept, _PAIR, "semi", maintain_order="left")
             wanted = _evenly(wanted, most)
             texts = ingest.admitted_source(chain).texts(wanted["source_row"])
             reviews = wanted.select(*_PAIR, text=texts).drop_nulls()

@@ -8,9 +8,8 @@ from typing import IO
 from zipfile import ZipFile
 
 from ..errors import InputError
-from ..files import file_digest
 from ..store import Lake
-from .blocks import kind_of, reading
+from .blocks import content_of, kind_of, reading
 from .limits import MOST_ARCHIVED_FILES, require_expansion_within_limit
 
 _TARS = (".tar", ".tgz")
@@ -30,19 +29,13 @@ def is_hidden(name: str) -> bool:
 
 def unpacked(archive: Path, lake: Lake) -> Path:
     """Only plain files are written, and none outside the folder that is returned."""
-    with reading(archive):
-        content = file_digest(archive)
+    content = content_of(archive)
     with lake.lock(content):
         if not (folder := lake.folder("unpacked") / content).exists():
-            draft = lake.folder("drafts") / content
-            shutil.rmtree(draft, ignore_errors=True)
-            draft.mkdir()
-            try:
+            with lake.drafting(content) as draft:
                 with reading(archive):
                     _write(archive, draft)
                 draft.rename(folder)
-            finally:
-                shutil.rmtree(draft, ignore_errors=True)
     return folder
 
 

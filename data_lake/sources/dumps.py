@@ -16,10 +16,10 @@ from .table_file import JSON_KINDS
 _SAMPLED_LINES = 200
 
 
-def keys_in(path: Path, parse: Parse = parse_json) -> set[str]:
+def keys_in(path: Path) -> set[str]:
     """Of its first records; none unless it is JSON Lines."""
     lines = first_lines(path, _SAMPLED_LINES) if kind_of(path) in JSON_KINDS else []
-    return {key for line in lines for key in record_in(line, parse) or ()}
+    return {key for line in lines for key in record_in(line) or ()}
 
 
 def by_role(roles: Iterable[tuple[str | None, Path]]) -> dict[str, Path]:

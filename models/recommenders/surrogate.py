@@ -130,8 +130,7 @@ class RatingSurrogate(
         return users @ genotypes.T
 
     def latest(self, histories: Histories, entries: Tensor) -> SparseMatrix:
-        rows = histories.signs.keep(entries)
-        rows = rows.keep(rows.lengths[rows.rows] - rows.places <= self.config.pooled_likes)
+        rows = histories.signs.keep(entries).last(self.config.pooled_likes)
         return rows.with_values(1 / rows.lengths[rows.rows])
 
     @staticmethod

@@ -24,7 +24,7 @@ class Breeder:
         self.size = min(settings.population, model.data.items)
         self.rates = model.predicts_ratings
         known = model.data.histories
-        self.likes = known.signs.keep(known.favoured(model.data.like_threshold))
+        self.likes = known.favourites(model.data.like_threshold)
 
     def seeds(self, histories: Histories, fitness: Tensor) -> Tensor:
         """Scores of the items that a first population takes beside the user's own likes.
@@ -83,8 +83,8 @@ class Evolution:
         return draw(reconstructed[:, :selected], history, self.size, self.random)
 
     def _latest_likes(self, histories: Histories) -> Tensor:
-        likes = histories.signs.keep(histories.favoured(self.breeder.data.like_threshold))
-        return likes.keep(likes.lengths[likes.rows] - likes.places <= self.size // 2).dense() > 0
+        likes = histories.favourites(self.breeder.data.like_threshold)
+        return likes.last(self.size // 2).dense() > 0
 
 
 def marked(items: Tensor, like: Tensor) -> Tensor:

@@ -44,7 +44,7 @@ class Simulation:
     def users(self, pool: str, most: int) -> tuple[Tensor, Tensor]:
         """Those with a like to find, and in proportion those with only other held-out rows."""
         rows = self.held_out.signs
-        has_like = rows.keep(self.held_out.favoured(self.data.like_threshold)).lengths > 0
+        has_like = self.held_out.favourites(self.data.like_threshold).lengths > 0
         fit = rows.lengths >= (LEAST_RATED if pool == RATED else 1)
         seekers, others = (marks.nonzero()[:, 0] for marks in (fit & has_like, fit & ~has_like))
         return _drawn(seekers, most), _drawn(others, most * len(others) // max(len(seekers), 1))
