@@ -61,7 +61,7 @@ def add_feed(folder):
 
 
 def configure(folder, text):
-    """Appends to datasets.toml, whose last block is the shop's settings."""
+    """Appends to datasets.toml. In a feed's, the last block is the shop's settings."""
     with (folder / "datasets.toml").open("a") as file:
         file.write(f"{text}\n")
 

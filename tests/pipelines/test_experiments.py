@@ -13,6 +13,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.feeds import configure
 from tests.shops import add_shop, rows_of
 from tests.sweeps import swept
 from winnowrec.pipelines import api
@@ -22,16 +23,10 @@ FIGURES = "SELECT model, noise, ratio, metric, k, value, run_id FROM robustness 
 BLOCK = '\n[experiments]\nmodels = ["lightgcn"]\nratios = [0.1, 0.2]\n'
 
 
-def with_block(folder, block):
-    with (folder / "datasets.toml").open("a") as file:
-        file.write(block)
-    return folder
-
-
 def test_the_literal_command_works_on_an_empty_lake_after_the_line_that_init_prints(tmp_path):
     said = subprocess.check_output([BIN / "winnowrec", "init", tmp_path], text=True)
     [export] = (line for line in said.splitlines() if "export" in line)
-    with_block(add_shop(tmp_path), BLOCK)
+    configure(add_shop(tmp_path), BLOCK)
     command = f"{export}; {BIN}/dagster asset materialize --select robustness"
     ran = subprocess.run(command, shell=True, cwd=tmp_path, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
@@ -63,7 +58,7 @@ def test_celery_gives_the_local_results_and_survives_a_killed_worker(tmp_path):
     local, folder = (add_shop(tmp_path / name, settings=slow) for name in ("local", "celery"))
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    with_block(folder, f'{BLOCK}broker = "redis://127.0.0.1:{port}"\n')
+    configure(folder, f'{BLOCK}broker = "redis://127.0.0.1:{port}"\n')
     run = [BIN / "winnowrec", "run", "shop", "--select", "robustness"]
 
     def kill(process):

@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from tests.data_lake.sources.dumps import source, write
+from tests.feeds import configure
 from tests.shops import QUICK, rows_of
 from winnowrec.data_lake.errors import InputError
 from winnowrec.pipelines import api
@@ -99,8 +100,7 @@ def test_the_published_archives_give_pooled_photos_and_friends_as_neighbours(tmp
     published(yelp(tmp_path / "yelp"), tmp_path / "got" / "Yelp-JSON.zip")
     added = api.add("y", tmp_path / "got", folder=tmp_path)
     assert set(added.files) == {"reviews", "businesses", "users", "photos", "pictures"}
-    with (tmp_path / "datasets.toml").open("a") as file:
-        file.write(f'[datasets.y.settings]\nimage_encoder = "{QUICK["image_encoder"]}"\n')
+    configure(tmp_path, f'[datasets.y.settings]\nimage_encoder = "{QUICK["image_encoder"]}"')
     api.run("y", select=["image_features", "user_neighbours"], folder=tmp_path)
     red, blue, both = (np.array(v) for (v,) in rows_of(tmp_path, "SELECT vector FROM features"))
     np.testing.assert_allclose(both, (red + blue) / 2, atol=1e-5)
