@@ -1,9 +1,9 @@
 """Time an epoch with one validation pass, here and in MMRec, one after the other.
 
-    python benchmarks/versus_mmrec.py MMREC_CHECKOUT BABY_FOLDER
+    python benchmarks/versus_mmrec.py MMREC_CHECKOUT BABY_FOLDER [--peers MGCN ...] [--epochs N]
 
 The checkout must already run. Narrow features are rotated up to the published widths, which keeps
-their cosines. Our models train to the end, so that each time stands beside its accuracy.
+their cosines. Our models have their defaults, with which their accuracy is measured.
 """
 
 import argparse
@@ -24,23 +24,23 @@ from winnowrec.pipelines.output import show
 
 TRUE_WIDTHS = {"image_feat.npy": 4096, "text_feat.npy": 384}
 TARGET_RECALL = 0.1
-THEIR_EPOCHS = 3
+OUR_EPOCHS = 6
 # One point of each of their grids. Their batch is 2,048 and their width 64.
-PEERS: dict[str, dict[str, list[float]]] = {
-    "LightGCN": {"n_layers": [4], "reg_weight": [1e-4]},
-    "MGCN": {"cl_loss": [0.01]},
-    "FREEDOM": {"dropout": [0.8], "reg_weight": [1e-4]},
+_POINT = {"reg_weight": 1e-3, "learning_rate": 1e-3}
+PEERS: dict[str, dict[str, float]] = {
+    "BPR": {"reg_weight": 0.01},
+    "VBPR": {"reg_weight": 2.0},
+    "LightGCN": {"n_layers": 4, "reg_weight": 1e-4},
+    "BM3": {"n_layers": 1, "dropout": 0.5, "reg_weight": 0.1},
+    "SLMRec": {"learning_rate": 1e-3, "ssl_temp": 0.5, "ssl_alpha": 0.1, "reg": 1e-3},
+    "FREEDOM": {"dropout": 0.8, "reg_weight": 1e-4},
+    "MGCN": {"cl_loss": 0.01},
+    "LGMRec": {},
+    "LATTICE": _POINT,
+    "GRCN": _POINT,
+    "MMGCN": _POINT,
 }
-THEIR_BATCH = {"batch_size": 2048, "learning_rate": 0.005}
-OURS: dict[str, list[tuple[str, dict[str, float]]]] = {
-    "LightGCN": [("lightgcn", THEIR_BATCH)],
-    "MGCN": [
-        ("jbm_diff", THEIR_BATCH),
-        ("jbm_diff", THEIR_BATCH | {"width": 64}),
-        ("jbm_diff", {}),
-    ],
-    "FREEDOM": [("winnow", {})],
-}
+ALSO_BESIDE = {"MGCN": ["jbm_diff"], "FREEDOM": ["winnow"]}
 
 
 def widen(source: Path, target: Path) -> None:
@@ -52,11 +52,11 @@ def widen(source: Path, target: Path) -> None:
         np.save(target / name, narrow @ rotation.T.astype(np.float32))
 
 
-def their_epoch(checkout: Path, data: Path, model: str, grid: dict[str, list[float]]) -> float:
+def their_epoch(checkout: Path, data: Path, model: str, epochs: int) -> float:
     """The median of the times that MMRec logs. Its test pass in every epoch is not counted."""
-    config = grid | {
+    config = {name: [value] for name, value in PEERS[model].items()} | {
         "data_path": f"{data.parent}/",
-        "epochs": THEIR_EPOCHS,
+        "epochs": epochs,
         "topk": [20],
         "metrics": ["Recall"],
         "save_recommended_topk": False,
@@ -70,30 +70,17 @@ def their_epoch(checkout: Path, data: Path, model: str, grid: dict[str, list[flo
     )
 
 
-def our_run(folder: Path, model: str, settings: dict[str, float]) -> dict[str, float | None]:
-    command = [str(Path(sys.executable).with_name("winnowrec")), "run", "baby", "--model", model]
-    command += [f"--set={name}={value}" for name, value in settings.items()]
-    process = subprocess.Popen(command, cwd=folder, stdout=sys.stderr)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{model} failed")
-    latest = "run_id = (SELECT arg_max(run_id, finished_at) FROM runs)"
+def our_epoch(folder: Path, model: str) -> dict[str, float | None]:
+    api.run("baby", models=[model], settings={"epochs": OUR_EPOCHS}, folder=folder)
     epochs = api.sql(
         "SELECT train_seconds + eval_seconds AS seconds, valid_score FROM epochs "
-        f"WHERE {latest} ORDER BY epoch",
-        folder=folder,
-    )
-    recall = api.sql(
-        "SELECT value FROM (FROM metrics UNION ALL FROM trial_metrics) "
-        f"WHERE {latest} AND split = 'test' AND metric = 'recall' AND k = 20",
+        "WHERE run_id = (SELECT arg_max(run_id, finished_at) FROM runs) ORDER BY epoch",
         folder=folder,
     )
     reached = epochs["seconds"].cum_sum().filter(epochs["valid_score"] >= TARGET_RECALL)
     return {
         "epoch_s": statistics.median(epochs["seconds"]),
         f"to_valid_{TARGET_RECALL}_s": reached[0] if len(reached) else None,
-        "test_recall@20": recall.item(),
-        "peak_gb": usage.ru_maxrss * 1024 / 1e9,
     }
 
 
@@ -101,21 +88,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkout", type=Path)
     parser.add_argument("baby", type=Path)
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--epochs", type=int, default=3, help="Of MMRec's.")
     arguments, rows = parser.parse_args(), []
     os.environ.pop("WINNOWREC_LAKE", None)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         widen(arguments.baby, folder / "baby")
         api.add("baby", folder / "baby", folder=folder)
-        for peer, grid in PEERS.items():
-            theirs = their_epoch(arguments.checkout, folder / "baby", peer, grid)
-            for model, settings in OURS[peer]:
-                ours = {
-                    "model": model,
-                    "settings": str(settings),
-                    **our_run(folder, model, settings),
-                }
-                rows.append(ours | {"peer": peer, "peer_epoch_s": theirs})
+        for peer in arguments.peers:
+            theirs = their_epoch(arguments.checkout, folder / "baby", peer, arguments.epochs)
+            for model in [peer.lower(), *ALSO_BESIDE.get(peer, [])]:
+                ours = our_epoch(folder, model)
+                rows.append({"model": model, **ours, "peer": peer, "peer_epoch_s": theirs})
+                print(rows[-1], file=sys.stderr)
     show(pl.DataFrame(rows).with_columns(ratio=pl.col("peer_epoch_s") / pl.col("epoch_s")))
 
 

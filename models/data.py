@@ -7,6 +7,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from .graphs import normalised, with_loops
 from .histories import Histories
 from .sparse import SparseMatrix
 
@@ -23,6 +24,11 @@ class Modality:
     @property
     def present(self) -> Tensor:
         return self.vectors.any(dim=1)
+
+    @property
+    def graph(self) -> SparseMatrix:
+        """Each item and its neighbours, by normalised cosine."""
+        return normalised(with_loops(self.neighbours, self.present))
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,8 @@ class TrainingData:
     """The lowest rating that shows real liking, even where every row counts as positive."""
     user_neighbours: SparseMatrix | None = None
     """Users × users: each one's most alike, nearest first, for a model that reads them."""
+    like_seconds: Tensor | None = None
+    """The time of each entry of `likes`, if all have one."""
 
     @cached_property
     def histories(self) -> Histories:

@@ -12,13 +12,16 @@ from torch import Tensor
 class Diffusion:
     """A linear noise schedule over steps 1 to `steps`; step 0 is the clean sample."""
 
-    def __init__(self, steps: int, first_beta: float, last_beta: float) -> None:
+    def __init__(self, steps: int, first_beta: float = 1e-4, last_beta: float = 0.02) -> None:
         self.steps = steps
         self.betas = [
             0.0,
             *torch.linspace(first_beta, last_beta, steps, dtype=torch.double).tolist(),
         ]
         self.alpha_bars: list[float] = list(accumulate((1 - beta for beta in self.betas), mul))
+
+    def random_step(self) -> int:
+        return int(torch.randint(1, self.steps + 1, ()))
 
     def noised(self, clean: Tensor, step: int, noise: Tensor) -> Tensor:
         """A draw from q(x_t | x_0), given standard normal `noise`."""
@@ -33,9 +36,11 @@ class Diffusion:
         mean = torch.add(clean_share * clean, noisy, alpha=noisy_share)
         return mean, beta * (1 - kept_before) / (1 - kept)
 
-    def reconstruct(self, clean: Tensor, predict: Callable[[Tensor, int], Tensor]) -> Tensor:
+    def reconstruct(
+        self, clean: Tensor, predict: Callable[[Tensor, int], Tensor], until: int = 0
+    ) -> Tensor:
         """Noise to the last step and walk back, taking each mean so that the result repeats."""
         sample = self.noised(clean, self.steps, torch.zeros_like(clean))
-        for step in range(self.steps, 0, -1):
+        for step in range(self.steps, until, -1):
             sample, _ = self.posterior(sample, predict(sample, step), step)
         return sample

@@ -8,8 +8,9 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from .edges import Edges
 from .errors import DivergedError
-from .ranking import block_rows, top_k
+from .ranking import DotProducts, block_rows, top_k
 from .sparse import SparseMatrix
 
 Scorer = Callable[[Tensor], Tensor]
@@ -17,6 +18,8 @@ Scorer = Callable[[Tensor], Tensor]
 Metrics = dict[tuple[str, int], float]
 
 _MOST_RATING_USERS = 4000
+_SCREEN_ENDS = (256, 1024, 4096, 8192)
+_ROUNDING = 1e-4
 
 
 @dataclass(frozen=True)
@@ -86,11 +89,12 @@ class Evaluator:
     def users(self) -> Tensor:
         return self.targets.lengths.nonzero().flatten()
 
-    def rank(self, score: Scorer, k: int) -> Ranking:
-        items, scores = top_k(score, self.users, k, self.seen, self.catalogue)
+    def rank(self, score: Scorer, k: int, users: Tensor | None = None) -> Ranking:
+        users = self.users if users is None else users
+        items, scores = top_k(score, users, k, self.seen, self.catalogue)
         if not scores[items >= 0].isfinite().all():
             raise DivergedError("The model's scores are not finite. Lower learning_rate.")
-        return Ranking(self.users, items, scores)
+        return Ranking(users, items, scores)
 
     def per_user(self, ranking: Ranking, k: int) -> dict[str, Tensor]:
         """Each user's value of every metric that is a mean over users."""
@@ -111,7 +115,38 @@ class Evaluator:
         if self.rated:
             return -self.rated.rmse(score, _MOST_RATING_USERS)
         metric, k = self.objective
-        return self.per_user(ranking or self.rank(score, k), k)[metric].mean().item()
+        if not ranking:
+            users = self._hopeful(score, k) if isinstance(score, DotProducts) else self.users
+            ranking = self.rank(score, k, users)
+        # An exact sum, which the zeros of the users left out cannot move.
+        return math.fsum(self.per_user(ranking, k)[metric].tolist()) / len(self.users)
+
+    @torch.no_grad()
+    def _hopeful(self, score: DotProducts[Tensor], k: int) -> Tensor:
+        """All users but those, usually most, for whom k popular items beat every target."""
+        hopeful = []
+        for users in self.users.split(block_rows(_SCREEN_ENDS[1], self.users.device)):
+            queries, targets = score.queries(users), self.targets.take(users)
+            wanted = Edges(targets).dots(queries, score.items) + score.bias[targets.columns]
+            bar = wanted.new_zeros(len(users))
+            bar.scatter_reduce_(0, targets.rows, wanted, "amax", include_self=False)
+            bar += _ROUNDING * (1 + bar.abs())
+            # Any of a user's training items may be among those ahead, and is not ranked.
+            room = (k + self.seen.lengths[users]).float()
+            for items in self._screens:
+                scores = torch.addmm(score.bias[items], queries, score.items[items].T)
+                room -= scores.gt_(bar.unsqueeze(1)).sum(1)
+                users, queries, bar, room = (each[room > 0] for each in (users, queries, bar, room))
+            hopeful.append(users)
+        return torch.cat(hopeful)
+
+    @cached_property
+    def _screens(self) -> list[Tensor]:
+        """The most popular third of the catalogue, in parts that grow."""
+        popular = self.seen.column_counts.argsort(descending=True, stable=True)
+        popular = popular[self.catalogue[popular]]
+        parts = popular[: min(len(popular) // 3, _SCREEN_ENDS[-1])].tensor_split(_SCREEN_ENDS)
+        return list(filter(len, parts))
 
     def hits(self, users: Tensor, items: Tensor) -> Tensor:
         """Which of each user's row of `items` are that user's targets."""

@@ -1,10 +1,12 @@
 """Weigh and normalise item graphs and the user-item graph, and propagate over them."""
 
+import math
 from typing import Any, cast
 
 import torch
 from torch import Tensor
 
+from .ranking import top_k
 from .sparse import SparseMatrix
 
 _PROBED_LIKES = 50_000
@@ -27,6 +29,33 @@ def degree_normalised(likes: SparseMatrix) -> SparseMatrix:
     """Users × items, each entry 1 / sqrt(the user's degree × the item's degree)."""
     degrees = likes.lengths[likes.rows] * likes.column_counts[likes.columns]
     return likes.with_values(degrees.float().rsqrt())
+
+
+def row_means(graph: SparseMatrix) -> SparseMatrix:
+    """Its product is the mean over each row's entries."""
+    return graph.with_values(1 / graph.lengths[graph.rows])
+
+
+def with_loops(graph: SparseMatrix, marked: Tensor) -> SparseMatrix:
+    """The papers rank every item by cosine, so one that has the content is its own nearest."""
+    return SparseMatrix.diagonal(marked) + graph
+
+
+def thinned(likes: SparseMatrix, dropout: float, weights: Tensor | None = None) -> SparseMatrix:
+    """The normalised user-item graph without a share of the likes, the light ones sooner."""
+    # The first to ring of exponential clocks are a weighted draw without replacement.
+    clocks = torch.empty_like(likes.values).exponential_()
+    clocks = clocks if weights is None else clocks / weights
+    last = clocks.kthvalue(math.ceil((1 - dropout) * len(clocks))).values
+    return bipartite(degree_normalised(likes.keep(clocks <= last)))
+
+
+def strongest_links(users: Tensor, items: Tensor, count: int) -> SparseMatrix:
+    """Users × items: the `count` items whose vectors have the largest product with each user's."""
+    shape, everyone = (len(users), len(items)), torch.arange(len(users), device=users.device)
+    nothing = SparseMatrix.empty(shape, users.device)
+    best, _ = top_k(lambda rows: users[rows] @ items.T, everyone, count, nothing)
+    return SparseMatrix.from_entries((best >= 0).nonzero()[:, 0], best[best >= 0], shape)
 
 
 def bipartite(matrix: SparseMatrix) -> SparseMatrix:

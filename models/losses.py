@@ -4,9 +4,9 @@ from typing import Any, cast
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from .device import fast_dtype
+from .layers import unit
 from .ranking import block_rows
 from .sparse import SparseMatrix
 
@@ -14,20 +14,25 @@ from .sparse import SparseMatrix
 CONTRAST_GROUP = 256
 
 
-def contrast(anchors: Tensor, positives: Tensor, temperature: float) -> Tensor:
+def contrast(
+    anchors: Tensor, positives: Tensor, temperature: float, decoys: Tensor | None = None
+) -> Tensor:
     """InfoNCE on cosines: each anchor picks its own positive out of its group's.
 
-    Rows past the last whole group are left out.
+    `decoys` gives each anchor one more wrong answer. Rows past the last whole group are left out.
     """
     group = min(CONTRAST_GROUP, len(anchors))
     if group == 0:
         return anchors.new_zeros(())
     used = len(anchors) // group * group
-    left, right = (
-        normalize(side[:used].float(), dim=1).unflatten(0, (-1, group))
-        for side in (anchors, positives)
-    )
-    logits: Tensor = (left / temperature) @ right.mT
+
+    def grouped(rows: Tensor) -> Tensor:
+        return unit(rows[:used].float()).reshape(-1, group, rows.shape[1])
+
+    asking = grouped(anchors) / temperature
+    logits = asking @ grouped(positives).mT
+    if decoys is not None:
+        logits = torch.cat([logits, (asking * grouped(decoys)).sum(2, keepdim=True)], 2)
     return -logits.log_softmax(2).diagonal(dim1=1, dim2=2).mean()
 
 

@@ -31,13 +31,17 @@ class DotProducts(Generic[Asked]):
     queries: Callable[[Asked], Tensor]
     items: Tensor
     bias: Tensor
+    may_round: bool = True
+    """Whether scores differ enough for a shortlist to be drawn in `fast_dtype`."""
 
     def __call__(self, asked: Asked) -> Tensor:
         return torch.addmm(self.bias, self.queries(asked), self.items.T)
 
     def asking(self, question: Callable[[Tensor], Asked]) -> "DotProducts[Tensor]":
         """The same scores for rows that `question` turns into what is asked."""
-        return DotProducts(lambda rows: self.queries(question(rows)), self.items, self.bias)
+        return DotProducts(
+            lambda rows: self.queries(question(rows)), self.items, self.bias, self.may_round
+        )
 
     @cached_property
     def _rough(self) -> tuple[Tensor, Tensor]:
@@ -81,7 +85,7 @@ def top_k(
     for start in range(0, len(rows), step):
         block = slice(start, start + step)
         hide = partial(_hide, masked.take(rows[block]), barred)
-        if isinstance(score, DotProducts) and is_rough:
+        if isinstance(score, DotProducts) and score.may_round and is_rough:
             values[block, :found], columns[block, :found] = score.largest(rows[block], found, hide)
         else:
             values[block, :found], columns[block, :found] = largest(hide(score(rows[block])), found)

@@ -29,7 +29,10 @@ class Published:
 
     @property
     def notes(self) -> list[str]:
-        intro = f"The published figures are the JBM-Diff paper's, on Amazon {self.name}."
+        intro = (
+            f"The published figures are on Amazon {self.name}, and from the JBM-Diff paper but for "
+            "those of freedom, mgcn and mmssl, which are their own authors'."
+        )
         return [intro, *(f"{mark} {text}" for mark, text in self.differences.items())]
 
 

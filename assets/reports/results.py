@@ -44,9 +44,9 @@ def means_of(rows: pl.DataFrame, *keys: str) -> pl.DataFrame:
     return rows.group_by(keys, maintain_order=True).agg(pl.col("value", "valid_value").mean())
 
 
-def figures_of(rows: pl.DataFrame, *keys: str) -> pl.DataFrame:
+def figures_of(rows: pl.DataFrame, *keys: str, more: tuple[str, ...] = ()) -> pl.DataFrame:
     """A column for each metric and k, with the mean over seeds."""
-    metrics = OF_SEARCHES if "liked_found" in rows["metric"] else _OF_MODELS
+    metrics = OF_SEARCHES if "liked_found" in rows["metric"] else _OF_MODELS + more
     shown = rows.filter(pl.col("metric").is_in(metrics))
     shown = shown.with_columns(FIGURE, seeds=pl.col("seed").n_unique().over(keys))
     order = shown.sort(pl.col("metric").cast(pl.Enum(metrics)), "k")["figure"]

@@ -45,13 +45,19 @@ def _leaderboard(results: Results, rows: pl.DataFrame) -> Section:
     headline = headline_of(rows)
     best = rows.filter(headline == FIGURE).sort("mean", descending=True)
     columns = ["deviation", "rival", "lead", "p_value", "seeds", "train_seconds", "settings_tried"]
-    others = figures_of(rows.with_columns(value="mean", seed=0), "model").drop("seeds", headline)
+    others = figures_of(rows.with_columns(value="mean", seed=0), "model", more=("hit_rate", "map"))
+    others = others.drop("seeds", headline)
     table = best.select("model", pl.col("mean").alias(headline), *columns, "settings")
     notes = [
         "Each model has the settings that did best on validation, out of settings_tried. "
         f"The deviation of {headline} is over seeds. The rival is the best other model; p_value "
         "is of a paired t-test over users, Holm-corrected for all such tests on this dataset."
     ]
+    if (paper := results.paper) and headline in paper.figures.columns:
+        theirs = paper.figures.filter(variant="whole").select("model", published=headline)
+        table = table.join(theirs, on="model", how="left", maintain_order="left")
+        table = table.select("model", headline, "published", *columns, "settings")
+        notes += paper.notes
     others = table.select("model").join(others, on="model", maintain_order="left")
     return Section(
         "Leaderboard", notes, [Table("leaderboard", table), Table("leaderboard figures", others)]

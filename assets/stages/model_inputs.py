@@ -58,6 +58,7 @@ class ModelInputs:
             ratings=self._rated(train).values,
             like_threshold=self._like_threshold,
             user_neighbours=self._user_neighbours,
+            like_seconds=self._like_seconds(train),
         )
 
     def histories(self, *splits: str) -> Histories:
@@ -145,6 +146,15 @@ class ModelInputs:
 
     def _rated(self, rows: pl.DataFrame) -> SparseMatrix:
         return self.by_user(rows, rows["rating"].fill_null(math.nan))
+
+    def _like_seconds(self, train: pl.DataFrame) -> torch.Tensor | None:
+        """In the order of the likes' entries. A row that noise added takes its neighbour's time."""
+        if self._clean_train["timestamp"].null_count():
+            return None
+        seconds = pl.col("timestamp").dt.epoch("s").forward_fill().backward_fill().over("user_id")
+        likes = train.with_columns(seconds).filter("is_positive")
+        likes = likes.sort("user_id", maintain_order=True)
+        return likes["timestamp"].cast(pl.Float64).fill_null(0).to_torch().to(self.device)
 
     @property
     def _like_threshold(self) -> float:

@@ -21,6 +21,7 @@ from winnowrec.models.significance import holm, paired_p_value
 
 from ..stages import ingest, training
 from ..stages.chain import NotStoredError
+from ..stages.settings import model_scopes, scoped
 from .experiment import Experiment
 from .settings import LeaderboardSettings
 from .trials import Outcome, Trial, run_trial
@@ -86,6 +87,8 @@ class Leaderboard(Experiment[LeaderboardSettings]):
         lowest = {digest(run["settings"]): run for run in by_seed}.values()
         for run in sorted(lowest, key=lambda run: run["valid_score"], reverse=True):
             changes = self.changes(model, run["settings"])
+            if changes.keys() & scoped(model_scopes(model), self.chain.overrides):
+                continue  # what this run was told to use holds for every model
             # A run on items' earlier texts or pictures is not found again.
             with suppress(NotStoredError):
                 trial = Trial(model=model, seed=run["seed"], settings=changes)

@@ -15,14 +15,13 @@ from torch.nn.functional import linear
 from ..data import Modality, TrainingData
 from ..device import fast_dtype, mixed_precision
 from ..diffusion import Diffusion
-from ..graphs import co_like_shares, normalised
-from ..losses import CONTRAST_GROUP, contrast
+from ..graphs import co_like_shares
+from ..losses import contrast
 from ..settings import Fraction, Range
 from ..sparse import SparseMatrix
 from .base import Ablations, Grid, Space
 from .pairwise import PairwiseConfig, PairwiseRecommender, Triples, bpr_losses
 
-_FIRST_BETA, _LAST_BETA = 1e-4, 0.02
 _HIDDEN_WIDTH = 64
 _LOSS_WEIGHTS = (0.0001, 0.0005, 0.001, 0.005, 0.1, 0.5)
 _TEMPERATURES = (0.1, 0.2, 0.5, 1.0, 2.0, 3.0)
@@ -36,7 +35,6 @@ class JBMDiffConfig(PairwiseConfig):
     min_epochs: PositiveInt = 15
     """The contrast of Eq. 15 can hold validation on a plateau for the first dozen epochs."""
     network_rate: PositiveFloat = 0.1
-    """The learning rate of all but the id embeddings, as a share of theirs."""
     steps: PositiveInt = 5
     """T, the number of diffusion steps."""
     omega: Annotated[float, Field(ge=0, le=1)] = 0.3
@@ -73,7 +71,7 @@ class ModalDenoiser(nn.Module):
         self.config = config
         self.present = modality.present
         self.features = modality.vectors.to(fast_dtype(modality.vectors.device))
-        self.diffusion = Diffusion(config.steps, _FIRST_BETA, _LAST_BETA)
+        self.diffusion = Diffusion(config.steps)
         self.projection = nn.Linear(self.features.shape[1], config.width)
         self.hidden = nn.Linear(config.width, _HIDDEN_WIDTH, bias=False)
         # A linear layer on [x_t, e_t] with a learned e_t is a layer on x_t with a bias for each t.
@@ -103,7 +101,7 @@ class ModalDenoiser(nn.Module):
             clean = self.projection(self.features)
             if not config.modal_denoising:
                 return clean, torch.zeros((), device=ids.device)
-            step = int(torch.randint(1, config.steps + 1, ()))
+            step = self.diffusion.random_step()
             gate = self.gate(self.diffusion.noised(clean, step, noise), step)
         judged = judged[self.present[judged]]
         predicted = gate.index_select(0, judged) * ids.index_select(0, judged)
@@ -146,10 +144,7 @@ class JBMDiff(PairwiseRecommender[JBMDiffConfig]):
         self.denoisers = [ModalDenoiser(config, modality) for modality in modalities]
         self.modal_denoiser = nn.ModuleDict(dict(zip(data.modalities, self.denoisers, strict=True)))
         self.fusion_gate = nn.Linear(config.width, config.width)
-        # Eq. 11 ranks every item, so an item is its own nearest neighbour.
-        self.item_graphs = [
-            normalised(SparseMatrix.diagonal(m.present) + m.neighbours) for m in modalities
-        ]
+        self.item_graphs = [modality.graph for modality in modalities]  # Eq. 11
         self.shares = [1 / len(modalities) for _ in modalities]
         if config.weigh_modalities:
             self.shares = co_like_shares(data.likes, [m.neighbours for m in modalities])
@@ -157,19 +152,6 @@ class JBMDiff(PairwiseRecommender[JBMDiffConfig]):
         self.noise = torch.randn(2 * data.items, config.width).to(
             data.device, fast_dtype(data.device)
         )
-
-    def optimizer(self) -> torch.optim.Optimizer:
-        config = self.config
-        network = [parameter for parameter in self.parameters() if parameter is not self.ids]
-        groups = [
-            {"params": [self.ids], "weight_decay": config.weight_decay},
-            {
-                "params": network,
-                "weight_decay": 0.0,
-                "lr": config.learning_rate * config.network_rate,
-            },
-        ]
-        return torch.optim.AdamW(groups, config.learning_rate, fused=True)
 
     def denoised_features(self) -> dict[str, Tensor]:
         ids = self.ids[self.data.users :]
@@ -191,8 +173,7 @@ class JBMDiff(PairwiseRecommender[JBMDiffConfig]):
         collaborative = nodes @ self.propagated(ids)
         if not self.denoisers:
             return bpr_losses(collaborative).mean()
-        size = len(triples.users)
-        sampled = min(size, max(CONTRAST_GROUP, size // 4))
+        size, sampled = len(triples.users), triples.sample_size
         denoised, diffusion_loss = self._denoise(ids[self.data.users :], triples.unliked[:sampled])
         views = self._item_views(denoised)
         items, histories = self._mean(views), self.user_items.take(triples.users)

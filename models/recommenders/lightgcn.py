@@ -5,7 +5,7 @@ from pydantic import NonNegativeFloat
 from torch import Tensor
 
 from ..settings import Fraction
-from .pairwise import PairwiseConfig, PairwiseRecommender, Triples, bpr_losses
+from .pairwise import PairwiseConfig, PairwiseRecommender, Triples
 
 
 class LightGCNConfig(PairwiseConfig):
@@ -21,4 +21,4 @@ class LightGCN(PairwiseRecommender[LightGCNConfig]):
         return self.propagated(self.ids)
 
     def loss(self, triples: Triples) -> Tensor:
-        return bpr_losses(self.nodes(triples) @ self.propagated(self.working_ids())).mean()
+        return self.ranking_loss(triples, self.propagated(self.working_ids()))

@@ -4,17 +4,21 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 
 import torch
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
-from torch.nn.functional import softplus
+from torch.nn.functional import pad, softplus
 
 from ..data import TrainingData
 from ..device import fast_dtype
 from ..evaluation import Scorer
 from ..graphs import bipartite, degree_normalised, propagate
+from ..layers import xavier
+from ..losses import CONTRAST_GROUP, contrast
+from ..ranking import DotProducts
 from ..sparse import SparseMatrix
 from .base import GradientRecommender, TrainingConfig
 
@@ -24,16 +28,18 @@ _REDRAWS = 8
 _STEPS_AN_EPOCH = 16
 
 
-class PairwiseConfig(TrainingConfig):
+class FactorConfig(TrainingConfig):
     width: PositiveInt = 64
     """The length of an embedding."""
-    layers: NonNegativeInt = 4
-    """Rounds of propagation over the user-item graph."""
     batch_size: PositiveInt | None = None
     """Triples in a step; by default a sixteenth of the likes."""
+    network_rate: PositiveFloat = 1.0
+    """The learning rate of all but the embedding tables, as a share of theirs."""
+    network_decay: NonNegativeFloat = 0.0
+    """Their weight decay; `weight_decay` is the tables'."""
 
 
-PairwiseConfigT = TypeVar("PairwiseConfigT", bound=PairwiseConfig)
+FactorConfigT = TypeVar("FactorConfigT", bound=FactorConfig)
 
 
 @dataclass(frozen=True)
@@ -42,23 +48,107 @@ class Triples:
     liked: Tensor
     unliked: Tensor
 
+    @property
+    def sample_size(self) -> int:
+        """Of the part of the batch that a side loss covers."""
+        return min(len(self.users), max(CONTRAST_GROUP, len(self.users) // 4))
 
-class PairwiseRecommender(GradientRecommender[PairwiseConfigT]):
+    @cached_property
+    def distinct(self) -> tuple[Tensor, Tensor]:
+        """A sample of the users and of the liked items. A repeat would be its own negative."""
+        users, items = (
+            side[torch.randperm(len(side), device=side.device)[: self.sample_size]]
+            for side in (self.users.unique(), self.liked.unique())
+        )
+        return users, items
+
+
+class FactorRecommender(GradientRecommender[FactorConfigT]):
     """Embeddings are rows of one table of nodes: the users, then the items."""
 
-    def __init__(self, config: PairwiseConfigT, data: TrainingData) -> None:
+    def __init__(self, config: FactorConfigT, data: TrainingData) -> None:
         super().__init__(config, data)
-        tables = [torch.empty(rows, config.width) for rows in (data.users, data.items)]
-        self.ids = nn.Parameter(torch.cat([nn.init.xavier_uniform_(table) for table in tables]))
-        self.user_items = degree_normalised(data.likes)
-        self.graph = bipartite(self.user_items)
-
-    @abstractmethod
-    def loss(self, triples: Triples) -> Tensor: ...
+        tables = [xavier(rows, config.width) for rows in (data.users, data.items)]
+        self.ids = nn.Parameter(torch.cat([*tables]))
 
     @abstractmethod
     def embeddings(self) -> Tensor:
         """Every node's final vector."""
+
+    def loss(self, triples: Triples) -> Tensor:
+        return self.ranking_loss(triples, self.embeddings())
+
+    def rewire(self) -> None:
+        """Draw or learn graphs. Called without gradients before each epoch and each scoring."""
+
+    def tables(self) -> list[nn.Parameter]:
+        """The parameters with a row for each user or item."""
+        return [self.ids]
+
+    def optimizer(self) -> torch.optim.Optimizer:
+        config, tables = self.config, self.tables()
+        network = [weights for weights in self.parameters() if weights not in set(tables)]
+        rate = config.learning_rate * config.network_rate
+        groups = [
+            {"params": tables, "weight_decay": config.weight_decay},
+            {"params": network, "weight_decay": config.network_decay, "lr": rate},
+        ]
+        return torch.optim.AdamW(groups, config.learning_rate, fused=True)
+
+    def sides(self, nodes: Tensor) -> tuple[Tensor, Tensor]:
+        """The users' rows and the items'."""
+        users, items = nodes.split_with_sizes([self.data.users, self.data.items])
+        return users, items
+
+    def nodes(self, triples: Triples) -> SparseMatrix:
+        """Picks the batch's users, then its liked items, then its unliked ones."""
+        first_item = self.data.users
+        rows = torch.cat([triples.users, triples.liked + first_item, triples.unliked + first_item])
+        return SparseMatrix.picking(rows, len(self.ids))
+
+    def ranking_loss(self, triples: Triples, nodes: Tensor) -> Tensor:
+        return bpr_losses(self.nodes(triples) @ nodes).mean()
+
+    def agreement_loss(
+        self, triples: Triples, view: Tensor, other: Tensor, temperature: float
+    ) -> Tensor:
+        """The contrast between two views of all nodes: among users, plus among items."""
+        users, items = triples.distinct
+        rows, sizes = torch.cat([users, items + self.data.users]), [len(users), len(items)]
+        left, right = (side.index_select(0, rows).split_with_sizes(sizes) for side in (view, other))
+        return contrast(left[0], right[0], temperature) + contrast(left[1], right[1], temperature)
+
+    def losses(self) -> Iterator[Tensor]:
+        with torch.no_grad():
+            self.rewire()
+        likes = self.data.likes
+        order = torch.randperm(len(likes.columns), device=self.data.device)
+        columns = (likes.rows, likes.columns, draw_unliked(likes))
+        for batch in order.split(self.config.batch_size or math.ceil(len(order) / _STEPS_AN_EPOCH)):
+            yield self.loss(Triples(*(column[batch] for column in columns)))
+
+    @torch.no_grad()
+    def scorer(self) -> Scorer:
+        self.rewire()
+        users, items = self.sides(self.embeddings().detach())
+        return DotProducts(users.__getitem__, items, items.new_zeros(len(items)), may_round=False)
+
+
+class PairwiseConfig(FactorConfig):
+    layers: NonNegativeInt = 4
+    """Rounds of propagation over the user-item graph."""
+
+
+PairwiseConfigT = TypeVar("PairwiseConfigT", bound=PairwiseConfig)
+
+
+class PairwiseRecommender(FactorRecommender[PairwiseConfigT]):
+    """Adds the user-item graph."""
+
+    def __init__(self, config: PairwiseConfigT, data: TrainingData) -> None:
+        super().__init__(config, data)
+        self.user_items = degree_normalised(data.likes)
+        self.graph = bipartite(self.user_items)
 
     def working_ids(self) -> Tensor:
         """A step is bound by memory traffic, which bfloat16 halves. Scoring keeps float32."""
@@ -67,22 +157,9 @@ class PairwiseRecommender(GradientRecommender[PairwiseConfigT]):
     def propagated(self, ids: Tensor) -> Tensor:
         return propagate(self.graph, ids, self.config.layers)
 
-    def nodes(self, triples: Triples) -> SparseMatrix:
-        """Picks the batch's users, then its liked items, then its unliked ones."""
-        first_item = self.data.users
-        rows = torch.cat([triples.users, triples.liked + first_item, triples.unliked + first_item])
-        return SparseMatrix.picking(rows, len(self.ids))
-
-    def losses(self) -> Iterator[Tensor]:
-        likes = self.data.likes
-        order = torch.randperm(len(likes.columns), device=self.data.device)
-        columns = (likes.rows, likes.columns, draw_unliked(likes))
-        for batch in order.split(self.config.batch_size or math.ceil(len(order) / _STEPS_AN_EPOCH)):
-            yield self.loss(Triples(*(column[batch] for column in columns)))
-
-    def scorer(self) -> Scorer:
-        users, items = self.embeddings().tensor_split([self.data.users])
-        return lambda rows: users[rows] @ items.T
+    def with_item_term(self, nodes: Tensor, term: Tensor) -> Tensor:
+        """`nodes`, with `term` added to the items' rows."""
+        return nodes + pad(term, (0, 0, self.data.users, 0))
 
 
 def draw_unliked(likes: SparseMatrix) -> Tensor:

@@ -10,7 +10,6 @@ from ..data import TrainingData
 from ..diffusion import Diffusion
 from .surrogate import RatingSurrogate, SurrogateConfig
 
-_FIRST_BETA, _LAST_BETA = 1e-4, 0.02
 _HIDDEN_WIDTH = 64
 
 
@@ -25,7 +24,7 @@ class PreferenceDenoiser(RatingSurrogate[PreferenceDenoiserConfig]):
     def __init__(self, config: PreferenceDenoiserConfig, data: TrainingData) -> None:
         super().__init__(config, data)
         width = self.genotype.width
-        self.diffusion = Diffusion(config.steps, _FIRST_BETA, _LAST_BETA)
+        self.diffusion = Diffusion(config.steps)
         self.condition = nn.Linear(width, _HIDDEN_WIDTH, bias=False)
         self.hidden = nn.Linear(width, _HIDDEN_WIDTH, bias=False)
         self.step_bias = nn.Parameter(torch.zeros(config.steps, _HIDDEN_WIDTH))
@@ -43,7 +42,7 @@ class PreferenceDenoiser(RatingSurrogate[PreferenceDenoiserConfig]):
 
     def training_pass(self, genotypes: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
         """Eq. 6 to one random step. Each term of Eq. 10 is a multiple of the squared error."""
-        step = int(torch.randint(1, self.config.steps + 1, ()))
+        step = self.diffusion.random_step()
         noisy = self.diffusion.noised(genotypes, step, torch.randn_like(genotypes))
         predicted = self.predict(noisy, step, self.condition(context))
         # With a gradient through the target, the projections would shrink to make the error small.

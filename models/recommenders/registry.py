@@ -15,17 +15,46 @@ DEFAULT_MODEL = "winnow"
 BUILT_IN = {
     "biases": "biases:Biases",
     "blend": "blend:Blend",
+    "bm3": "bm3:BM3",
+    "bpr": "bpr:BPR",
     "content": "content:ContentSimilarity",
+    "diffmm": "diffmm:DiffMM",
     "dsvae_preference": "rival_preferences:DsvaePreference",
     "ease": "ease:Ease",
+    "freedom": "freedom:Freedom",
+    "grcn": "grcn:GRCN",
+    "hccf": "hccf:HCCF",
     "jbm_diff": "jbm_diff:JBMDiff",
+    "lattice": "lattice:Lattice",
+    "lgmrec": "lgmrec:LGMRec",
     "lightgcn": "lightgcn:LightGCN",
+    "mcdrec": "mcdrec:MCDRec",
+    "mgcn": "mgcn:MGCN",
+    "micro": "micro:Micro",
     "mlp_preference": "rival_preferences:MlpPreference",
+    "mmgcl": "mmgcl:MMGCL",
+    "mmgcn": "mmgcn:MMGCN",
+    "mmssl": "mmssl:MMSSL",
+    "ncl": "ncl:NCL",
     "popularity": "popularity:Popularity",
     "preference_denoiser": "preference_denoiser:PreferenceDenoiser",
     "rbm_preference": "rival_preferences:RbmPreference",
+    "sgl": "sgl:SGL",
+    "sht": "sht:SHT",
+    "slmrec": "slmrec:SLMRec",
+    "tim4rec": "tim4rec:TiM4Rec",
+    "truthsr": "truthsr:TruthSR",
+    "vbpr": "vbpr:VBPR",
     "winnow": "winnow:Winnow",
 }
+
+# As in JBM-Diff's section 4.1: text and pictures, and one width for all. The two presets that
+# take these share their clean runs.
+_COMPARED = {"without": ["review", "category"], "jbm_diff.width": 64, "seeds": [0]}
+_TABLE_2 = (
+    "bpr lightgcn sgl ncl hccf sht lgmrec vbpr mmgcn grcn lattice mmgcl micro slmrec bm3 diffmm "
+    "mcdrec jbm_diff"
+)
 
 PRESETS: dict[str, dict[str, Any]] = {
     # Section 4.1.3, with the best K and λ_cl of section 4.4. K = 5 counts the item itself.
@@ -45,13 +74,18 @@ PRESETS: dict[str, dict[str, Any]] = {
         "jbm_diff.diffusion_weight": 0.005,
         "jbm_diff.temperature": 0.2,
     },
+    "jbm_diff_table2": _COMPARED
+    | {"leaderboard.models": [*_TABLE_2.split(), "freedom", "mgcn", "mmssl"]},
+    # Section 4.5.
+    "jbm_diff_noise": _COMPARED
+    | {"robustness.models": ["jbm_diff", "lightgcn", "lgmrec", "lattice", "mmgcn", "mcdrec"]},
     # Its three modalities, ten runs, the methods of Table 3, and Figures 3 and 4.
     "ddm_aeda_paper": {
         "without": ["text"],
         "seeds": list(range(10)),
         "models": ["ddm_aeda"],
         "searches.models": ["random", "mlp_ieda", "rbm_msh_ieda", "dsvae_ieda", "ddm_aeda"],
-        "leaderboard.models": ["preference_denoiser", "biases"],
+        "leaderboard.models": ["preference_denoiser", "biases", "mmssl", "truthsr", "tim4rec"],
     },
 }
 

@@ -13,13 +13,13 @@ USERS, ITEMS, GROUPS = 300, 200, 10
 CHANCE = 20 / ITEMS
 
 
-def matrix(rows, width):
+def matrix(rows, width, device="cpu"):
     """From a list of each row's columns."""
     owners = [row for row, columns in enumerate(rows) for _ in columns]
     columns = [column for columns in rows for column in columns]
     return SparseMatrix.from_entries(
-        torch.tensor(owners, dtype=torch.long),
-        torch.tensor(columns, dtype=torch.long),
+        torch.tensor(owners, dtype=torch.long, device=device),
+        torch.tensor(columns, dtype=torch.long, device=device),
         (len(rows), width),
     )
 
@@ -53,4 +53,5 @@ def planted(modalities=("text", "image"), missing=0, cold=0, forecasting=False, 
         vectors = normalize(vectors).to(device)
         content[name] = Modality(vectors, nearest_neighbours(vectors, 5))
     validation = Evaluator(targets, likes, torch.ones(ITEMS, dtype=torch.bool, device=device))
-    return TrainingData(likes, likes, content, forecasting), validation
+    seconds = 1e9 + torch.randint(10**6, (len(likes.columns),)).cumsum(0).double().to(device)
+    return TrainingData(likes, likes, content, forecasting, like_seconds=seconds), validation

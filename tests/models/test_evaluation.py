@@ -65,3 +65,15 @@ def test_the_shortlist_gives_the_full_precision_ranking(items):
     quick, plain = (top_k(s, rows, 20, masked, allowed) for s in (score, lambda rows: score(rows)))
     assert torch.equal(quick[0], plain[0])
     torch.testing.assert_close(quick[1], plain[1])
+
+
+@given(st.integers(0, 1000), st.sampled_from(["recall", "ndcg"]), st.sampled_from([0, 1, 5]))
+def test_skipping_hopeless_users_changes_no_measure(seed, metric, popularity_weight):
+    torch.manual_seed(seed)
+    drawn = torch.multinomial((torch.arange(900.0) + 5).reciprocal().expand(60, -1), 30)
+    seen, targets = (matrix(part.tolist(), 900) for part in drawn.split(28, 1))
+    evaluator = Evaluator(targets, seen, torch.rand(900) < 0.9, (metric, 20))
+    users, bias = torch.randn(60, 4), popularity_weight * seen.column_counts.log1p()
+    score = DotProducts(users.__getitem__, torch.randn(900, 4), bias, may_round=False)
+    assert evaluator.measure(score) == evaluator.measure(score, evaluator.rank(score, 20))
+    assert len(evaluator._hopeful(score, 20)) < 60

@@ -9,6 +9,8 @@ from winnowrec.models.graphs import (
     co_like_shares,
     degree_normalised,
     propagate,
+    strongest_links,
+    thinned,
 )
 from winnowrec.models.nearest import nearest_neighbours
 from winnowrec.models.sparse import SparseMatrix
@@ -47,3 +49,18 @@ def test_a_modality_of_noise_gets_almost_no_share():
     data, _ = planted(useless=("image",))
     shares = co_like_shares(data.likes, [m.neighbours for m in data.modalities.values()])
     assert shares == pytest.approx([1, 0], abs=0.05)
+
+
+def test_thinning_keeps_an_exact_share_and_the_heavier_likes_more_often():
+    torch.manual_seed(0)
+    likes = matrix([[0, 1]] * 2000, 2)
+    graph = thinned(likes, 0.8, torch.tensor([1.0, 9.0]).repeat(2000))
+    light, heavy = graph.lengths[2000:].tolist()
+    assert (light + heavy, 6 < heavy / light < 11) == (800, True)
+    degrees = graph.lengths[graph.rows] * graph.lengths[graph.columns]
+    torch.testing.assert_close(graph.values, degrees.float().rsqrt())
+
+
+def test_strongest_links_are_each_users_largest_products():
+    links = strongest_links(torch.tensor([[1.0], [-1.0]]), torch.tensor([[0.0], [2.0], [1.0]]), 2)
+    assert links.dense().tolist() == [[0, 1, 1], [1, 0, 1]]

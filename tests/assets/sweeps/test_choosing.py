@@ -81,3 +81,10 @@ def test_the_leaderboard_forgets_runs_under_another_split(plain_shop):
     swept(plain_shop, "leaderboard", models=["lightgcn"], seeds=[0])
     query = "SELECT DISTINCT split_method, settings, settings_tried FROM leaderboard"
     assert rows_of(plain_shop, query) == [("given", "{}", 1)]
+
+
+def test_a_setting_given_to_the_leaderboard_is_not_traded_for_a_better_one(plain_shop):
+    api.run("shop", models=["lightgcn"], settings={"learning_rate": 0.1}, folder=plain_shop)
+    given = {"learning_rate": 2e-6}
+    swept(plain_shop, "leaderboard", overrides=given, models=["lightgcn"], seeds=[0])
+    assert rows_of(plain_shop, "SELECT DISTINCT settings FROM leaderboard") == [("{}",)]

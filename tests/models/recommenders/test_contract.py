@@ -1,5 +1,7 @@
 """What every registered model must do."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
@@ -8,7 +10,9 @@ from tests.models.planted import CHANCE, GROUPS, ITEMS, USERS, planted
 from winnowrec.models import training
 from winnowrec.models.errors import ModelError
 from winnowrec.models.recommenders.base import BasketRecommender, GradientRecommender
+from winnowrec.models.recommenders.pairwise import FactorRecommender
 from winnowrec.models.recommenders.registry import model_type, registered
+from winnowrec.models.recommenders.sequential import SequentialRecommender
 from winnowrec.models.sparse import SparseMatrix
 
 VARIANTS = [pytest.param(name, {}, id=name) for name in registered()] + [
@@ -25,6 +29,10 @@ def fitted(name, settings, data, validation, seed=0, epochs=3, **options):
     kind = model_type(name)
     if issubclass(kind, GradientRecommender):
         settings = {"epochs": epochs, "patience": epochs, **settings}
+    if issubclass(kind, SequentialRecommender):
+        data = replace(data, forecasting=True)
+    if issubclass(kind, FactorRecommender) and epochs < 10:
+        settings = {"batch_size": 600, **settings}
     model = training.build(kind, kind.config_type(**settings), data, seed)
     history = training.train(model, validation, seed, **options)
     return model, [(epoch.epoch, epoch.loss, epoch.valid_score) for epoch in history.epochs]
@@ -82,7 +90,7 @@ def test_saves_and_loads(name, settings, tmp_path):
     data, validation = planted(cold=20)
     model, _ = fitted(name, settings, data, validation)
     save_file(model.state_dict(), tmp_path / "weights")
-    loaded = training.build(type(model), model.config, data, seed=9)
+    loaded = training.build(type(model), model.config, model.data, seed=9)
     loaded.load_state_dict(load_file(tmp_path / "weights"))
     assert torch.equal(all_scores(loaded), all_scores(model))
 
@@ -129,6 +137,30 @@ def test_a_refit_on_the_same_rows_for_the_best_epochs_is_the_judged_model(name, 
     data, validation = planted(cold=20)
     judged, epochs = fitted(name, settings, data, validation)
     best = max(epochs, key=lambda epoch: epoch[2])[0] if epochs else 0
-    again = training.build(type(judged), judged.config, data, seed=0)
+    again = training.build(type(judged), judged.config, judged.data, seed=0)
     training.refit(again, judged.state_dict(), best, seed=0)
     assert torch.equal(all_scores(again), all_scores(judged))
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        pytest.param(name, settings, id=f"{name} {variant}")
+        for name in registered()
+        for variant, settings in model_type(name).ablations.items()
+    ],
+)
+def test_each_ablation_takes_away_something_that_matters(name, settings):
+    whole, ablated = (fitted(name, each, *planted(), epochs=2)[0] for each in ({}, settings))
+    assert not torch.equal(all_scores(whole), all_scores(ablated))
+
+
+@every_model
+def test_every_parameter_gets_a_gradient(name, settings):
+    kind = model_type(name)
+    if not issubclass(kind, GradientRecommender):
+        pytest.skip("has no epochs")
+    data, _ = planted(("text", "review", "image"), forecasting=True)
+    model = training.build(kind, kind.config_type(**settings), data, 0).train()
+    next(model.losses()).backward()
+    assert [name for name, weights in model.named_parameters() if weights.grad is None] == []

@@ -1,0 +1,100 @@
+"""TruthSR: Yan et al., "Trustworthy Sequential Recommender Systems via User-generated Multimodal
+Content", 2024.
+
+One GRU reads what the items are, another what reviewers said of them. Each gives evidence for a
+Dirichlet over the next item, and Dempster's rule joins the two.
+Shortcuts: content is one reduced vector an item and modality, so attention is between modalities,
+not between words and regions; and the KL term covers a few predictions of each batch. Evidence is
+exponential, since a softplus cannot outweigh a prior spread over thousands of items.
+"""
+
+from typing import ClassVar
+
+import torch
+from pydantic import NonNegativeFloat
+from torch import Tensor, nn
+from torch.distributions import Dirichlet, kl_divergence
+
+from ..data import TrainingData
+from ..layers import AttentionPool, Dropout, Projections, total
+from .base import Ablations, BasketRecommender, BasketScorer
+from .sequential import SequentialConfig, SequentialRecommender
+
+_MOST_LOG_EVIDENCE = 20.0
+_KL_PREDICTIONS = 16
+
+
+class TruthSRConfig(SequentialConfig):
+    doubt_weight: NonNegativeFloat = 0.0001
+    """Of the KL term, which holds back evidence for the wrong items."""
+
+
+class _Perspective(nn.Module):
+    def __init__(self, config: TruthSRConfig, items: int) -> None:
+        super().__init__()
+        self.pool, self.dropout = AttentionPool(config.width), Dropout(config.dropout)
+        self.gru = nn.GRU(3 * config.width, config.width, batch_first=True)
+        self.head = nn.Linear(config.width, items)
+
+    def forward(self, ids: Tensor, content: list[Tensor]) -> Tensor:
+        """From the ids, what the modalities agree on, and all that they say between them."""
+        views = [view.view_as(ids) for view in content] or [torch.zeros_like(ids)]
+        inputs = torch.cat([ids, self.pool(views), total(views)], 2)
+        states: Tensor = self.dropout(self.gru(self.dropout(inputs))[0])
+        return states
+
+    def evidence(self, states: Tensor) -> Tensor:
+        logits: Tensor = self.head(states)
+        return logits.clamp(max=_MOST_LOG_EVIDENCE).exp()
+
+
+class TruthSR(SequentialRecommender[TruthSRConfig], BasketRecommender[TruthSRConfig]):
+    config_type = TruthSRConfig
+    reads_content = True
+    ablations: ClassVar[Ablations] = {"w/o KL": {"doubt_weight": 0.0}}
+
+    def __init__(self, config: TruthSRConfig, data: TrainingData) -> None:
+        super().__init__(config, data)
+        self.state_width = 2 * config.width
+        self.ids = nn.Embedding(data.items, config.width)
+        nn.init.normal_(self.ids.weight, std=0.1)
+        self.projections = Projections(data, config.width)
+        self.objective, self.subjective = (_Perspective(config, data.items) for _ in range(2))
+
+    def states(self, items: Tensor, entries: Tensor) -> Tensor:
+        content = dict(zip(self.data.modalities, self.projections(items.flatten()), strict=True))
+        reviews, ids = [content.pop("review")] if "review" in content else [], self.ids(items)
+        return torch.cat(
+            [self.objective(ids, [*content.values()]), self.subjective(ids, reviews)], 2
+        )
+
+    def loss(self, states: Tensor, following: Tensor) -> Tensor:
+        losses = [self._evidential_loss(each, following) for each in self._evidence(states)]
+        return total(losses)
+
+    def basket_scorer(self) -> BasketScorer:
+        return lambda baskets: self._evidence(
+            self.latest_states(baskets, torch.arange(len(baskets), device=self.data.device))
+        )[2].log1p()
+
+    def _evidence(self, states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Of each perspective, and of both."""
+        left, right = states.chunk(2, dim=1)
+        first, second = self.objective.evidence(left), self.subjective.evidence(right)
+        return first, second, dempster(first, second)
+
+    def _evidential_loss(self, evidence: Tensor, following: Tensor) -> Tensor:
+        """The cross-entropy expected under the Dirichlet, and the KL term."""
+        right = following.unsqueeze(1)
+        strength = evidence.sum(1, keepdim=True) + self.data.items
+        expected = (strength.digamma() - (evidence.gather(1, right) + 1).digamma()).mean()
+        few = torch.randint(len(right), (_KL_PREDICTIONS,), device=right.device)
+        # In float32 the log-gammas of large evidence would cancel to noise.
+        wrong = evidence[few].scatter(1, right[few], 0).double() + 1
+        sides = (Dirichlet(each, validate_args=False) for each in (wrong, torch.ones_like(wrong)))
+        return expected + self.config.doubt_weight * kl_divergence(*sides).mean().float()
+
+
+def dempster(first: Tensor, second: Tensor) -> Tensor:
+    """Dempster's rule for two Dirichlet opinions, in terms of evidence: the conflict cancels."""
+    return torch.addcmul(first + second, first, second, value=1 / first.shape[1])
