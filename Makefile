@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := assets data_lake models pipelines
 
-.PHONY: install demo lint test
+.PHONY: install demo lint test bench faults
 
 install: .venv/installed
 
@@ -18,6 +18,16 @@ lint: install .links
 
 test: lint
 	$(BIN)/pytest
+
+# On a quiet machine. docs/benchmarks.md has the longer ones.
+bench: install
+	$(BIN)/pip install --quiet --editable '.[bench]'
+	$(BIN)/python benchmarks/suite.py
+	$(BIN)/python benchmarks/neighbours.py 20000 40000
+	$(BIN)/python benchmarks/many_runs.py
+
+faults: install
+	KILLS=50 $(BIN)/pytest tests/pipelines/test_faults.py
 
 # `dagster asset materialize` reads no file to find the definitions, only this variable.
 .venv/installed: pyproject.toml

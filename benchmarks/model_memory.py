@@ -1,4 +1,4 @@
-"""The peak memory of a whole run of each model: two epochs, validation and test.
+"""The peak memory of a whole run of each model: one epoch, validation and test.
 
 python benchmarks/model_memory.py NAME [MODEL ...]    # in a working folder that lists NAME
 """
@@ -12,7 +12,7 @@ from winnowrec.pipelines import api
 
 
 def train(dataset: str, model: str) -> None:
-    if not api.run(dataset, models=[model], settings={"epochs": 2}).computed:
+    if not api.run(dataset, models=[model], settings={"epochs": 1}).computed:
         sys.exit(f"This run of {model} was in the lake already. Use a new working folder.")
 
 

@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 from .clock import now
 from .datasets import checked_name
 from .errors import NotFoundError
-from .files import digest, write_atomically
+from .files import digest, read_record, write_atomically
 from .store import Lake
 
 _FOLDER = "answers"
@@ -115,4 +115,4 @@ def _owner(user_id: str | None) -> str:
 
 
 def _read(path: Path) -> SearchRecord:
-    return SearchRecord.model_validate_json(path.read_bytes())
+    return read_record(path, SearchRecord.model_validate_json)

@@ -9,7 +9,7 @@ import logging
 import re
 import shutil
 import tempfile
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import duckdb
@@ -17,10 +17,10 @@ import polars as pl
 
 from . import answers, catalog_tables, runs
 from .current import Current
-from .errors import InputError
-from .files import digest, file_digest, flush, point_link, write_atomically
+from .errors import InputError, is_damage, naming_a_full_disk
+from .files import digest, file_digest, flush, point_link, read_cache, write_atomically
 from .serving import Serving
-from .store import Lake
+from .store import Artifact, Lake
 from .studies import study_files
 
 FILE_NAME = "results.duckdb"
@@ -35,16 +35,18 @@ _log = logging.getLogger(__name__)
 def publish(lake: Lake, *, force: bool = False) -> Path:
     """Bring the catalog up to date, which costs nearly nothing if it is. Returns its real path."""
     link = lake.root / FILE_NAME
-    if not force and _is_up_to_date(link, _state(lake)):
+    if not force and _is_up_to_date(lake, link):
         return link.resolve()
-    with lake.lock("catalog"):
+    with lake.lock("catalog"), naming_a_full_disk(lake.root):
         _set_copy_aside(lake, link)
         state, previous = _state(lake), link.resolve().parent
         generations = sorted(lake.folder("catalog").glob("[0-9]*"))
         number = int(generations[-1].name) + 1 if generations else 1
         draft = lake.folder("catalog") / "draft"
-        shutil.rmtree(draft, ignore_errors=True)
-        _build(lake, lake.folder("catalog", draft.name), state)
+        try:
+            _build(lake, draft, state)
+        except duckdb.Error:  # a view's file cannot be read
+            _build(_WithoutDamage(lake.root), draft, _until_a_rebuild(lake, state))
         generation = draft.rename(draft.with_name(f"{number:08}"))
         point_link(link, generation / FILE_NAME)
         _tidy(generations, previous)
@@ -53,22 +55,43 @@ def publish(lake: Lake, *, force: bool = False) -> Path:
 
 def query(lake: Lake, sql: str, parameters: dict[str, object] | None = None) -> pl.DataFrame:
     """The result of the last statement. The catalog is opened read-only."""
-    with _connect(lake) as database:
+    try:
         try:
-            result = database.sql(sql, params=parameters)
-            if result is None:
-                return pl.DataFrame()
-            kinds = enumerate(map(str, result.types), 1)
-            casts = [
-                f"#{n}::VARCHAR" if _NOT_IN_POLARS.search(kind) else f"#{n}" for n, kind in kinds
-            ]
-            aliases = zip(casts, result.columns, strict=True)
-            columns = (duckdb.SQLExpression(cast).alias(name) for cast, name in aliases)
-            return pl.DataFrame(result.select(*columns).pl())
+            return _result(lake, sql, parameters)
         except duckdb.Error as error:
-            raise InputError(
-                f"{error}\nSHOW TABLES lists the tables; DESCRIBE, their columns."
-            ) from error
+            if not is_damage(error):
+                raise
+            publish(lake, force=True)
+            return _result(lake, sql, parameters)
+    except duckdb.Error as error:
+        remedy = "SHOW TABLES lists the tables; DESCRIBE, their columns."
+        if str(lake.root / "stages") in str(error):
+            remedy = "`winnowrec run NAME` rebuilds a damaged file of the lake."
+        raise InputError(f"{error}\n{remedy}") from error
+
+
+def _result(lake: Lake, sql: str, parameters: dict[str, object] | None) -> pl.DataFrame:
+    with _connect(lake) as database:
+        result = database.sql(sql, params=parameters)
+        if result is None:
+            return pl.DataFrame()
+        kinds = enumerate(map(str, result.types), 1)
+        casts = [f"#{n}::VARCHAR" if _NOT_IN_POLARS.search(kind) else f"#{n}" for n, kind in kinds]
+        aliases = zip(casts, result.columns, strict=True)
+        columns = (duckdb.SQLExpression(cast).alias(name) for cast, name in aliases)
+        return pl.DataFrame(result.select(*columns).pl())
+
+
+class _WithoutDamage(Lake):
+    """Hides damaged files, so that they cannot stop the run that would rebuild them."""
+
+    def find(self, stage: str, key: str) -> Artifact | None:
+        if not (found := super().find(stage, key)):
+            return None
+        damaged = found.damaged_files()
+        for name in damaged:
+            _log.warning("%s is damaged, and left out of the catalog.", found.folder / name)
+        return replace(found, files={n: d for n, d in found.files.items() if n not in damaged})
 
 
 def _connect(lake: Lake) -> duckdb.DuckDBPyConnection:
@@ -90,15 +113,24 @@ def _state(lake: Lake) -> str:
     records = [
         file_digest(path) for path in [*study_files(lake), *(s.path for s in Serving.all_in(lake))]
     ]
-    stored = [current, lake.keys(runs.STAGE), records, answers.any_in(lake)]
+    readable = [sorted(dataset.artifacts()) for dataset in Current.all_in(lake)]
+    stored = [current, readable, lake.keys(runs.STAGE), records, answers.any_in(lake)]
     return digest([str(lake.root), stored, catalog_tables.schema()])
 
 
-def _is_up_to_date(link: Path, state: str) -> bool:
-    return link.exists() and _receipt(link.resolve().parent).get("state") == state
+def _until_a_rebuild(lake: Lake, state: str) -> str:
+    """A result that is rebuilt keeps its key, and shows only in its stage's time."""
+    return digest([state, sorted(stage.stat().st_mtime_ns for stage in lake.root.glob("stages/*"))])
+
+
+def _is_up_to_date(lake: Lake, link: Path) -> bool:
+    published, state = _receipt(link.resolve().parent).get("state"), _state(lake)
+    return link.exists() and published in (state, _until_a_rebuild(lake, state))
 
 
 def _build(lake: Lake, folder: Path, state: str) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
     path = folder / FILE_NAME
     with duckdb.connect(path, config={**_STORAGE}) as database:
         database.begin()
@@ -148,5 +180,4 @@ def _stamp(generation: Path) -> list[list[int]]:
 
 
 def _receipt(generation: Path) -> dict[str, object]:
-    path = generation / _RECEIPT
-    return json.loads(path.read_bytes()) if path.exists() else {}
+    return read_cache(generation / _RECEIPT) or {}

@@ -84,10 +84,11 @@ def _fill_runs(database: duckdb.DuckDBPyConnection, runs: list[Run]) -> None:
     epochs = [{"run_id": run.record.run_id, **row} for run in runs for row in run.record.epochs]
     _insert(database, "epochs", epochs)
     for name, is_current in (("metrics", True), ("trial_metrics", False)):
-        records = [run.record for run in runs if run.is_current == is_current]
-        _insert(
-            database, name, [vars(record) | row for record in records for row in record.metrics]
-        )
+        columns, rows = set(database.table(name).columns), []
+        for record in (run.record for run in runs if run.is_current == is_current):
+            shared = {field: value for field, value in vars(record).items() if field in columns}
+            rows += [shared | row for row in record.metrics]
+        _insert(database, name, rows)
     for name in ("rankings", "denoised_features", "user_metrics"):
         paths = _paths((run.artifact for run in runs), name)
         _replace_with_view(database, name, [f"FROM {_parquet(paths)}"] if paths else [])
@@ -108,9 +109,9 @@ def _fill_serving(database: duckdb.DuckDBPyConnection, lake: Lake) -> None:
         )
         rows = [_run_row(Run(a, RunRecord(**a.facts), is_current=False)) for a in champions]
         _insert(database, "runs", rows)
-        if state.lists and (found := lake.find(LISTS, state.lists)):
-            table = _parquet([found.table_path("recommendations")])
-            lists.append(f"SELECT {quoted(serving.dataset)} AS dataset, * FROM {table}")
+        found = lake.find(LISTS, state.lists) if state.lists else None
+        if found and (paths := _paths([found], "recommendations")):
+            lists.append(f"SELECT {quoted(serving.dataset)} AS dataset, * FROM {_parquet(paths)}")
     _replace_with_view(database, "recommendations", lists)
 
 

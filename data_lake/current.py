@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from .files import write_atomically
+from .files import read_cache, write_atomically
 from .store import Artifact, Lake
 
 
@@ -66,9 +66,8 @@ class Current:
         return self.lake.root / "current" / f"{self.dataset}.json"
 
     def _read(self) -> tuple[dict[str, Entry], dict[str, Any]]:
-        if not self._path.exists():
+        if not (stored := read_cache(self._path)):
             return {}, {}
-        stored = json.loads(self._path.read_bytes())
         return {name: Entry(**e) for name, e in stored["entries"].items()}, stored["settings"]
 
 

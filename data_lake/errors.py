@@ -1,7 +1,12 @@
 """Failures that a user can mend, shown without a traceback."""
 
-from collections.abc import Iterable
+import errno
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+from pathlib import Path
+from traceback import format_exception
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -18,6 +23,26 @@ class NotFoundError(InputError):
 
 class ConflictError(InputError):
     """The request rests on a state that has since changed."""
+
+
+@contextmanager
+def naming_a_full_disk(folder: Path) -> Iterator[None]:
+    """DuckDB, Polars and safetensors each have an error of their own for it, with its words."""
+    try:
+        yield
+    except Exception as error:
+        if os.strerror(errno.ENOSPC) not in "".join(format_exception(error, limit=0)):
+            raise
+        raise InputError(
+            f"The disk that holds {folder} is full. Free some space, as `winnowrec gc` may, and "
+            "give the command again; what was finished is kept."
+        ) from error
+
+
+def is_damage(error: Exception) -> bool:
+    """Of a DuckDB file. The class of error is the same for a full disk or a held lock."""
+    signs = ("corrupt", "not a valid duckdb", "could not read enough bytes", "serialization error")
+    return any(sign in str(error).lower() for sign in signs)
 
 
 def unknown(kind: str, name: str, known: Iterable[str], remedy: str = "") -> InputError:

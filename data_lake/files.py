@@ -4,10 +4,18 @@ import hashlib
 import json
 import os
 import uuid
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic_core import from_json
+
+from .errors import InputError, naming_a_full_disk
 
 # 128 bits: no accidental collision, and short enough to read in a path.
 _DIGEST_LENGTH = 32
+
+Parsed = TypeVar("Parsed")
 
 
 def digest(value: object) -> str:
@@ -29,9 +37,37 @@ def flush(path: Path) -> None:
 def write_atomically(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-    partial.write_text(text, encoding="utf-8")
-    flush(partial)
-    partial.replace(path)
+    try:
+        with naming_a_full_disk(path):
+            partial.write_text(text, encoding="utf-8")
+            flush(partial)
+            partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def read_record(path: Path, parse: Callable[[bytes], Parsed]) -> Parsed:
+    """Of a file that nothing could make again."""
+    try:
+        return parse(path.read_bytes())
+    except ValueError as error:
+        raise InputError(
+            f"{path} is damaged, and cannot be rebuilt. Restore it from a backup, or delete it "
+            "and lose what it recorded."
+        ) from error
+
+
+def read_cache(path: Path) -> Any:
+    """Of a JSON file that a run would write again: None if it is missing or damaged."""
+    try:
+        return from_json(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None
+
+
+def folder_digests(folder: Path) -> dict[str, str]:
+    paths = sorted(path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): file_digest(path) for path in paths}
 
 
 def point_link(link: Path, target: Path) -> None:

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from .clock import now
 from .datasets import checked_name
-from .files import point_link, write_atomically
+from .files import point_link, read_record, write_atomically
 from .store import Artifact, Lake
 
 DROP, CHAMPION, LISTS = "drop", "champion", "lists"
@@ -93,7 +93,7 @@ class Serving:
         return self.path.with_suffix("")
 
     def state(self) -> State:
-        return State.model_validate_json(self.path.read_bytes()) if self.path.exists() else State()
+        return read_record(self.path, State.model_validate_json) if self.path.exists() else State()
 
     def champion(self) -> Artifact | None:
         keys = self.state().champions

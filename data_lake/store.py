@@ -13,8 +13,16 @@ from typing import Any, Self
 import polars as pl
 from filelock import FileLock, Timeout
 
-from .errors import ConflictError, InputError
-from .files import digest, file_digest, flush, write_atomically
+from .errors import ConflictError, InputError, naming_a_full_disk
+from .files import (
+    digest,
+    file_digest,
+    flush,
+    folder_digests,
+    read_cache,
+    read_record,
+    write_atomically,
+)
 
 FORMAT_VERSION = 1
 LAKE_VARIABLE = "WINNOWREC_LAKE"
@@ -57,14 +65,31 @@ class Artifact:
         return pl.scan_parquet(self.table_path(name), glob=False, hive_partitioning=False)
 
     def read(self, name: str, *columns: str) -> pl.DataFrame:
-        return self.scan(name).select(columns or pl.all()).collect()
+        try:
+            return self.scan(name).select(columns or pl.all()).collect()
+        except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+            self.require_undamaged()
+            raise
 
     def is_whole(self) -> bool:
         """Whether it is still what its key stands for."""
-        return not (self.folder / ALTERED).exists() and all(
-            (self.folder / name).is_file() and file_digest(self.folder / name) == content
+        return not (self.folder / ALTERED).exists() and not self.damaged_files()
+
+    def damaged_files(self) -> list[str]:
+        """Erasing a person changes files on purpose, so it leaves nothing to check them by."""
+        if (self.folder / ALTERED).exists():
+            return []
+        return [
+            name
             for name, content in self.files.items()
-        )
+            if not (self.folder / name).is_file() or file_digest(self.folder / name) != content
+        ]
+
+    def require_undamaged(self) -> None:
+        for name in self.damaged_files():
+            raise InputError(
+                f"{self.folder / name} is damaged. Rebuild it with `winnowrec run NAME`."
+            )
 
 
 @dataclass(frozen=True)
@@ -80,7 +105,7 @@ class Lake:
 
     def __post_init__(self) -> None:
         if self.exists():
-            version = json.loads(self._marker.read_bytes())["format_version"]
+            version = read_record(self._marker, json.loads)["format_version"]
             if version != FORMAT_VERSION:
                 raise InputError(
                     f"The lake at {self.root} has format {version}, and this winnowrec reads "
@@ -135,10 +160,8 @@ class Lake:
             yield
 
     def find(self, stage: str, key: str) -> Artifact | None:
-        folder = self.root / "stages" / stage / key
-        try:
-            manifest = json.loads((folder / _MANIFEST).read_bytes())
-        except (FileNotFoundError, ValueError):
+        folder = self.root.joinpath("stages", stage, key)
+        if not (manifest := read_cache(folder / _MANIFEST)):
             return None
         return Artifact(stage, key, folder, manifest["files"], manifest["facts"])
 
@@ -174,15 +197,15 @@ class Lake:
         """An empty folder, which goes unless it is renamed. Hold the key's lock."""
         draft = self.folder("drafts") / key
         shutil.rmtree(draft, ignore_errors=True)
-        draft.mkdir()
         try:
-            yield draft
+            with naming_a_full_disk(self.root):
+                draft.mkdir()
+                yield draft
         finally:
             shutil.rmtree(draft, ignore_errors=True)
 
     def _commit(self, draft: Path, facts: Facts, target: Path) -> None:
-        paths = sorted(path for path in draft.rglob("*") if path.is_file())
-        files = {path.relative_to(draft).as_posix(): file_digest(path) for path in paths}
+        files = folder_digests(draft)
         for name in files:
             flush(draft / name)
         write_atomically(draft / _MANIFEST, json.dumps({"files": files, "facts": facts}, indent=1))

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from .files import write_atomically
+from .files import read_record, write_atomically
 from .store import Lake
 
 Row = dict[str, Any]
@@ -65,4 +65,4 @@ def all_studies(lake: Lake) -> list[Study]:
 
 
 def _read(path: Path) -> Study:
-    return Study(**json.loads(path.read_bytes()))
+    return Study(**read_record(path, json.loads))

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from .errors import is_damage
 from .store import Lake
 
 Vectors = NDArray[np.float32]
@@ -31,7 +32,13 @@ class VectorCache:
     ) -> tuple[Vectors, int]:
         """A row for each content digest, and how many of them `encode` had to be given."""
         wanted = pl.DataFrame({"content": contents}, {"content": pl.String})
-        parts = [self._look_up(wanted)]
+        try:
+            parts = [self._look_up(wanted)]
+        except duckdb.Error as error:
+            if not is_damage(error):
+                raise
+            self._discard()
+            parts = [self._look_up(wanted)]
         new = wanted.join(parts[0], on="content", how="anti", maintain_order="left")
         new = new.unique(maintain_order=True)
         for chunk in new.iter_slices(_CHUNK):
@@ -51,6 +58,11 @@ class VectorCache:
         with self._open() as database:
             database.register("encoded", encoded)
             database.execute("INSERT OR IGNORE INTO vectors FROM encoded")
+
+    def _discard(self) -> None:
+        with self.lake.lock(f"encoded-{self.encoder}"):
+            for path in self.lake.folder("encoded").glob(f"{self.encoder}.duckdb*"):
+                path.unlink()
 
     @contextmanager
     def _open(self) -> Iterator[duckdb.DuckDBPyConnection]:

@@ -58,7 +58,7 @@ class Lister:
             likes[-_WEIGHED_LIKES:] if isinstance(self.model, BasketRecommender) else likes[:0]
         )
         if not len(weighed):
-            return weighed, torch.zeros(len(items), 0)
+            return weighed, torch.zeros(len(items), 0, device=items.device)
         # A basket without each weighed like, and then the whole.
         kept = torch.ones(len(weighed) + 1, len(likes), dtype=torch.bool, device=likes.device)
         kept.diagonal(len(likes) - len(weighed)).fill_(False)

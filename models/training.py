@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,10 +10,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
-from safetensors import safe_open
-from safetensors.torch import save_file
 from torch import Tensor
 
+from . import checkpoints
 from .data import TrainingData
 from .device import keep_freed_memory
 from .errors import DivergedError
@@ -123,8 +121,8 @@ class _Descent:
         checkpoint: Path | None,
         on_epoch: Callable[[Epoch], None],
     ) -> History:
-        if checkpoint and checkpoint.exists():
-            self._restore(checkpoint)
+        if checkpoint and (saved := checkpoints.load(checkpoint)):
+            self._restore(*saved)
         saved_at = time.monotonic()
         while not self._finished():
             epoch = self._epoch(validation)
@@ -194,23 +192,18 @@ class _Descent:
         }
         for index, state in self.optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer/{index}/{name}": tensor for name, tensor in state.items()}
-        partial = path.with_suffix(".partial")
-        save_file(tensors, partial, {"epochs": json.dumps(asdict(self.history)["epochs"])})
-        with partial.open("rb") as file:
-            os.fsync(file.fileno())
-        partial.replace(path)
+        checkpoints.save(path, tensors, json.dumps(asdict(self.history)["epochs"]))
 
-    def _restore(self, path: Path) -> None:
+    def _restore(self, tensors: dict[str, Tensor], epochs: str) -> None:
         weight_sets = self._weight_sets()
         state: dict[int, dict[str, Tensor]] = {}
-        with safe_open(path, "pt") as saved:
-            self.history = History([Epoch(**row) for row in json.loads(saved.metadata()["epochs"])])
-            for key in saved.keys():  # noqa: SIM118 (not a dict)
-                group, index, *name = key.split("/")
-                if group == "optimizer":
-                    state.setdefault(int(index), {})[name[0]] = saved.get_tensor(key).clone()
-                else:
-                    weight_sets[group][int(index)].copy_(saved.get_tensor(key))
+        self.history = History([Epoch(**row) for row in json.loads(epochs)])
+        for key, tensor in tensors.items():
+            group, index, *name = key.split("/")
+            if group == "optimizer":
+                state.setdefault(int(index), {})[name[0]] = tensor.clone()
+            else:
+                weight_sets[group][int(index)].copy_(tensor)
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state})
 
 

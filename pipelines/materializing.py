@@ -115,6 +115,8 @@ def _in_process(
             report_failure(Path(pipeline.folder), dataset, str(error))
         if isinstance(error, DagsterAssetCheckFailedError):
             raise InputError(f"{error} Check the dataset's files and encoders.") from error
+        if isinstance(error, dg.DagsterResourceFunctionError):
+            raise error.user_exception from None
         raise
     return [event.materialization for event in result.get_asset_materialization_events()]
 

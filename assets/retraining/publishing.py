@@ -8,7 +8,7 @@ from winnowrec.data_lake import lists
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.files import digest
 from winnowrec.data_lake.serving import CHAMPION, KEPT_CHAMPIONS, LISTS, Serving, State
-from winnowrec.data_lake.store import Artifact, Facts
+from winnowrec.data_lake.store import Artifact, Facts, Lake
 from winnowrec.models.recommenders import registry
 
 from ..stages import ingest
@@ -40,7 +40,7 @@ def champion(chain: Chain) -> Result:
         if state.is_held:
             chain.log("The champion that was rolled back to holds until there are new rows.")
         judged = None if state.is_held else digest([[c.key for c in candidates], settings.margin])
-        if is_new := bool(judged and judged != state.judged):
+        if is_new := bool(judged and (judged != state.judged or _is_damaged(chain.lake, state))):
             _promote(chain, state, candidates, settings.margin)
             state.judged, state.judged_rows = judged, version
         return Result(CHAMPION, chain.lake.get(CHAMPION, state.champions[-1]), is_new)
@@ -51,6 +51,13 @@ def recommendations(chain: Chain) -> Result:
     champion(chain)
     with Serving(chain.lake, chain.name).editing() as state:
         return _relist(chain, state)
+
+
+def _is_damaged(lake: Lake, state: State) -> bool:
+    """Whether the champion, or anything that it is loaded from, has to be made again."""
+    serving = lake.find(CHAMPION, state.champions[-1])
+    inputs = [lake.find(*place) for place in serving.facts["inputs"].values()] if serving else []
+    return any(not part or part.damaged_files() for part in (serving, *inputs))
 
 
 def _promote(chain: Chain, state: State, candidates: list[Contender], margin: float) -> None:
@@ -79,7 +86,8 @@ def _promote(chain: Chain, state: State, candidates: list[Contender], margin: fl
 
 def _champions_settings(chain: Chain, state: State) -> list[Contender]:
     """None if an upgrade has taken its model or one of its settings away."""
-    facts = chain.lake.get(CHAMPION, state.champions[-1]).facts if state.champions else {}
+    serving = chain.lake.find(CHAMPION, state.champions[-1]) if state.champions else None
+    facts = serving.facts if serving else {}
     if facts.get("model") not in registry.registered():
         return []
     try:

@@ -21,7 +21,7 @@ def code_digest(stage_module: str, *modules: str) -> str:
         module = pending.pop()
         if module not in reached and module.split(".")[0] in packages:
             reached.add(module)
-            pending.extend(_imports(module))
+            pending.extend(_imported(module))
     return digest({module: _syntax_digest(module) for module in reached})
 
 
@@ -35,6 +35,11 @@ def _syntax(module: str) -> ast.Module:
 @cache
 def _syntax_digest(module: str) -> str:
     return digest(ast.dump(_syntax(module)))
+
+
+@cache
+def _imported(module: str) -> frozenset[str]:
+    return frozenset(_imports(module))
 
 
 def _imports(module: str) -> Iterable[str]:

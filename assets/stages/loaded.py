@@ -54,6 +54,8 @@ class Loaded:
     def __init__(self, lake: Lake, run: Artifact) -> None:
         self.record = record = RunRecord(**run.facts)
         artifacts = {name: lake.get(*place) for name, place in record.inputs.items()}
+        for artifact in (run, *artifacts.values()):
+            artifact.require_undamaged()
         self.latest = artifacts | Current(lake, record.dataset).artifacts()
         self.inputs = ModelInputs(artifacts, pick_device())
         kind, data = registry.model_type(record.model), self.inputs.training_data

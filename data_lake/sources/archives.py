@@ -1,5 +1,6 @@
 """Unpack a zip or tar archive into the lake, once for each content."""
 
+import json
 import shutil
 import tarfile
 from collections.abc import Iterator
@@ -8,12 +9,14 @@ from typing import IO
 from zipfile import ZipFile
 
 from ..errors import InputError
+from ..files import digest, folder_digests, read_cache, write_atomically
 from ..store import Lake
 from .blocks import content_of, kind_of, reading
 from .limits import MOST_ARCHIVED_FILES, require_expansion_within_limit
 
 _TARS = (".tar", ".tgz")
 _ENCRYPTED = 1
+_SEAL = ".digest"
 
 Member = tuple[PurePosixPath, int, IO[bytes] | None]
 """A name, a size, and the content unless it is a link or a folder."""
@@ -31,12 +34,20 @@ def unpacked(archive: Path, lake: Lake) -> Path:
     """Only plain files are written, and none outside the folder that is returned."""
     content = content_of(archive)
     with lake.lock(content):
-        if not (folder := lake.folder("unpacked") / content).exists():
+        folder = lake.folder("unpacked") / content
+        if read_cache(folder / _SEAL) != _seal(folder):
             with lake.drafting(content) as draft:
                 with reading(archive):
                     _write(archive, draft)
+                write_atomically(draft / _SEAL, json.dumps(_seal(draft)))
+                shutil.rmtree(folder, ignore_errors=True)
                 draft.rename(folder)
     return folder
+
+
+def _seal(folder: Path) -> str:
+    """A damaged copy would pass for new data."""
+    return digest({name: each for name, each in folder_digests(folder).items() if name != _SEAL})
 
 
 def _write(archive: Path, folder: Path) -> None:

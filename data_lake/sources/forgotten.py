@@ -8,7 +8,7 @@ from typing import Self
 
 import polars as pl
 
-from ..files import write_atomically
+from ..files import read_record, write_atomically
 from ..store import Lake
 from .intake import Intake
 
@@ -20,7 +20,7 @@ class Forgotten:
     @classmethod
     def of(cls, lake: Lake, dataset: str) -> Self:
         path = _path(lake, dataset)
-        return cls(tuple(json.loads(path.read_bytes())) if path.exists() else ())
+        return cls(tuple(read_record(path, json.loads)) if path.exists() else ())
 
     @classmethod
     def add(cls, lake: Lake, dataset: str, user_id: str) -> None:

@@ -1,6 +1,6 @@
 """BM3: Zhou et al., "Bootstrap Latent Representations for Multi-modal Recommendation", WWW 2023.
 
-It uses no negatives. Shortcuts: features are frozen and reduced, and the modalities are aligned
+It uses no negatives. Shortcuts: features are reduced, and the modalities are aligned
 on part of a batch.
 """
 
@@ -10,7 +10,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveIn
 from torch import Tensor, nn
 
 from ..data import TrainingData
-from ..layers import Dropout, Projections, unit, xavier
+from ..layers import Dropout, unit, xavier
 from ..settings import Fraction
 from .base import Ablations
 from .compared import BaselineConfig
@@ -18,12 +18,11 @@ from .pairwise import PairwiseRecommender, Triples
 
 
 class BM3Config(BaselineConfig):
-    weight_decay: NonNegativeFloat = 0.2
-    network_rate: PositiveFloat = 0.1
-    min_epochs: PositiveInt = 15
-    """For its first epochs it only ranks by popularity."""
-    patience: PositiveInt = 10
-    layers: NonNegativeInt = 2
+    layers: NonNegativeInt = 1
+    learning_rate: PositiveFloat = 0.005
+    network_rate: PositiveFloat = 1.0
+    weight_decay: NonNegativeFloat = 0.0
+    patience: PositiveInt = 15
     dropout: Fraction = 0.5
     """What sets a target apart from its online view."""
     modal_weight: NonNegativeFloat = 2.0
@@ -39,10 +38,17 @@ class BM3(PairwiseRecommender[BM3Config]):
 
     def __init__(self, config: BM3Config, data: TrainingData) -> None:
         super().__init__(config, data)
-        self.projections = Projections(data, config.width)
+        # Frozen, they would bend the shared predictor towards content instead.
+        self.features = nn.ParameterList(m.vectors.clone() for m in data.modalities.values())
+        self.projections = nn.ModuleList(
+            nn.Linear(features.shape[1], config.width) for features in self.features
+        )
         self.predictor = nn.Linear(config.width, config.width)
         self.predictor.weight = xavier(config.width, config.width)
         self.dropout = Dropout(config.dropout)
+
+    def tables(self) -> list[nn.Parameter]:
+        return [self.ids, *self.features]
 
     def embeddings(self) -> Tensor:
         predicted: Tensor = self.predictor(self._encoded())
@@ -54,7 +60,8 @@ class BM3(PairwiseRecommender[BM3Config]):
         items = all_items.index_select(0, triples.liked)
         item_targets, size = self._target(items), triples.sample_size
         loss = self._miss(users, item_targets) + self._miss(items, self._target(users))
-        for content in self.projections(triples.liked[:size]):
+        for features, project in zip(self.features, self.projections, strict=True):
+            content = project(features.index_select(0, triples.liked[:size]))
             targets = item_targets[:size] + self._target(content)
             loss = loss + config.modal_weight * (1 + self._miss(content, targets))
         norms: Tensor = all_users.norm() + all_items.norm()

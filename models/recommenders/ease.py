@@ -50,7 +50,7 @@ class Ease(BasketRecommender[EaseConfig]):
 
     def fit(self, validation: Evaluator) -> None:
         first = self.config.regulariser or _FIRST_TRY
-        self.weights, self.regulariser = self._solve(first), torch.tensor(first)
+        self.weights, self.regulariser = self._solve(first), self.regulariser.new_tensor(first)
         if self.config.regulariser:
             return
         best = validation.measure(self.scorer())

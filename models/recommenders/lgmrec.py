@@ -8,7 +8,7 @@ from itertools import combinations
 from typing import ClassVar
 
 import torch
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn.functional import gumbel_softmax
 
@@ -23,12 +23,17 @@ from .pairwise import PairwiseRecommender, Triples
 
 class LGMRecConfig(ContrastConfig):
     layers: NonNegativeInt = 4
-    modal_layers: NonNegativeInt = 2
+    weight_decay: NonNegativeFloat = 0.7
+    network_rate: PositiveFloat = 3.0
+    network_decay: NonNegativeFloat = 2.0
+    averaging: Fraction = 0.8
+    contrast_weight: NonNegativeFloat = 0.001
+    modal_layers: NonNegativeInt = 4
     """Rounds of propagation of each modality's features."""
     hyperedges: PositiveInt = 4
     dropout: Fraction = 0.5
     """Of the nodes' memberships in hyperedges."""
-    global_weight: NonNegativeFloat = 0.1
+    global_weight: NonNegativeFloat = 0.05
     """α, the length of the hypergraph's part of an embedding."""
 
 

@@ -46,7 +46,7 @@ def test_the_code_digest_follows_imports_but_not_comments(tmp_path, monkeypatch)
     def digest(**changes):
         for name, source in (sources | changes).items():
             (package / f"{name}.py").write_text(source)
-        for cached in (code.code_digest, code._syntax, code._syntax_digest):
+        for cached in (code.code_digest, code._syntax, code._syntax_digest, code._imported):
             cached.cache_clear()
         return code.code_digest("some_package.stage", "some_package.model")
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from tests.models.planted import matrix, planted
-from winnowrec.models import losses
+from winnowrec.models import losses, training
 from winnowrec.models.errors import DivergedError
 from winnowrec.models.recommenders.base import GradientRecommender, TrainingConfig
 from winnowrec.models.row_adamw import RowAdamW
@@ -96,3 +96,18 @@ def test_the_fused_softmax_has_the_plain_ones_value_and_gradients(monkeypatch):
 def test_contrast_is_info_nce_on_cosines():
     loss = losses.contrast(3 * torch.eye(4), torch.eye(4), temperature=0.5)
     assert loss.item() == pytest.approx(-math.log(math.exp(2) / (math.exp(2) + 3)))
+
+
+@pytest.mark.parametrize(
+    ("damage", "epochs_run"),
+    [(bytes, 0), (lambda whole: whole[:-3], 2), (lambda whole: whole[:-1] + b"x", 2)],
+    ids=["whole", "cut", "a wrong byte"],
+)
+def test_a_damaged_checkpoint_is_not_resumed(damage, epochs_run, tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
+    path, config = tmp_path / "checkpoint", TrainingConfig(learning_rate=1, epochs=2)
+    for _ in range(2):
+        model, validation = build(Walker, config, planted()[0], seed=0), Scripted([1, 2])
+        train(model, validation, 0, path)
+        path.write_bytes(damage(path.read_bytes()))
+    assert (len(validation.shown), model.weight.item()) == (epochs_run, pytest.approx(2))

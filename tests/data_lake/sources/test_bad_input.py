@@ -133,6 +133,14 @@ def test_an_archive_is_read_whole_or_not_at_all(tmp_path, name, mode, end):
     assert len(list(tmp_path.glob("* lake/*/*/README"))) == 1
 
 
+def test_a_damaged_copy_of_an_archives_file_is_unpacked_again(tmp_path):
+    content = write(tmp_path / "Toys.json", reviews()).read_bytes()
+    archive = tarred(tmp_path / "toys.tar", {"Toys.json": content})
+    [copy] = source(archive).files.values()
+    copy.write_bytes(content.partition(b"\n")[2])
+    assert len(source(archive).read().interactions) == 120
+
+
 def test_an_archive_writes_nothing_outside_its_folder(tmp_path):
     outside = tmp_path / "outside"
     for name in (str(outside), "../../../outside"):

@@ -1,0 +1,145 @@
+"""Each feature through each way in, on a generated shop and on one ten times larger.
+
+    python benchmarks/suite.py [USERS]     # `make bench`; the peers are in the extra `bench`
+
+Commands include their start-up. A ratio far above 10 is a cost that grows faster than its job.
+"""
+
+import os
+import re
+import shlex
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import duckdb
+import httpx2
+import peers
+import polars as pl
+import psutil
+from measuring import Measured, measured
+from processes import program, resident_gigabytes, timed
+from shop import write_shop
+
+from winnowrec.data_lake.store import LAKE_VARIABLE
+from winnowrec.pipelines import api
+from winnowrec.pipelines.output import show
+
+Row = tuple[str, str, Measured]
+"""The feature, the way in, and what it took."""
+
+REQUESTS = 50
+QUERY = "SELECT item_id, count(*) FROM recommendations GROUP BY 1 ORDER BY 2 DESC LIMIT 10"
+COMMANDS = {
+    "start up": "--help",
+    "add": "add shop --interactions orders.csv --items products.csv",
+    "features and graphs": "run shop --select item_graphs",
+    "train bpr": "run shop --model bpr",
+    "train winnow": "run shop --model winnow",
+    "champion and lists": "run shop --select recommendations",
+    "nothing to do": "run shop --model winnow",
+    "query": f"sql '{QUERY}'",
+    "a user's list": "recommend shop --user 1",
+    "a basket's list": "recommend shop --items 1,2",
+    "robustness": "run shop --select robustness",
+    "report": "report",
+    "export": "export shop exported",
+}
+SETTINGS = f"""
+[datasets.shop.settings]
+epochs = {peers.EPOCHS}
+[experiments]
+models = ["bpr"]
+ratios = [0.2]
+"""
+
+
+def median_of(work: Callable[[int], object]) -> float:
+    seconds = []
+    for number in range(REQUESTS):
+        started = time.perf_counter()
+        work(number)
+        seconds.append(time.perf_counter() - started)
+    return statistics.median(seconds)
+
+
+def through_commands(folder: Path) -> Iterator[Row]:
+    for feature, words in COMMANDS.items():
+        yield feature, "CLI", timed([program("winnowrec"), *shlex.split(words)], folder)
+        if feature == "add":
+            with (folder / "datasets.toml").open("a") as file:
+                file.write(SETTINGS)
+    materialize = [program("dagster"), "asset", "materialize", "-m"]
+    materialize += ["winnowrec.pipelines.definitions", "--select"]
+    yield "nothing to do", "Dagster", timed([*materialize, "winnow", "--partition", "shop"], folder)
+    yield "robustness, cached", "Dagster", timed([*materialize, "robustness"], folder)
+
+
+def in_a_shell(folder: Path) -> None:
+    with duckdb.connect(folder / "data_lake/data/results.duckdb", read_only=True) as database:
+        database.sql(QUERY).fetchall()
+
+
+def through_python(folder: Path) -> Iterator[Row]:
+    """Each in a new process that has done its imports."""
+    imports = ("winnowrec.pipelines.materializing", "winnowrec.assets.retraining.shelf")
+    calls: dict[str, Callable[[], object]] = {
+        "nothing to do": partial(api.run, "shop", models=["winnow"], folder=folder),
+        "query": partial(api.sql, QUERY, folder=folder),
+        "a user's list": partial(api.recommend, "shop", user="1", folder=folder),
+    }
+    for feature, call in calls.items():
+        yield feature, "Python", measured(call, imports=imports)
+    yield "query", "SQL", measured(in_a_shell, folder)
+
+
+def through_http(folder: Path) -> Iterator[Row]:
+    """Medians over different users and items, one request at a time."""
+    command = [program("winnowrec"), "serve", "--port", "0"]
+    server = psutil.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True)
+    try:
+        [address, _] = re.findall(r"http://\S+/", server.stderr.readline())
+        with httpx2.Client(base_url=f"{address}datasets/shop", timeout=600, trust_env=False) as web:
+            requests: dict[str, Callable[[int], httpx2.Response]] = {
+                "a user's list": lambda n: web.get(f"/recommendations?user_id={n}"),
+                "a basket's list": lambda n: web.post("/recommendations", json={"items": [f"{n}"]}),
+                "similar items": lambda n: web.get(f"/similar?item_id={n}"),
+                "start a search": lambda n: web.post("/searches", json={"user_id": f"{n}"}),
+            }
+            for feature, ask in requests.items():
+                seconds = median_of(lambda n: ask(n).raise_for_status())  # noqa: B023 (called now)
+                yield feature, "HTTP", Measured(seconds, resident_gigabytes(server), None)
+    finally:
+        server.terminate()
+        server.wait()
+
+
+def through_peers(folder: Path) -> Iterator[Row]:
+    for (feature, package), work in peers.PEERS.items():
+        yield feature, package, measured(work, folder, imports=(package,))
+
+
+def main(users: int = 2000) -> None:
+    os.environ.pop(LAKE_VARIABLE, None)
+    tables = []
+    for size in (users, 10 * users):
+        with tempfile.TemporaryDirectory() as name:
+            write_shop(folder := Path(name), size)
+            rows = []
+            for way in (through_commands, through_python, through_http, through_peers):
+                for feature, by, found in way(folder):
+                    print(f"{size:,} users, {feature}, {by}: {found}", file=sys.stderr)
+                    rows.append((feature, by, found.seconds, found.gigabytes))
+        tables.append(pl.DataFrame(rows, ["feature", "by", "s", "GB"], orient="row"))
+    both = tables[0].join(tables[1], ["feature", "by"], suffix=" at 10×", maintain_order="left")
+    both = both.with_columns(ratio=pl.col("s at 10×") / pl.col("s")).with_row_index()
+    show(both.sort(pl.col("index").min().over("feature"), "index").drop("index"))
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
