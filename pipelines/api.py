@@ -8,20 +8,19 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from importlib.resources import as_file, files
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import polars as pl
-from pydantic import ValidationError
 
+from winnowrec.assets.stages import adding
+from winnowrec.assets.stages.adding import Added, AnyPath
 from winnowrec.assets.stages.chain import Chain
 from winnowrec.assets.stages.settings import ListSettings
 from winnowrec.data_lake import catalog, garbage
-from winnowrec.data_lake.datasets import DEMO, Dataset, DatasetsFile, checked_name
+from winnowrec.data_lake.datasets import DEMO, DatasetsFile
 from winnowrec.data_lake.erasing import Erased
-from winnowrec.data_lake.errors import InputError, describe
-from winnowrec.data_lake.interactions import InteractionSettings
+from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.runs import all_runs, summary_table
 from winnowrec.data_lake.serving import CHAMPION
 from winnowrec.data_lake.store import Lake
@@ -53,19 +52,6 @@ __all__ = [
     "serve",
     "sql",
 ]  # fmt: skip
-
-AnyPath = str | PathLike[str]
-
-
-@dataclass(frozen=True)
-class Added:
-    format: str
-    summary: Mapping[str, Any]
-    """Counts of users, items, interactions and each split, and of what was dropped."""
-    replaced: bool
-    files: Mapping[str, Path]
-    """Those that are read, by their role."""
-    unused: list[Path]
 
 
 @dataclass(frozen=True)
@@ -138,48 +124,16 @@ def add(
         raise InputError(
             "Give either a PATH of Amazon, Yelp or MMRec files, or --interactions FILE."
         )
-    from winnowrec.assets.stages import ingest
-    from winnowrec.data_lake.web.publishers import is_published_name
-
-    base = Path(folder).resolve()
-    datasets = DatasetsFile(base)
-    replaced = checked_name(name) in datasets.names()
-    chosen = {"split": split, "shares": shares, "core": core}
-    settings = datasets.get(name).settings | chosen if replaced else chosen
-    places = {"path": path, "interactions": interactions, "items": items, "images": images}
-    block: dict[str, Any] = {
-        role: _stored_path(place, base) for role, place in places.items() if place
-    }
-    if path and is_published_name(str(path)) and not Path(path).exists():
-        block |= {"path": None, "download": str(path), "base_url": base_url}
-    block |= {
-        "columns": columns or {},
-        "snapshot": snapshot,
-        "retrain": datasets.get(name).retrain if replaced else None,
-        "filters": {"cities": cities, "categories": categories, "since": since, "until": until},
-        "settings": {key: value for key, value in settings.items() if value is not None},
-    }
-    chain = Chain(base, name, trusts_files=True)
-    try:
-        chain.dataset = Dataset.model_validate(block)
-    except ValidationError as error:
-        raise InputError(f"Cannot add {name}: {describe(error)}") from error
-    chain.settings("interactions", InteractionSettings)
-    summary, described = (
-        stage(chain).artifact.facts for stage in (ingest.interactions, ingest.items)
+    return adding.add(
+        Path(folder).resolve(),
+        name,
+        places={"path": path, "interactions": interactions, "items": items, "images": images},
+        split={"split": split, "shares": shares, "core": core},
+        base_url=base_url,
+        columns=columns or {},
+        snapshot=snapshot,
+        filters={"cities": cities, "categories": categories, "since": since, "until": until},
     )
-    datasets.put(name, chain.dataset)
-    catalog.publish(chain.lake)
-    source, raw = ingest.source(chain), ingest.raw_data(chain).artifact.facts
-    used = source.files | ({"pictures": source.pictures} if source.pictures else {})
-    summary = (
-        summary
-        | {"with_title": described["with_title"]}
-        | {n: raw[n] for n in ("rows", "rejected", "left_out")}
-    )
-    summary["drops"] = len(chain.dataset.interaction_files(base))
-    summary["columns"] = summary["columns"] + ["text"] * raw["has_text"]
-    return Added(source.kind, summary, replaced, used, list(source.unused))
 
 
 def export(name: str, out: AnyPath, *, folder: AnyPath = ".") -> list[Path]:
@@ -369,10 +323,3 @@ def _publishing(name: str, folder: AnyPath) -> Iterator[Chain]:
     chain = _chain(name, folder)
     yield chain
     catalog.publish(chain.lake)
-
-
-def _stored_path(path: AnyPath, base: Path) -> str:
-    """Relative if inside the working folder, so that the two can move together."""
-    whole = Path(path).expanduser().absolute()
-    inside = whole.is_relative_to(base) and ".." not in whole.parts
-    return str(whole.relative_to(base) if inside else whole.parent.resolve() / whole.name)

@@ -45,11 +45,10 @@ class MMGCN(PairwiseRecommender[MMGCNConfig]):
         self.means = row_means(self.graph)
         self.projections = Projections(data, config.width)
         self.tastes = nn.ParameterList(xavier(data.users, config.width) for _ in data.modalities)
-        self.towers = [
+        self.towers = nn.ModuleList(
             nn.ModuleList(_Layer(config.width) for _ in range(config.layers))
             for _ in range(max(len(data.modalities), 1))
-        ]
-        self.networks = nn.ModuleList(self.towers)
+        )
 
     def tables(self) -> list[nn.Parameter]:
         return [self.ids, *self.tastes]
@@ -60,7 +59,7 @@ class MMGCN(PairwiseRecommender[MMGCNConfig]):
         outputs = []
         for tower, features in zip(self.towers, inputs or [self.ids], strict=True):
             nodes = unit(features)
-            for layer in tower:
+            for layer in tower.children():
                 nodes = layer(self.means, nodes, self.ids)
             outputs.append(nodes)
         return total(outputs) / len(outputs)

@@ -1,7 +1,7 @@
 """MMSSL: Wei et al., "Multi-Modal Self-Supervised Learning for Recommendation", WWW 2023.
 
 Shortcuts: features are reduced; the critic sees a few users' relations to the most liked items,
-not to all; and the contrast is within part of a batch.
+not to all; attention has one head; and the contrast is within part of a batch.
 """
 
 from typing import ClassVar

@@ -4,19 +4,22 @@ Content", 2024.
 One GRU reads what the items are, another what reviewers said of them. Each gives evidence for a
 Dirichlet over the next item, and Dempster's rule joins the two.
 Shortcuts: content is one reduced vector an item and modality, so attention is between modalities,
-not between words and regions; and the KL term covers a few predictions of each batch. Evidence is
-exponential, since a softplus cannot outweigh a prior spread over thousands of items.
+not between words and regions; a large catalogue is sampled; and the KL term covers a few
+predictions of each batch. Evidence is exponential, since a softplus cannot outweigh a prior spread
+over thousands of items.
 """
 
 from typing import ClassVar
 
 import torch
-from pydantic import NonNegativeFloat
+from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 from torch.distributions import Dirichlet, kl_divergence
+from torch.nn.functional import linear
 
 from ..data import TrainingData
 from ..layers import AttentionPool, Dropout, Projections, total
+from ..sparse import SparseMatrix
 from .base import Ablations, BasketRecommender, BasketScorer
 from .sequential import SequentialConfig, SequentialRecommender
 
@@ -27,6 +30,9 @@ _KL_PREDICTIONS = 16
 class TruthSRConfig(SequentialConfig):
     doubt_weight: NonNegativeFloat = 0.0001
     """Of the KL term, which holds back evidence for the wrong items."""
+    full_softmax_items: PositiveInt = 5000
+    """Above this many items, a step weighs only its own targets and some drawn items."""
+    sampled_items: PositiveInt = 1024
 
 
 class _Perspective(nn.Module):
@@ -43,8 +49,8 @@ class _Perspective(nn.Module):
         states: Tensor = self.dropout(self.gru(self.dropout(inputs))[0])
         return states
 
-    def evidence(self, states: Tensor) -> Tensor:
-        logits: Tensor = self.head(states)
+    def evidence(self, states: Tensor, items: Tensor | slice) -> Tensor:
+        logits = linear(states, self.head.weight[items], self.head.bias[items])
         return logits.clamp(max=_MOST_LOG_EVIDENCE).exp()
 
 
@@ -69,24 +75,37 @@ class TruthSR(SequentialRecommender[TruthSRConfig], BasketRecommender[TruthSRCon
         )
 
     def loss(self, states: Tensor, following: Tensor) -> Tensor:
-        losses = [self._evidential_loss(each, following) for each in self._evidence(states)]
-        return total(losses)
+        items, counts = self._candidates(following)
+        right = torch.searchsorted(items, following).unsqueeze(1)
+        return total(
+            [self._evidential_loss(each, right, counts) for each in self._evidence(states, items)]
+        )
 
     def basket_scorer(self) -> BasketScorer:
-        return lambda baskets: self._evidence(
-            self.latest_states(baskets, torch.arange(len(baskets), device=self.data.device))
-        )[2].log1p()
+        def score(baskets: SparseMatrix) -> Tensor:
+            rows = torch.arange(len(baskets), device=self.data.device)
+            return self._evidence(self.latest_states(baskets, rows), slice(None))[2].log1p()
 
-    def _evidence(self, states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        return score
+
+    def _candidates(self, following: Tensor) -> tuple[Tensor, Tensor]:
+        """Ascending items, and for how many each stands."""
+        config, counts = self.config, torch.ones(self.data.items, device=following.device)
+        if len(counts) > config.full_softmax_items:
+            chance = min(1, config.sampled_items / len(counts))
+            counts = ((torch.rand_like(counts) < chance) / chance).index_fill_(0, following, 1)
+        items = counts.nonzero().flatten()
+        return items, counts[items]
+
+    def _evidence(self, states: Tensor, items: Tensor | slice) -> tuple[Tensor, Tensor, Tensor]:
         """Of each perspective, and of both."""
         left, right = states.chunk(2, dim=1)
-        first, second = self.objective.evidence(left), self.subjective.evidence(right)
-        return first, second, dempster(first, second)
+        first, second = self.objective.evidence(left, items), self.subjective.evidence(right, items)
+        return first, second, dempster(first, second, self.data.items)
 
-    def _evidential_loss(self, evidence: Tensor, following: Tensor) -> Tensor:
+    def _evidential_loss(self, evidence: Tensor, right: Tensor, counts: Tensor) -> Tensor:
         """The cross-entropy expected under the Dirichlet, and the KL term."""
-        right = following.unsqueeze(1)
-        strength = evidence.sum(1, keepdim=True) + self.data.items
+        strength = (evidence @ counts).unsqueeze(1) + self.data.items
         expected = (strength.digamma() - (evidence.gather(1, right) + 1).digamma()).mean()
         few = torch.randint(len(right), (_KL_PREDICTIONS,), device=right.device)
         # In float32 the log-gammas of large evidence would cancel to noise.
@@ -95,6 +114,6 @@ class TruthSR(SequentialRecommender[TruthSRConfig], BasketRecommender[TruthSRCon
         return expected + self.config.doubt_weight * kl_divergence(*sides).mean().float()
 
 
-def dempster(first: Tensor, second: Tensor) -> Tensor:
+def dempster(first: Tensor, second: Tensor, classes: int) -> Tensor:
     """Dempster's rule for two Dirichlet opinions, in terms of evidence: the conflict cancels."""
-    return torch.addcmul(first + second, first, second, value=1 / first.shape[1])
+    return torch.addcmul(first + second, first, second, value=1 / classes)

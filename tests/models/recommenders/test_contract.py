@@ -16,7 +16,8 @@ from winnowrec.models.recommenders.sequential import SequentialRecommender
 from winnowrec.models.sparse import SparseMatrix
 
 VARIANTS = [pytest.param(name, {}, id=name) for name in registered()] + [
-    pytest.param("winnow", {"full_softmax_items": 1, "sampled_items": 30}, id="winnow-sampled")
+    pytest.param(name, {"full_softmax_items": 1, "sampled_items": 30}, id=f"{name}-sampled")
+    for name in ("winnow", "truthsr")
 ]
 every_model = pytest.mark.parametrize(("name", "settings"), VARIANTS)
 

@@ -103,4 +103,4 @@ def test_evidence_combines_by_dempsters_rule():
     (b1, b2), (u1, u2) = evidence / strength, 3 / strength
     agreement = 1 - (torch.outer(b1, b2).sum() - b1 @ b2)
     belief, doubt = (b1 * b2 + b1 * u2 + b2 * u1) / agreement, u1 * u2 / agreement
-    torch.testing.assert_close(dempster(evidence[:1], evidence[1:])[0], belief * 3 / doubt)
+    torch.testing.assert_close(dempster(evidence[:1], evidence[1:], 3)[0], belief * 3 / doubt)
