@@ -106,14 +106,15 @@ def _connect(lake: Lake) -> duckdb.DuckDBPyConnection:
 
 def _state(lake: Lake) -> str:
     """Views hold whole paths, so a lake that has moved is out of date too."""
+    datasets = Current.all_in(lake)
     current = {
         dataset.dataset: {name: asdict(entry) for name, entry in dataset.entries().items()}
-        for dataset in Current.all_in(lake)
+        for dataset in datasets
     }
     records = [
         file_digest(path) for path in [*study_files(lake), *(s.path for s in Serving.all_in(lake))]
     ]
-    readable = [sorted(dataset.artifacts()) for dataset in Current.all_in(lake)]
+    readable = [sorted(dataset.artifacts()) for dataset in datasets]
     stored = [current, readable, lake.keys(runs.STAGE), records, answers.any_in(lake)]
     return digest([str(lake.root), stored, catalog_tables.schema()])
 

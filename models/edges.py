@@ -1,6 +1,7 @@
 """Graphs whose edge weights are learned: products that pass a gradient to each edge."""
 
 import warnings
+from functools import cached_property
 from typing import Any, cast
 
 import torch
@@ -14,7 +15,10 @@ class Edges:
 
     def __init__(self, cells: SparseMatrix) -> None:
         self.cells = cells
-        self._by_column = cells.columns.argsort(stable=True)
+
+    @cached_property
+    def _by_column(self) -> Tensor:
+        return self.cells.columns.argsort(stable=True)
 
     def dots(self, left: Tensor, right: Tensor) -> Tensor:
         """For each edge, its row of `left` times its column's row of `right`."""

@@ -14,7 +14,7 @@ _LEAST_LENGTH = 1e-12
 
 
 class Dropout(nn.Module):
-    """To the nearest 1/256. One random byte a value is ten times faster on a CPU than torch's."""
+    """To the nearest 1/256. One random byte a value takes an eighth of the draws of torch's."""
 
     def __init__(self, rate: float) -> None:
         super().__init__()
@@ -60,7 +60,7 @@ class AttentionPool(nn.Module):
 
 
 def unit(rows: Tensor) -> Tensor:
-    """`normalize`, three times faster backwards. A zero row stays zero and passes no gradient."""
+    """`normalize`, in fewer passes backwards. A zero row stays zero and passes no gradient."""
     return cast(Tensor, _Unit.apply(rows))
 
 

@@ -7,7 +7,9 @@ from winnowrec.models.data import Modality, TrainingData
 from winnowrec.models.device import pick_device
 from winnowrec.models.evaluation import Evaluator
 from winnowrec.models.nearest import nearest_neighbours
+from winnowrec.models.recommenders.registry import model_type
 from winnowrec.models.sparse import SparseMatrix
+from winnowrec.models.training import build
 
 USERS, ITEMS, GROUPS = 300, 200, 10
 CHANCE = 20 / ITEMS
@@ -22,6 +24,11 @@ def matrix(rows, width, device="cpu"):
         torch.tensor(columns, dtype=torch.long, device=device),
         (len(rows), width),
     )
+
+
+def built(name, data, **settings):
+    kind = model_type(name)
+    return build(kind, kind.config_type(**settings), data, seed=0)
 
 
 def planted(modalities=("text", "image"), missing=0, cold=0, forecasting=False, useless=()):

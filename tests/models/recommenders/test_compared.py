@@ -6,20 +6,14 @@ from torch.nn.functional import normalize
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from tests.models.planted import ITEMS, USERS, planted
+from tests.models.planted import ITEMS, USERS, built, planted
 from winnowrec.models import ranking
 from winnowrec.models.data import Modality, TrainingData
 from winnowrec.models.nearest import nearest_neighbours
-from winnowrec.models.recommenders.registry import PRESETS, model_type
+from winnowrec.models.recommenders.registry import PRESETS
 from winnowrec.models.sparse import SparseMatrix
-from winnowrec.models.training import build
 
 COMPARED = [*PRESETS["jbm_diff_table2"]["leaderboard.models"], "truthsr", "tim4rec"]
-
-
-def built(name, data, **settings):
-    kind = model_type(name)
-    return build(kind, kind.config_type(**settings), data, seed=0)
 
 
 def dense_graph(vectors, weighted=True):

@@ -3,22 +3,16 @@ from dataclasses import replace
 import pytest
 import torch
 
-from tests.models.planted import matrix, planted
+from tests.models.planted import built, matrix, planted
 from winnowrec.models.data import TrainingData
 from winnowrec.models.device import pick_device
 from winnowrec.models.errors import ModelError
 from winnowrec.models.evaluation import Evaluator
-from winnowrec.models.recommenders.registry import model_type
 from winnowrec.models.recommenders.tim4rec import state_space
 from winnowrec.models.recommenders.truthsr import dempster
-from winnowrec.models.training import build, train
+from winnowrec.models.training import train
 
 both = pytest.mark.parametrize("name", ["truthsr", "tim4rec"])
-
-
-def built(name, data, **settings):
-    kind = model_type(name)
-    return build(kind, kind.config_type(**settings), data, seed=0)
 
 
 def next_item_accuracy(name, walks, seconds, **settings):
