@@ -11,9 +11,9 @@ import polars as pl
 from pydantic import BaseModel, Field
 
 from .clock import now
-from .datasets import checked_name
 from .errors import NotFoundError
 from .files import digest, read_record, write_atomically
+from .names import checked_name
 from .store import Lake
 
 _FOLDER = "answers"

@@ -9,7 +9,7 @@ import logging
 import re
 import shutil
 import tempfile
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import duckdb
@@ -17,7 +17,8 @@ import polars as pl
 
 from . import answers, catalog_tables, runs
 from .current import Current
-from .errors import InputError, is_damage, naming_a_full_disk
+from .damage import read_or_mend
+from .errors import InputError, naming_a_full_disk
 from .files import digest, file_digest, flush, point_link, read_cache, write_atomically
 from .serving import Serving
 from .store import Artifact, Lake
@@ -56,13 +57,9 @@ def publish(lake: Lake, *, force: bool = False) -> Path:
 def query(lake: Lake, sql: str, parameters: dict[str, object] | None = None) -> pl.DataFrame:
     """The result of the last statement. The catalog is opened read-only."""
     try:
-        try:
-            return _result(lake, sql, parameters)
-        except duckdb.Error as error:
-            if not is_damage(error):
-                raise
-            publish(lake, force=True)
-            return _result(lake, sql, parameters)
+        return read_or_mend(
+            lambda: _result(lake, sql, parameters), lambda: publish(lake, force=True)
+        )
     except duckdb.Error as error:
         remedy = "SHOW TABLES lists the tables; DESCRIBE, their columns."
         if str(lake.root / "stages") in str(error):
@@ -106,16 +103,17 @@ def _connect(lake: Lake) -> duckdb.DuckDBPyConnection:
 
 def _state(lake: Lake) -> str:
     """Views hold whole paths, so a lake that has moved is out of date too."""
-    datasets = Current.all_in(lake)
     current = {
-        dataset.dataset: {name: asdict(entry) for name, entry in dataset.entries().items()}
-        for dataset in datasets
+        each.dataset: {
+            name: [vars(entry), bool(lake.find(entry.stage, entry.key))]
+            for name, entry in each.entries().items()
+        }
+        for each in Current.all_in(lake)
     }
     records = [
         file_digest(path) for path in [*study_files(lake), *(s.path for s in Serving.all_in(lake))]
     ]
-    readable = [sorted(dataset.artifacts()) for dataset in datasets]
-    stored = [current, readable, lake.keys(runs.STAGE), records, answers.any_in(lake)]
+    stored = [current, lake.keys(runs.STAGE), records, answers.any_in(lake)]
     return digest([str(lake.root), stored, catalog_tables.schema()])
 
 

@@ -1,6 +1,5 @@
 """datasets.toml: where each dataset's files are, and its own settings."""
 
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from tomlkit.exceptions import TOMLKitError
 
 from .errors import InputError, describe, unknown
 from .files import write_atomically
+from .names import checked_name
 from .retraining import Retraining
 from .sources.feeds import table_files
 from .sources.filters import Filters
@@ -24,7 +24,6 @@ from .store import Lake
 
 FILE_NAME = "datasets.toml"
 DEMO = "demo"
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 
 
 class Dataset(BaseModel):
@@ -155,12 +154,6 @@ class DatasetsFile:
                 f"{self.path} has {key!r} at its top. Use [datasets.NAME] and [experiments] blocks."
             )
         return document
-
-
-def checked_name(name: str) -> str:
-    if not _NAME.fullmatch(name):
-        raise InputError(f"{name!r} cannot name a dataset. Use up to 64 letters, digits, _ and -.")
-    return name
 
 
 def flattened(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -39,12 +39,6 @@ def naming_a_full_disk(folder: Path) -> Iterator[None]:
         ) from error
 
 
-def is_damage(error: Exception) -> bool:
-    """Of a DuckDB file. The class of error is the same for a full disk or a held lock."""
-    signs = ("corrupt", "not a valid duckdb", "could not read enough bytes", "serialization error")
-    return any(sign in str(error).lower() for sign in signs)
-
-
 def unknown(kind: str, name: str, known: Iterable[str], remedy: str = "") -> InputError:
     """An error for a name that is not among `known`, with the likeliest one if it is a typo."""
     names = sorted(set(known))

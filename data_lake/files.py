@@ -5,6 +5,7 @@ import json
 import os
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -44,6 +45,24 @@ def write_atomically(path: Path, text: str) -> None:
             partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def put_sealed(partial: Path, target: Path) -> None:
+    """Move a fetched file into its place, with its digest beside it."""
+    flush(partial)
+    _seal_of(target).write_text(file_digest(partial))
+    partial.replace(target)
+
+
+def discard_if_damaged(path: Path) -> None:
+    """Of what `put_sealed` stored, so that it is fetched again."""
+    with suppress(FileNotFoundError):
+        if _seal_of(path).read_bytes() != file_digest(path).encode():
+            path.unlink()
+
+
+def _seal_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.digest")
 
 
 def read_record(path: Path, parse: Callable[[bytes], Parsed]) -> Parsed:

@@ -10,8 +10,8 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from .clock import now
-from .datasets import checked_name
 from .files import point_link, read_record, write_atomically
+from .names import checked_name
 from .store import Artifact, Lake
 
 DROP, CHAMPION, LISTS = "drop", "champion", "lists"

@@ -1,12 +1,15 @@
 """CSV in which people's text stays text when a spreadsheet opens it."""
 
+from __future__ import annotations
+
 import csv
 import json
 import re
 from decimal import Decimal
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
-import polars as pl
+if TYPE_CHECKING:
+    import polars as pl
 
 # What a spreadsheet would run. An id such as -x7_Q and a number such as -1.5 can run nothing.
 _FORMULA = re.compile(r"\s*([=+@]|-(?![\w.-]*\Z))|[\t\r]")

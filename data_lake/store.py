@@ -6,7 +6,7 @@ import shutil
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -60,6 +60,10 @@ class Artifact:
 
     def table_digest(self, name: str) -> str:
         return self.files[self.table_path(name).name]
+
+    def only(self, *tables: str) -> Self:
+        """For a reader of nothing else: its digest and its checks cover these alone."""
+        return replace(self, files={self.table_path(t).name: self.table_digest(t) for t in tables})
 
     def scan(self, name: str) -> pl.LazyFrame:
         return pl.scan_parquet(self.table_path(name), glob=False, hive_partitioning=False)

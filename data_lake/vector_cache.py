@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from .errors import is_damage
+from .damage import read_or_mend
 from .store import Lake
 
 Vectors = NDArray[np.float32]
@@ -32,13 +32,7 @@ class VectorCache:
     ) -> tuple[Vectors, int]:
         """A row for each content digest, and how many of them `encode` had to be given."""
         wanted = pl.DataFrame({"content": contents}, {"content": pl.String})
-        try:
-            parts = [self._look_up(wanted)]
-        except duckdb.Error as error:
-            if not is_damage(error):
-                raise
-            self._discard()
-            parts = [self._look_up(wanted)]
+        parts = [read_or_mend(lambda: self._look_up(wanted), self._discard)]
         new = wanted.join(parts[0], on="content", how="anti", maintain_order="left")
         new = new.unique(maintain_order=True)
         for chunk in new.iter_slices(_CHUNK):

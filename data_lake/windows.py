@@ -13,15 +13,15 @@ def with_window(rows: pl.DataFrame, least_users: int) -> tuple[pl.DataFrame, spl
     """`rows` with the window as `valid` and all others as `train`; and by which rule."""
     is_timed = not rows["timestamp"].null_count()
     for percentage in _TRIED_PERCENTAGES if is_timed else ():
-        if known_users(found := _held_out(rows, "time", percentage)) >= least_users:
+        if _known_users(found := _held_out(rows, "time", percentage)) >= least_users:
             return found, "time"
     method: splits.SplitMethod = "user-time" if is_timed else "random"
-    if not known_users(found := _held_out(rows, method, _OF_A_USER)):
+    if not _known_users(found := _held_out(rows, method, _OF_A_USER)):
         raise InputError("No user has a like beside another row, so no model can be judged yet.")
     return found, method
 
 
-def known_users(rows: pl.DataFrame) -> int:
+def _known_users(rows: pl.DataFrame) -> int:
     """Those with a like in the window and a row before it."""
     trains = pl.col("split") == "train"
     judged = rows.filter(trains.any().over("user_id"), ~trains, "is_positive")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -17,6 +17,8 @@ Scorer = Callable[[Tensor], Tensor]
 """User indices to a fresh users × items block of scores."""
 Metrics = dict[tuple[str, int], float]
 
+# A standard error of about 0.002 at most, and far less between two scorers on the same users.
+_MOST_CHOOSING_USERS = 50_000
 _MOST_RATING_USERS = 4000
 _SCREEN_ENDS = (256, 1024, 4096, 8192)
 _ROUNDING = 1e-4
@@ -88,6 +90,13 @@ class Evaluator:
     @cached_property
     def users(self) -> Tensor:
         return self.targets.lengths.nonzero().flatten()
+
+    def sampled(self, most_users: int = _MOST_CHOOSING_USERS) -> "Evaluator":
+        """Of evenly spaced users, for choices that are made again and again."""
+        if len(self.users) <= most_users:
+            return self
+        kept = self.users[torch.arange(most_users) * len(self.users) // most_users]
+        return replace(self, targets=self.targets.keep(torch.isin(self.targets.rows, kept)))
 
     def rank(self, score: Scorer, k: int, users: Tensor | None = None) -> Ranking:
         users = self.users if users is None else users

@@ -26,9 +26,8 @@ def normalised(graph: SparseMatrix) -> SparseMatrix:
 
 
 def degree_normalised(likes: SparseMatrix) -> SparseMatrix:
-    """Users × items, each entry 1 / sqrt(the user's degree × the item's degree)."""
-    degrees = likes.lengths[likes.rows] * likes.column_counts[likes.columns]
-    return likes.with_values(degrees.float().rsqrt())
+    """Users × items, each entry over sqrt(its user's degree × its item's), which sum weights."""
+    return likes.scaled((likes.row_sums()[likes.rows] * likes.column_sums()[likes.columns]).rsqrt())
 
 
 def row_means(graph: SparseMatrix) -> SparseMatrix:

@@ -22,11 +22,15 @@ _WEIGHED_LIKES = 50
 class Lister:
     model: Recommender[Any]
 
-    @torch.no_grad()
     def warmed(self) -> "Lister":
         """With what all lists share computed."""
-        _ = self._scorer, self._unit_items
+        _ = self._scorer
         return self
+
+    def require_baskets(self) -> BasketRecommender[Any]:
+        if not isinstance(self.model, BasketRecommender):
+            raise ModelError("This model ranks only for the users that it was trained on.")
+        return self.model
 
     def scorer(self, histories: Histories, trained_rows: Tensor) -> Scorer:
         """Of rows of `histories`. `trained_rows` has each one's user in the model's data, or -1."""
@@ -72,6 +76,7 @@ class Lister:
         return weighed, (scores[-1] - scores[:-1]).T
 
     @cached_property
+    @torch.no_grad()
     def _scorer(self) -> Any:
         model = self.model
         if isinstance(model, HistoryRecommender):
@@ -79,10 +84,9 @@ class Lister:
         return self._baskets if isinstance(model, BasketRecommender) else model.scorer()
 
     @cached_property
+    @torch.no_grad()
     def _baskets(self) -> BasketScorer:
-        if not isinstance(self.model, BasketRecommender):
-            raise ModelError("This model ranks only for the users that it was trained on.")
-        return self.model.basket_scorer()
+        return self.require_baskets().basket_scorer()
 
     @cached_property
     def _unit_items(self) -> Tensor | None:

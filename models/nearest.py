@@ -4,6 +4,7 @@ Only a positive cosine makes an edge, so a zero row has none and is nobody's nei
 """
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -16,12 +17,16 @@ _STRIP_SCORES = {"cpu": 1 << 25, "cuda": 1 << 28}
 _MOST_STRIP_ROWS = 512
 _SAMPLE, _WANTED_RECALL, _FIRST_PROBES = 1000, 0.97, 8
 _TIE = 1e-5
+_SPARSE_SHARE = 1 / 50
+
+Strips = Callable[[int, int], Tensor]
+"""The cosines of the items from `start` to `end` with all from `start` on."""
 
 
 def nearest_neighbours(vectors: Tensor, k: int) -> SparseMatrix:
     """Exact, nearest first. Cosines are symmetric, so each pair's is computed once."""
-    unit, count = normalize(vectors, dim=1), len(vectors)
-    cosines = unit.new_zeros(count, k)
+    count, device = len(vectors), vectors.device
+    cosines = vectors.new_zeros(count, k)
     columns = torch.zeros_like(cosines, dtype=torch.long)
 
     def merge(rows: Tensor, scores: Tensor, first_column: int) -> None:
@@ -29,18 +34,42 @@ def nearest_neighbours(vectors: Tensor, k: int) -> SparseMatrix:
         cosines[rows], kept = torch.cat([cosines[rows], values], dim=1).topk(k)
         columns[rows] = torch.cat([columns[rows], places + first_column], dim=1).gather(1, kept)
 
-    size = max(64, min(_MOST_STRIP_ROWS, _STRIP_SCORES[unit.device.type] // count))
-    space = unit.new_empty(size * count)
+    size = max(64, min(_MOST_STRIP_ROWS, _STRIP_SCORES[device.type] // count))
+    is_sparse = vectors.count_nonzero() < _SPARSE_SHARE * vectors.numel()
+    strip_of = _sparse_strips(vectors) if is_sparse else _dense_strips(vectors, size)
     for start in range(0, count, size):
         end = min(start + size, count)
-        strip = space[: (end - start) * (count - start)].view(end - start, -1)
-        torch.mm(unit[start:end], unit[start:].T, out=strip).diagonal().zero_()
-        merge(torch.arange(start, end, device=unit.device), strip, start)
+        strip = strip_of(start, end)
+        strip.diagonal().zero_()
+        merge(torch.arange(start, end, device=device), strip, start)
         # The same scores serve the later items, of which ever fewer find a better neighbour here.
         later = strip[:, end - start :]
         improved = (later.amax(0) > cosines[end:, -1]).nonzero().flatten()
         merge(improved + end, later.index_select(1, improved).T.contiguous(), start)
     return _graph(cosines, columns)
+
+
+def _dense_strips(vectors: Tensor, most_rows: int) -> Strips:
+    unit, space = normalize(vectors, dim=1), vectors.new_empty(most_rows * len(vectors))
+
+    def strip(start: int, end: int) -> Tensor:
+        scores = space[: (end - start) * (len(unit) - start)].view(end - start, -1)
+        return torch.mm(unit[start:end], unit[start:].T, out=scores)
+
+    return strip
+
+
+def _sparse_strips(vectors: Tensor) -> Strips:
+    """A pair of multi-hot rows costs a few products, however many categories there are."""
+    rows, columns = vectors.nonzero(as_tuple=True)
+    values = vectors[rows, columns] / vectors.norm(dim=1)[rows]
+    unit = SparseMatrix.from_entries(rows, columns, (len(vectors), vectors.shape[1]), values)
+
+    def strip(start: int, end: int) -> Tensor:
+        later = unit.take(torch.arange(start, len(unit), device=vectors.device))
+        return (later @ normalize(vectors[start:end], dim=1).T).T
+
+    return strip
 
 
 def approximate_neighbours(vectors: Tensor, k: int) -> tuple[SparseMatrix, float]:

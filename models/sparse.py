@@ -126,6 +126,9 @@ class SparseMatrix:
     def row_sums(self) -> Tensor:
         return self.values.new_zeros(len(self)).index_add_(0, self.rows, self.values)
 
+    def column_sums(self) -> Tensor:
+        return self.values.new_zeros(self.width).index_add_(0, self.columns, self.values)
+
     def __matmul__(self, dense: Tensor) -> Tensor:
         """The gradient reaches `dense` alone."""
         return cast(Tensor, _Product.apply(dense, self, False))

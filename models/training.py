@@ -68,7 +68,7 @@ def train(
     history = History()
     if isinstance(model, GradientRecommender):
         model.prepare(validation)
-        history = _Descent(model, seed).run(validation, checkpoint, on_epoch)
+        history = _Descent(model, seed).run(validation.sampled(), checkpoint, on_epoch)
     fit(model, validation, history)
     return history
 
@@ -92,7 +92,7 @@ def refit(
 @torch.no_grad()
 def fit(model: Recommender[Any], validation: Evaluator, history: History) -> None:
     started = time.perf_counter()
-    model.fit(validation)
+    model.fit(validation.sampled())
     history.fit_seconds = time.perf_counter() - started
 
 

@@ -13,16 +13,16 @@ from typing import Any
 
 import polars as pl
 
+from winnowrec.assets.retraining import recommending
+from winnowrec.assets.retraining.recommending import Recommendation
 from winnowrec.assets.stages import adding
 from winnowrec.assets.stages.adding import Added, AnyPath
 from winnowrec.assets.stages.chain import Chain
-from winnowrec.assets.stages.settings import ListSettings
 from winnowrec.data_lake import catalog, garbage
 from winnowrec.data_lake.datasets import DEMO, DatasetsFile
 from winnowrec.data_lake.erasing import Erased
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.runs import all_runs, summary_table
-from winnowrec.data_lake.serving import CHAMPION
 from winnowrec.data_lake.store import Lake
 from winnowrec.models.errors import ModelError
 
@@ -74,15 +74,6 @@ class RunResult:
     modalities: list[str]
     """The item content that the dataset has; empty too if no selected asset reads any."""
     experiments: dict[str, Swept]
-
-
-@dataclass(frozen=True)
-class Recommendation:
-    items: pl.DataFrame
-    """rank, item_id, title, score."""
-    model: str
-    run_id: str
-    is_champion: bool
 
 
 def init(folder: AnyPath) -> list[Path]:
@@ -140,7 +131,7 @@ def export(name: str, out: AnyPath, *, folder: AnyPath = ".") -> list[Path]:
     """Write the dataset's split and features into a new MMRec folder. Returns its files."""
     from winnowrec.assets.stages.exporting import export
 
-    return export(Path(folder).resolve(), name, Path(out))
+    return export(_chain(name, folder), Path(out))
 
 
 def run(
@@ -228,23 +219,7 @@ def recommend(
         raise InputError("Give either --user ID or --items ID,ID.")
     if k < 1:
         raise InputError("-k must be 1 or more.")
-    from winnowrec.assets.retraining.shelf import Shelf, Wish
-    from winnowrec.assets.stages.loaded import Loaded, latest_run, serving_run
-
-    chain = _chain(name, folder)
-    loaded = Loaded(chain.lake, (latest_run if model else serving_run)(chain.lake, name, model))
-    rows = loaded.inputs.rows.clear() if user is None else loaded.rows_of(user)
-    repeats = chain.settings("recommendations", ListSettings).allow_repeats
-    shelf = Shelf(loaded, rows, loaded.latest["items"], repeats)
-    found = shelf.for_basket(items, Wish(k)) if user is None else shelf.for_user(user, Wish(k))
-    columns = {"item_id": pl.String, "title": pl.String, "score": pl.Float32}
-    table = pl.DataFrame(
-        [(one.item_id, one.title, one.score) for one in found], columns, orient="row"
-    )
-    record = loaded.record
-    return Recommendation(
-        table.with_row_index("rank", 1), record.model, record.run_id, record.experiment == CHAMPION
-    )
+    return recommending.recommend(_chain(name, folder), user, items, k, model)
 
 
 def search(

@@ -1,22 +1,26 @@
-"""The `winnowrec` command: arguments in, tables and short messages out."""
+"""The `winnowrec` command: arguments in, tables and short messages out.
+
+Each command imports what it needs, so that `--help` and `sql` start at once.
+"""
 
 import logging
 import os
 import shlex
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from io import TextIOWrapper
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-import polars as pl
 from typer import Argument, Option, Typer, confirm
 
-from winnowrec.data_lake.datasets import DEMO
+from winnowrec.data_lake.errors import InputError
+from winnowrec.models.errors import ModelError
 
-from . import api
 from .output import Format, printable, show
-from .searching import converse
+
+if TYPE_CHECKING:
+    import polars as pl
 
 app = Typer(
     help="From raw ratings, text and pictures to trained recommenders.",
@@ -30,19 +34,13 @@ Name = Annotated[str, Argument(help="The dataset's name in datasets.toml.")]
 FormatOption = Annotated[Format, Option("--format")]
 
 _EXPORT = "export DAGSTER_CLI_ASSET_MATERIALIZE_MODULE_NAME=winnowrec.pipelines.definitions"
-_AFTER_DEMO = """
-Try next, after `source .venv/bin/activate` if you used make:
-  winnowrec sql "SELECT model, metric, k, value FROM metrics WHERE split = 'test'"
-  winnowrec recommend demo --items {item}
-  winnowrec serve                                  # interactive search, in a browser
-  dagster asset materialize --select robustness    # then: winnowrec report
-  winnowrec add NAME PATH && winnowrec run NAME    # your own data
-  dagster dev                                      # the asset graph, in a browser"""
 
 
 @app.command()
 def init(directory: Path) -> None:
     """Make a working folder: datasets.toml, workspace.yaml and dagster.yaml."""
+    from . import api
+
     written = api.init(directory)
     print(
         f"Wrote {', '.join(path.name for path in written) or 'nothing new'} in {directory}. Next:"
@@ -53,14 +51,13 @@ def init(directory: Path) -> None:
 @app.command()
 def demo() -> None:
     """Run the whole chain on a generated shop."""
-    _show_run(api.demo())
+    from winnowrec.data_lake.datasets import DEMO
+
+    from . import api, summaries
+
+    summaries.show_run(api.demo())
     [user] = api.sql(f"SELECT min(user_id) FROM interactions WHERE dataset = '{DEMO}'").row(0)
-    listed = api.recommend(DEMO, user=user)
-    print(
-        f"\nThe shop and its shoppers are generated. {listed.model}'s list for {printable(user)}:"
-    )
-    show(listed.items)
-    print(_AFTER_DEMO.format(item=shlex.quote(printable(listed.items["item_id"][0]))))
+    summaries.show_demo_list(user, api.recommend(DEMO, user=user))
 
 
 @app.command()
@@ -96,18 +93,22 @@ def add(
     ] = None,
 ) -> None:
     """Check a dataset's files and list it in datasets.toml."""
+    from . import api, summaries
+
     added = api.add(
         name, path, interactions=interactions, items=items, images=images,
         columns=_pairs("--map", columns or []), split=split, shares=shares, core=core,
         cities=city or [], categories=category or [], since=since, until=until, base_url=base_url,
         snapshot=snapshot,
     )  # fmt: skip
-    print(*map(printable, _added_lines(name, added)), sep="\n")
+    summaries.show_added(name, added)
 
 
 @app.command()
 def export(name: Name, out: Annotated[Path, Argument(help="A new or empty folder.")]) -> None:
     """Write a dataset's split and features as an MMRec folder."""
+    from . import api
+
     print(f"Wrote {', '.join(path.name for path in api.export(name, out))} in {out}.")
 
 
@@ -126,8 +127,10 @@ def run(
     ] = None,
 ) -> None:
     """Materialize a dataset's assets; what is already in the lake is not computed again."""
+    from . import api, summaries
+
     overrides = _pairs("--set", settings or [])
-    _show_run(
+    summaries.show_run(
         api.run(
             name, models=model or [], seeds=seed or None, settings=overrides, preset=preset,
             select=select or [],
@@ -138,7 +141,10 @@ def run(
 @app.command()
 def sql(query: str, form: FormatOption = Format.TABLE) -> None:
     """Query the results. SHOW TABLES lists what there is."""
-    show(api.sql(query), form)
+    from winnowrec.data_lake import catalog
+    from winnowrec.data_lake.store import Lake
+
+    show(catalog.query(Lake.of(Path()), query), form)
 
 
 @app.command()
@@ -151,6 +157,8 @@ def recommend(
     form: FormatOption = Format.TABLE,
 ) -> None:
     """List items for a user or a basket, without any that it already holds."""
+    from . import api
+
     basket = [item.strip() for item in (items or "").split(",") if item.strip()]
     listed = api.recommend(name, user=user, items=basket, k=k, model=model)
     whence = "the champion," if listed.is_champion else "the latest evaluated run of"
@@ -166,6 +174,9 @@ def search(
     method: Annotated[str | None, Option(help="The best on validation unless given.")] = None,
 ) -> None:
     """Search in the terminal: say what you like in each round, and get the next."""
+    from . import api
+    from .searching import converse
+
     converse(api.search(name, user=user, query=query, method=method))
 
 
@@ -175,12 +186,16 @@ def serve(
     host: Annotated[str, Option(help="Any other needs $WINNOWREC_TOKEN.")] = "127.0.0.1",
 ) -> None:
     """Serve lists over HTTP, and the search page."""
+    from . import api
+
     api.serve(port, host=host, token=os.environ.get("WINNOWREC_TOKEN"))
 
 
 @app.command()
 def accept(name: Name, files: list[str]) -> None:
     """Let files that the data gate set aside into the next training."""
+    from . import api
+
     api.accept(name, files)
     print(
         f"Accepted. The next retraining takes it in: winnowrec run {name} --select recommendations"
@@ -190,12 +205,16 @@ def accept(name: Name, files: list[str]) -> None:
 @app.command()
 def rollback(name: Name) -> None:
     """Serve the champion before this one, until new rows pass the data gate."""
+    from . import api
+
     print(f"{name} is served by {api.rollback(name)} again.")
 
 
 @app.command()
 def forget(name: Name, user: Annotated[str, Option(help="The person's id.")]) -> None:
     """Erase a person's rows, answers and lists from the lake, and keep them out from now on."""
+    from . import api
+
     erased = api.forget(name, user)
     print(
         f"Erased {erased.rows:,} stored rows and {erased.searches:,} searches. "
@@ -215,8 +234,9 @@ def gc(
     dry_run: Annotated[bool, Option("--dry-run", help="Only say what would go.")] = False,
 ) -> None:
     """Free the stored results that nothing refers to."""
+    from . import api
 
-    def approve(found: pl.DataFrame) -> bool:
+    def approve(found: "pl.DataFrame") -> bool:
         print("Nothing refers to these:")
         show(found)
         return not dry_run and (yes or confirm("Remove them?"))
@@ -229,6 +249,8 @@ def report(
     out: Annotated[Path | None, Option(help="The folder to write in; reports/ by default.")] = None,
 ) -> None:
     """Write one HTML page of all that has been run, and its tables as CSV and LaTeX."""
+    from . import api
+
     print(f"Wrote {api.report(out)}, with each dataset's tables in a folder beside it.")
 
 
@@ -240,7 +262,7 @@ def worker(
     from .execution import execution_settings
 
     if not (broker := execution_settings(Path.cwd()).broker):
-        raise api.InputError("Set `broker` to a Redis URL under [experiments] in datasets.toml.")
+        raise InputError("Set `broker` to a Redis URL under [experiments] in datasets.toml.")
     from .celery_workers import work
 
     work(broker, processes)
@@ -249,49 +271,8 @@ def worker(
 def _pairs(option: str, texts: Iterable[str]) -> dict[str, str]:
     for text in texts:
         if "=" not in text:
-            raise api.InputError(f"{option} {text} has no '='. Write {option} NAME=VALUE.")
+            raise InputError(f"{option} {text} has no '='. Write {option} NAME=VALUE.")
     return {key.strip(): value for key, _, value in (text.partition("=") for text in texts)}
-
-
-def _added_lines(name: str, added: api.Added) -> Iterator[str]:
-    def said(pattern: str) -> str:
-        return pattern.format(**added.summary)
-
-    yield f"{'Replaced' if added.replaced else 'Added'} {name} ({added.format}): " + said(
-        "{users:,} users, {items:,} items, {interactions:,} interactions."
-    )
-    yield from (f"  {role.replace('_', ' ')}: {path.name}" for role, path in added.files.items())
-    if added.summary["drops"] > 1:
-        yield said("  That is the last of {drops:,} files of interactions, which are all used.")
-    if added.unused:
-        yield f"  not used: {', '.join(path.name for path in added.unused)[:300]}"
-    if added.summary["rejected"]:
-        yield said("Rejected {rejected:,} malformed rows: winnowrec sql 'FROM rejected_rows'")
-    yield from (f"Left out {count:,} {what}." for what, count in added.summary["left_out"].items())
-    yield said("Dropped {repeats:,} repeats and {outside_core:,} rows outside the {core}-core.")
-    yield said("Split {split_method}: {train:,} train, {valid:,} valid, {test:,} test.")
-    yield f"Beside the ids, the rows have: {', '.join(added.summary['columns']) or 'nothing'}."
-    yield said("{with_title:,} items have a title.")
-    if added.summary["dislikes"]:
-        yield said("{dislikes:,} rows rated under {like_threshold:g} are not likes.")
-    yield f"Next: winnowrec run {name}"
-
-
-def _show_run(result: api.RunResult) -> None:
-    for name, swept in result.experiments.items():
-        for title, table in swept.tables.items():
-            print(f"\n{title}:")
-            show(table)
-        verdict = f"incomplete, {swept.failed:,} failed" if swept.failed else "complete"
-        print(f"\n{name}: {swept.trials:,} trials, {swept.trained:,} run now; {verdict}.")
-    print(
-        f"Computed: {', '.join(result.computed) or 'nothing'}. Cached: {len(result.cached)} assets."
-    )
-    if result.modalities:
-        print(f"Item content: {', '.join(result.modalities)}.")
-    if len(result.metrics):
-        print("\nTest metrics:")
-        show(result.metrics)
 
 
 def main() -> None:
@@ -303,5 +284,5 @@ def main() -> None:
     progress.propagate = False  # a library may have given the root logger a handler too
     try:
         app()
-    except (api.InputError, api.ModelError, OSError) as error:
+    except (InputError, ModelError, OSError) as error:
         sys.exit("Error: " + "\n".join(map(printable, str(error).splitlines())))

@@ -1,16 +1,20 @@
 """Write a table for people, spreadsheets or programs. In each, people's text stays text."""
 
+from __future__ import annotations
+
 import json
 import math
 import re
 import sys
 from enum import StrEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import polars as pl
 from rich.cells import cell_len
 
 from winnowrec.data_lake.spreadsheets import for_json, write_csv
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _WIDEST_CELL = 100

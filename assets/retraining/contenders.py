@@ -10,7 +10,7 @@ import polars as pl
 from winnowrec.data_lake.files import digest
 from winnowrec.data_lake.serving import CHAMPION
 from winnowrec.data_lake.store import Artifact, Facts
-from winnowrec.data_lake.windows import known_users, with_window
+from winnowrec.data_lake.windows import with_window
 from winnowrec.models.recommenders import registry
 
 from ..stages import ingest, training
@@ -34,8 +34,7 @@ def window(chain: Chain) -> Result:
         table.filter(split="train").select("user_id", "item_id").write_parquet(
             folder / "training.parquet"
         )
-        shared = {"like_threshold": rows.facts["like_threshold"], "split_method": method}
-        return shared | {"users": known_users(table)}
+        return {"like_threshold": rows.facts["like_threshold"], "split_method": method}
 
     key = [rows.table_digest("interactions"), least, code_digest(__name__, with_window.__module__)]
     return chain.cached("window", key, build)

@@ -30,8 +30,8 @@ def judge(
     folder: Path,
 ) -> Facts:
     inputs, model = _built(name, config, artifacts)
-    window = inputs.evaluator("valid")
-    history = training.train(model, window, _SEED, checkpoint)
+    whole = inputs.evaluator("valid")
+    history, window = training.train(model, whole, _SEED, checkpoint), whole.sampled()
     save_file(model.state_dict(), folder / WEIGHTS)
     metric, k = window.objective
     with torch.no_grad():

@@ -37,10 +37,10 @@ def contest(
             or f"{winner.model} ({winner.role}) goes first, and is not clearly worse."
         )
         decisions.append(_decision(other, reason, _score(other)))
-    rows = window(winner.chain).artifact.facts
+    method = window(winner.chain).artifact.facts["split_method"]
     reason = (
         f"None clearly beats its {winner.judged.facts['objective']} on "
-        f"{_WINDOWS[rows['split_method']]}, over {rows['users']:,} users."
+        f"{_WINDOWS[method]}, over {len(winner.judged.read('scores')):,} users."
     )
     won = _decision(winner, reason, _score(winner))
     return winner, [*decisions, won.model_copy(update={"decision": "promoted"})]

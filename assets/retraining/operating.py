@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from winnowrec.data_lake import runs
 from winnowrec.data_lake.erasing import Erased, erase
 from winnowrec.data_lake.errors import InputError, unknown
 from winnowrec.data_lake.serving import CHAMPION, LISTS, Decision, Serving
@@ -59,7 +60,7 @@ def forget(chain: Chain, user_id: str) -> Erased:
     lake = chain.lake
     with lake.alone():
         erased = erase(lake, chain.name, user_id)
-        for run in (*lake.artifacts("run"), *lake.artifacts(CHAMPION)):
+        for run in (*lake.artifacts(runs.STAGE), *lake.artifacts(CHAMPION)):
             model, rows = run.facts["model"], lake.find(*run.facts["inputs"]["interactions"])
             if run.facts["dataset"] == chain.name and model in registry.registered():
                 is_personal = not issubclass(registry.model_type(model), BasketRecommender)

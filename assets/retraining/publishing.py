@@ -12,7 +12,7 @@ from winnowrec.data_lake.store import Artifact, Facts, Lake
 from winnowrec.models.recommenders import registry
 
 from ..stages import ingest
-from ..stages.chain import Chain, Result
+from ..stages.chain import Chain, Result, stage
 from ..stages.code import code_digest
 from ..stages.settings import ChampionSettings, ListSettings, resolve
 from .contenders import Contender
@@ -25,6 +25,7 @@ def code() -> str:
     return code_digest(__name__, f"{__package__}.shelf")
 
 
+@stage
 def champion(chain: Chain) -> Result:
     """Trains nothing unless the rows, the items' content or the candidates' settings are new."""
     settings, rows = (

@@ -39,7 +39,7 @@ def standing(model: Recommender[Any], inputs: ModelInputs, rows: pl.DataFrame) -
         inputs.histories_of(part.filter(pl.col("user_id").is_in(users.implode())), users)
         for part in (past, targets)
     )
-    lister = Lister(model).warmed()
+    lister = Lister(model)
     found.gain, found.error = gain(
         lister.scorer(histories, trained_rows), lister.popularity, histories.signs, wanted.signs
     )

@@ -9,9 +9,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from winnowrec.data_lake import catalog
-from winnowrec.data_lake.datasets import Dataset, DatasetsFile, checked_name
+from winnowrec.data_lake.datasets import Dataset, DatasetsFile
 from winnowrec.data_lake.errors import InputError, describe
 from winnowrec.data_lake.interactions import InteractionSettings
+from winnowrec.data_lake.names import checked_name
 
 from .chain import Chain
 
@@ -57,7 +58,8 @@ def add(
     except ValidationError as error:
         raise InputError(f"Cannot add {name}: {describe(error)}") from error
     chain.settings("interactions", InteractionSettings)
-    added = _read(chain, replaced=earlier is not None)
+    with chain.lake.in_use():
+        added = _read(chain, replaced=earlier is not None)
     datasets.put(name, chain.dataset)
     catalog.publish(chain.lake)
     return added

@@ -36,8 +36,7 @@ class Result:
 
     def only(self, *tables: str) -> "Result":
         """As an input of which nothing else is read."""
-        files = {self.artifact.table_path(t).name: self.artifact.table_digest(t) for t in tables}
-        return replace(self, artifact=replace(self.artifact, files=files))
+        return replace(self, artifact=self.artifact.only(*tables))
 
 
 @dataclass

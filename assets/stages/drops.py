@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.serving import DROP, Decision, Drop, Serving, State
@@ -15,45 +16,49 @@ from .chain import Chain
 from .code import code_digest
 
 
+class _File(NamedTuple):
+    role: str
+    name: str
+    content: str
+    path: Path
+
+
 def admitted(chain: Chain, source: TablesSource) -> list[Drop]:
     """Until there is a champion to protect, every file is admitted, and a bad one is an error."""
     files = [
-        (role, name, path) for role, named in source.tables.items() for name, path in named.items()
+        _File(role, name, content_of(path), path)
+        for role, named in source.tables.items()
+        for name, path in named.items()
     ]
     serving = Serving(chain.lake, chain.name)
     if not serving.state().champions:
-        return [
-            _parsed(chain, source, role, name, path, content_of(path)) for role, name, path in files
-        ]
+        return [_parsed(chain, source, file) for file in files]
     with serving.editing() as state:
-        found = [drop for file in files if (drop := _vetted(chain, source, state, *file))]
+        ledger = {(drop.role, drop.file, drop.content): drop for drop in state.drops}
+        vetted = (_vetted(chain, source, state, file, ledger.get(file[:3])) for file in files)
+        found = list(filter(None, vetted))
         state.admitted = [str(drop.key) for drop in found]
     return found
 
 
 def _vetted(
-    chain: Chain, source: TablesSource, state: State, role: str, name: str, path: Path
+    chain: Chain, source: TablesSource, state: State, file: _File, known: Drop | None
 ) -> Drop | None:
     """The file as it is, or if that is set aside, what it would have replaced."""
-    content, replaces = (
-        content_of(path),
-        role == "items" or not chain.dataset.adds_rows(chain.folder),
-    )
-    earlier = [drop for drop in state.drops if drop.role == role and not drop.fault]
-    known = next(
-        (d for d in state.drops if (d.role, d.file, d.content) == (role, name, content)), None
-    )
+    role, name, content, _ = file
     try:
-        drop = _parsed(chain, source, role, name, path, content)
+        drop = _parsed(chain, source, file)
     except InputError as error:
         if chain.trusts_files and not (known and known.fault):
             raise
         drop = Drop(role=role, file=name, content=content, fault=str(error))
-    if known and known.key and drop.key:
+    if known and bool(known.key) == bool(drop.key):
         known.key, drop = drop.key, known
-    elif known and not known.key and not drop.key:
-        drop = known
-    else:
+        if not drop.fault:
+            return drop
+    earlier = [other for other in state.drops if other.role == role and not other.fault]
+    replaces = role == "items" or not chain.dataset.adds_rows(chain.folder)
+    if drop is not known:
         _judge(chain, drop, earlier, replaces)
         state.drops = [*(other for other in state.drops if other is not known), drop]
         state.decisions.append(_decision(drop))
@@ -81,9 +86,9 @@ def _decision(drop: Drop) -> Decision:
     )
 
 
-def _parsed(
-    chain: Chain, source: TablesSource, role: str, name: str, path: Path, content: str
-) -> Drop:
+def _parsed(chain: Chain, source: TablesSource, file: _File) -> Drop:
+    role, name, content, path = file
+
     def build(folder: Path) -> Facts:
         intake, table = Intake(wants_text=True), only_file(path, chain.lake)
         rows = source.parse(role, table, intake)

@@ -10,7 +10,7 @@ from rich.progress import DownloadColumn, Progress, TransferSpeedColumn
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 
 from ..errors import InputError, NotFoundError
-from ..files import flush
+from ..files import put_sealed
 
 FIRST_PAUSE_SECONDS = 0.5
 _ATTEMPTS, _SILENT_SECONDS = 6, 60
@@ -46,8 +46,7 @@ def download(address: str, target: Path) -> None:
             f"Cannot download {address}: {cause}. The same command goes on where this stopped; "
             "--base-url names a mirror."
         ) from error
-    flush(partial)
-    partial.replace(target)
+    put_sealed(partial, target)
     version.unlink()
 
 

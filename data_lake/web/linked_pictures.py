@@ -11,7 +11,7 @@ from pathlib import Path
 
 import httpx2
 
-from ..files import digest, flush
+from ..files import digest, discard_if_damaged, put_sealed
 from ..sources.limits import LARGEST_PICTURE
 from ..store import Lake
 from .download import may_pass
@@ -43,6 +43,8 @@ class LinkedPictures:
         return {address: path for address in addresses if (path := self._path(address)).exists()}
 
     def fetch(self, addresses: Collection[str]) -> dict[str, Path]:
+        for address in addresses:
+            discard_if_damaged(self._path(address))
         if pending := sorted(filter(self._is_pending, addresses)):
             self.log(f"Fetching {len(pending):,} pictures")
             reasons: Counter[str] = Counter()
@@ -113,7 +115,6 @@ class LinkedPictures:
                         raise httpx2.ReadTimeout("timed out")
             if not self.is_picture(partial):
                 raise _NoPictureError("a placeholder, or not a picture")
-            flush(partial)
-            partial.replace(path)
+            put_sealed(partial, path)
         finally:
             partial.unlink(missing_ok=True)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..errors import InputError, NotFoundError
-from ..files import digest
+from ..files import digest, discard_if_damaged
 from ..store import Lake
 from .download import download
 
@@ -54,6 +54,7 @@ def downloaded(name: str, base_url: str | None, lake: Lake) -> Path:
         for base, pattern in _FILES[release]:
             path = pattern.format(category)
             target, base = folder / Path(path).name, (base_url or base).rstrip("/")
+            discard_if_damaged(target)
             if not target.exists():
                 _from_first(
                     [f"{base}/{path}", *([f"{base}/{target.name}"] if base_url else [])], target

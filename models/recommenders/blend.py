@@ -49,7 +49,7 @@ class Blend(Winnow):
     def fit(self, validation: Evaluator) -> None:
         """Maximise the likelihood of the validation items within each user's shortlist."""
         signals, found = self._signals(), []
-        users = validation.users[:: 1 + len(validation.users) // _MOST_FITTED_USERS]
+        users = validation.sampled(_MOST_FITTED_USERS).users
         for block in users.split(block_rows(self.data.items, users.device)):
             _, items, values = signals(self.data.likes.take(block))
             hits = validation.hits(block, items)

@@ -15,6 +15,7 @@ from torch.nn.functional import mse_loss, silu
 from ..data import TrainingData
 from ..diffusion import Diffusion
 from ..edges import Edges
+from ..graphs import degree_normalised
 from ..layers import Projections, total, unit
 from ..settings import Fraction
 from .base import Ablations
@@ -51,9 +52,7 @@ class MCDRec(Freedom[MCDRecConfig]):
         """Diffusion-guided graph denoising: degrees count each like by how well it fits."""
         likes, users = self.data.likes, self.sides(self.ids)[0]
         cosines = Edges(likes).dots(unit(users), unit(self._denoised()))
-        weighted = likes.with_values(1 + self.config.guidance * cosines)
-        degrees = weighted.row_sums()[likes.rows] * weighted.transposed.row_sums()[likes.columns]
-        return weighted.values * degrees.rsqrt()
+        return degree_normalised(likes.with_values(1 + self.config.guidance * cosines)).values
 
     def embeddings(self) -> Tensor:
         return self._encoded_with(self._denoised())

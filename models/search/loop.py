@@ -1,6 +1,5 @@
 """The rounds of a search (DDM-AEDA, section 3.6), for one person or a batch of simulated ones."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,10 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..errors import ModelError
 from ..histories import Histories
+from ..lists import Lister
 from ..recommenders.base import (
-    BasketRecommender,
     HistoryScorer,
     Recommender,
     SearchableRecommender,
@@ -58,16 +56,18 @@ class Searcher:
 
     def fitness(self, users: Tensor | None) -> HistoryScorer:
         """A model with per-user parameters needs `users`, and ignores the histories."""
-        if isinstance(self.model, BasketRecommender):
-            return self._scorer
         if users is None:
-            raise ModelError("This model ranks only for the users that it was trained on.")
-        return lambda histories: self._scorer(users)
+            self._lister.require_baskets()
+
+        def score(histories: Histories) -> Tensor:
+            rows = torch.arange(len(histories), device=self.model.data.device)
+            return self._lister.scorer(histories, rows if users is None else users)(rows)
+
+        return score
 
     @cached_property
-    def _scorer(self) -> Callable[[Any], Tensor]:
-        model = self.model
-        return model.history_scorer() if isinstance(model, BasketRecommender) else model.scorer()
+    def _lister(self) -> Lister:
+        return Lister(self.model)
 
 
 class Search:

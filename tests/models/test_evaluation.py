@@ -41,6 +41,14 @@ def test_metrics_match_values_worked_out_by_hand():
         assert {name: metrics[name, k] for name in expected} == pytest.approx(expected)
 
 
+def test_a_sample_is_of_evenly_spaced_users_with_all_their_targets():
+    targets = matrix([[1, 3] if user % 2 else [] for user in range(20)], 6)
+    whole = Evaluator(targets, matrix([[0]] * 20, 6), torch.ones(6, dtype=torch.bool))
+    sample = whole.sampled(5)
+    assert (sample.users.tolist(), sample.targets.lengths.sum()) == ([1, 5, 9, 13, 17], 10)
+    assert whole.sampled(10) is whole
+
+
 def test_scores_that_are_not_numbers_are_an_error():
     with pytest.raises(DivergedError):
         EVALUATOR.rank(lambda users: in_order(users) * torch.nan, 3)

@@ -17,6 +17,16 @@ def test_strips_give_what_the_whole_matrix_does(count):
     torch.testing.assert_close(graph.values, cosines.flatten())
 
 
+def test_multi_hot_rows_get_the_same_cosines_by_their_own_quicker_way():
+    random = torch.Generator().manual_seed(0)
+    vectors = (torch.rand(1300, 400, generator=random) < 0.005).float()
+    graph, (cosines, _) = nearest_neighbours(vectors, 7), by_brute_force(vectors, 7)
+    assert graph.lengths.tolist() == (cosines > 0).sum(1).tolist()
+    torch.testing.assert_close(graph.values, cosines[cosines > 0])
+    pairs = normalize(vectors)[graph.rows] * normalize(vectors)[graph.columns]
+    torch.testing.assert_close(pairs.sum(1), graph.values)
+
+
 def test_the_index_finds_nearly_all_edges_and_says_truly_how_many():
     vectors = torch.randn(4000, 16, generator=torch.Generator().manual_seed(0))
     graph, recall = approximate_neighbours(vectors, 10)

@@ -1,5 +1,6 @@
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 from tests.shops import ITEMS, add_shop, interactions, rows_of
 from winnowrec.data_lake.datasets import DatasetsFile
@@ -13,6 +14,15 @@ def test_a_list_holds_all_but_what_the_user_has_touched(shop, model):
     assert set(listed.items["item_id"]) == {f"i{n:02}" for n in range(ITEMS + 1)} - touched
     assert listed.items["score"].is_sorted(descending=True)
     assert listed.model == (model or "winnow")
+
+
+def test_a_served_list_needs_no_model_and_is_the_start_of_the_champions_longer_one(shop):
+    longer = api.recommend("shop", user="007", k=25, folder=shop)
+    for weights in shop.glob("**/stages/champion/*/*.safetensors"):
+        weights.unlink()
+    served = api.recommend("shop", user="007", k=5, folder=shop)
+    assert_frame_equal(served.items, longer.items.head(5), abs_tol=1e-5)
+    assert (served.run_id, served.is_champion) == (longer.run_id, True)
 
 
 def test_a_users_list_has_the_scores_of_the_stored_run(shop):

@@ -100,7 +100,8 @@ def test_text_stays_text_in_every_format(winnowrec):
 @pytest.mark.parametrize(
     ("module", "absent"),
     [
-        ("pipelines.cli", {"torch", "dagster"}),
+        ("pipelines.cli", {"polars", "duckdb", "pydantic"}),
+        ("pipelines.api", {"torch", "dagster"}),
         ("pipelines.definitions", {"torch", "sentence_transformers", "gensim"}),
     ],
 )

@@ -5,6 +5,7 @@ import pytest
 
 from tests.feeds import champion, day, drop, retrain, served
 from tests.shops import rows_of
+from winnowrec.assets.stages import ingest
 from winnowrec.data_lake.store import Lake
 from winnowrec.pipelines import api
 
@@ -48,6 +49,24 @@ def test_gc_frees_only_what_nothing_needs_and_only_once_approved(feed):
     assert len(api.recommend("shop", user="u1", model="popularity", folder=feed).items) == 10
     api.rollback("shop", folder=feed)
     assert api.rollback("shop", folder=feed) == first
+
+
+@pytest.mark.parametrize("verb", ["add", "export"])
+def test_gc_waits_for_a_command_that_is_building(feed, monkeypatch, verb):
+    stage, refusals = ingest.interactions, []
+
+    def with_gc_meanwhile(chain):
+        with pytest.raises(api.InputError, match="A run is using") as refusal:
+            api.gc(folder=feed)
+        refusals.append(refusal)
+        return stage(chain)
+
+    monkeypatch.setattr(ingest, "interactions", with_gc_meanwhile)
+    if verb == "add":
+        api.add("other", interactions=feed / "feed", folder=feed)
+    else:
+        api.export("shop", feed / "out", folder=feed)
+    assert refusals
 
 
 def test_forget_leaves_no_trace_and_keeps_the_person_out(feed):

@@ -40,7 +40,8 @@ def test_a_download_goes_on_where_it_broke_off_unless_the_file_has_changed(
     now = CONTENT if version == '"1"' else CONTENT[::-1]
     server.pages["/file"] = breaking_off(now, 3000, version, starts := [])
     download.download(f"{server.address}/file", target)
-    assert (starts, target.read_bytes(), list(tmp_path.iterdir())) == (expected, now, [target])
+    assert (starts, target.read_bytes()) == (expected, now)
+    assert sorted(path.name for path in tmp_path.iterdir()) == [".file.digest", "file"]
 
 
 @pytest.mark.parametrize(
@@ -51,7 +52,7 @@ def test_a_download_goes_on_where_it_broke_off_unless_the_file_has_changed(
         ("amazon2023:Toys", ["raw/review_categories/Toys.jsonl.gz", "meta_Toys.jsonl.gz"]),
     ],
 )
-def test_a_name_is_downloaded_once(server, tmp_path, name, paths):
+def test_a_name_is_downloaded_once_unless_its_copy_is_damaged(server, tmp_path, name, paths):
     for path, lines in zip(
         paths, (reviews(), [{"asin": "B000000001", "title": "Top"}]), strict=True
     ):
@@ -61,6 +62,10 @@ def test_a_name_is_downloaded_once(server, tmp_path, name, paths):
     server.asked.clear()
     api.run("toys", models=["popularity"], folder=tmp_path)
     assert server.asked == []
+    [copy] = tmp_path.glob(f"data_lake/data/downloads/*/{paths[0].split('/')[-1]}")
+    write(copy, reviews()[:-1])  # still a sound file, so only its digest gives it away
+    assert api.run("toys", models=["popularity"], folder=tmp_path).computed == []
+    assert server.asked == [f"/{paths[0]}"]
 
 
 @pytest.mark.parametrize(

@@ -63,6 +63,17 @@ def test_each_kind_of_missing_picture_is_remembered(server, fetched, monkeypatch
     assert (fetched(addresses, **ALLOWED), server.asked) == ([0, 1], [])
 
 
+def test_a_damaged_picture_is_fetched_again(server, fetched, tmp_path):
+    server.pages |= {"/a": png(8), "/b": png(9)}
+    addresses = [server.address + path for path in server.pages]
+    fetched(addresses, **ALLOWED)
+    [copy] = (p for p in tmp_path.glob("**/pictures/*/*") if p.read_bytes() == png(9))
+    copy.write_bytes(png(9)[:-20])
+    server.asked.clear()
+    assert (fetched(addresses, **ALLOWED), server.asked) == ([0, 1], ["/b"])
+    assert copy.read_bytes() == png(9)
+
+
 def test_pictures_are_fetched_at_once(server, fetched):
     together = Barrier(5, timeout=15)
     server.pages |= {
