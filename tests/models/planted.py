@@ -4,7 +4,6 @@ import torch
 from torch.nn.functional import normalize
 
 from winnowrec.models.data import Modality, TrainingData
-from winnowrec.models.device import pick_device
 from winnowrec.models.evaluation import Evaluator
 from winnowrec.models.nearest import nearest_neighbours
 from winnowrec.models.recommenders.registry import model_type
@@ -31,13 +30,15 @@ def built(name, data, **settings):
     return build(kind, kind.config_type(**settings), data, seed=0)
 
 
-def planted(modalities=("text", "image"), missing=0, cold=0, forecasting=False, useless=()):
+def planted(
+    modalities=("text", "image"), missing=0, cold=0, forecasting=False, useless=(), device="cpu"
+):
     """Item i is in group i % GROUPS. The first `missing` items lack the last modality.
 
     The last `cold` items are in no training row, and every target is one of them.
     """
     torch.manual_seed(0)
-    device, users = pick_device(), torch.arange(USERS)
+    users = torch.arange(USERS)
     warm, group = (ITEMS - cold) // GROUPS, users.unsqueeze(1) % GROUPS
     liked = torch.rand(USERS, warm).argsort(1)[:, :7] * GROUPS + group
     if cold:

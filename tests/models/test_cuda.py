@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch.nn.functional import cosine_similarity
 
-from tests.models import planted as planting
+from tests.models.planted import planted
 from winnowrec.models import training
 from winnowrec.models.device import fast_dtype, pick_device
 from winnowrec.models.nearest import nearest_neighbours
@@ -27,8 +27,7 @@ def test_a_checkpoint_moves_between_devices(name, devices, tmp_path, monkeypatch
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
     kind, ran, scores = model_type(name), [], []
     for device, epochs in zip((*devices, devices[1]), (2, 2, 3), strict=True):
-        monkeypatch.setattr(planting, "pick_device", lambda device=device: device)
-        data, validation = planting.planted()
+        data, validation = planted(device=device)
         model = training.build(kind, kind.config_type(epochs=epochs), data, 0)
         training.train(model, validation, 0, tmp_path / "checkpoint", ran.append)
         with torch.no_grad():

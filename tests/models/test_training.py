@@ -29,6 +29,9 @@ class Scripted:
     def __init__(self, scores):
         self.scores, self.shown = iter(scores), []
 
+    def sampled(self):
+        return self
+
     def measure(self, weight):
         self.shown.append(weight)
         return next(self.scores)

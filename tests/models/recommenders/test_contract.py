@@ -1,13 +1,16 @@
 """What every registered model must do."""
 
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from tests.models.planted import CHANCE, GROUPS, ITEMS, USERS, planted
+from tests.models import planted as planting
+from tests.models.planted import CHANCE, GROUPS, ITEMS, USERS
 from winnowrec.models import training
+from winnowrec.models.device import pick_device
 from winnowrec.models.errors import ModelError
 from winnowrec.models.recommenders.base import BasketRecommender, GradientRecommender
 from winnowrec.models.recommenders.pairwise import FactorRecommender
@@ -19,6 +22,7 @@ VARIANTS = [pytest.param(name, {}, id=name) for name in registered()] + [
     pytest.param(name, {"full_softmax_items": 1, "sampled_items": 30}, id=f"{name}-sampled")
     for name in ("winnow", "truthsr")
 ]
+planted = partial(planting.planted, device=pick_device())
 every_model = pytest.mark.parametrize(("name", "settings"), VARIANTS)
 
 
