@@ -28,15 +28,18 @@ class VectorCache:
     """A digest of everything that decides the encoder's output."""
 
     def vectors(
-        self, contents: Sequence[str], encode: Callable[[list[str]], Vectors]
+        self, contents: Sequence[str], encode: Callable[[list[str], int, int], Vectors]
     ) -> tuple[Vectors, int]:
-        """A row for each content digest, and how many of them `encode` had to be given."""
+        """A row for each content digest, and how many of them `encode` had to be given.
+
+        It gets them a chunk at a time, with how many are done and how many there are.
+        """
         wanted = pl.DataFrame({"content": contents}, {"content": pl.String})
         parts = [read_or_mend(lambda: self._look_up(wanted), self._discard)]
         new = wanted.join(parts[0], on="content", how="anti", maintain_order="left")
         new = new.unique(maintain_order=True)
-        for chunk in new.iter_slices(_CHUNK):
-            encoded = pl.Series(encode(chunk["content"].to_list()))
+        for number, chunk in enumerate(new.iter_slices(_CHUNK)):
+            encoded = pl.Series(encode(chunk["content"].to_list(), number * _CHUNK, len(new)))
             parts.append(chunk.with_columns(vector=encoded).cast(_SCHEMA))
             self._insert(parts[-1])
         found = wanted.join(pl.concat(parts), on="content", maintain_order="left")["vector"]

@@ -32,6 +32,11 @@ class Ranking:
     items: Tensor
     scores: Tensor
 
+    def of(self, users: Tensor) -> "Ranking":
+        """Of some of its users, which must be ascending."""
+        rows = torch.searchsorted(self.users, users)
+        return Ranking(users, self.items[rows], self.scores[rows])
+
 
 def list_metrics(hits: Tensor, wanted: Tensor) -> dict[str, Tensor]:
     """For each list, from which of its places are hits and how many there were to find."""

@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 import torch
 from torch import Tensor
 
+from .bounds import Hide, bounded_if_quicker
 from .device import fast_dtype
 from .sparse import SparseMatrix
 
@@ -18,6 +19,8 @@ _GROUP = 16
 _LEAST_SPARE = 20
 
 Asked = TypeVar("Asked")
+_TopOf = Callable[[Tensor, int, Hide], tuple[Tensor, Tensor]]
+"""Some rows' top k scores, and their columns."""
 
 
 def block_rows(width: int, device: torch.device) -> int:
@@ -48,9 +51,7 @@ class DotProducts(Generic[Asked]):
         dtype = fast_dtype(self.items.device)
         return self.items.to(dtype), (self.bias - self.bias.quantile(0.9)).to(dtype)
 
-    def largest(
-        self, asked: Asked, k: int, hide: Callable[[Tensor], Tensor]
-    ) -> tuple[Tensor, Tensor]:
+    def largest(self, asked: Asked, k: int, hide: Hide) -> tuple[Tensor, Tensor]:
         """Shortlist twice as many in `fast_dtype`, and order those in full precision."""
         queries, (items, bias) = self.queries(asked), self._rough
         rough = hide(torch.addmm(bias, queries.to(items.dtype), items.T))
@@ -80,16 +81,21 @@ def top_k(
     barred = rows[:0] if allowed is None else (~allowed).nonzero().flatten()
     columns = rows.new_full((len(rows), k), -1)
     values = torch.full((len(rows), k), -torch.inf, device=rows.device)
-    step = block_rows(masked.width, rows.device)
-    is_rough = len(rows) > 1 and fast_dtype(rows.device) != torch.float32
+    step, top_of = block_rows(masked.width, rows.device), _quickest(score, rows, found)
     for start in range(0, len(rows), step):
         block = slice(start, start + step)
         hide = partial(_hide, masked.take(rows[block]), barred)
-        if isinstance(score, DotProducts) and score.may_round and is_rough:
-            values[block, :found], columns[block, :found] = score.largest(rows[block], found, hide)
-        else:
-            values[block, :found], columns[block, :found] = largest(hide(score(rows[block])), found)
+        values[block, :found], columns[block, :found] = top_of(rows[block], found, hide)
     return columns.masked_fill_(values == -torch.inf, -1), values
+
+
+def _quickest(score: Callable[[Tensor], Tensor], rows: Tensor, k: int) -> _TopOf:
+    if isinstance(score, DotProducts) and len(rows) > 1:
+        if score.may_round and fast_dtype(rows.device) != torch.float32:
+            return score.largest
+        if bounded := bounded_if_quicker(score.queries, rows, score.items, score.bias, k):
+            return lambda rows, k, hide: bounded.largest(score.queries(rows), k, hide)
+    return lambda rows, k, hide: largest(hide(score(rows)), k)
 
 
 def _hide(entries: SparseMatrix, columns: Tensor, scores: Tensor) -> Tensor:

@@ -18,6 +18,7 @@ from winnowrec.data_lake.errors import InputError
 from winnowrec.models.errors import ModelError
 
 from .output import Format, printable, show
+from .start_up import collect_garbage_less
 
 if TYPE_CHECKING:
     import polars as pl
@@ -276,6 +277,7 @@ def _pairs(option: str, texts: Iterable[str]) -> dict[str, str]:
 
 
 def main() -> None:
+    collect_garbage_less()
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     progress = logging.getLogger("winnowrec")

@@ -3,5 +3,7 @@
 from pathlib import Path
 
 from winnowrec.pipelines.assembly import build_defs
+from winnowrec.pipelines.start_up import collect_garbage_less
 
+collect_garbage_less()
 defs = build_defs(Path.cwd())

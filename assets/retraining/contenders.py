@@ -98,13 +98,17 @@ class Contender:
         def build(folder: Path) -> Facts:
             from .fitting import judge
 
-            self.chain.log(f"{self.model}, {self.role}: training on the older rows")
+            def log(message: str) -> None:
+                self.chain.log(f"{self.model}, {self.role}: {message}")
+
+            log("training on the older rows")
             return judge(
                 self.model,
                 self.config,
                 self._inputs(window(self.chain)),
                 self._checkpoint("judged"),
                 folder,
+                log,
             )
 
         found = self.chain.cached("candidate", self.key, build).artifact

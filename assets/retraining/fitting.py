@@ -1,6 +1,6 @@
 """The work of `contenders`, with torch."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from winnowrec.models.device import pick_device
 from winnowrec.models.recommenders import registry
 from winnowrec.models.recommenders.base import Recommender
 
-from ..stages.fitting import WEIGHTS
+from ..stages.fitting import WEIGHTS, described
 from ..stages.model_inputs import ModelInputs
 from .standing import standing
 
@@ -28,10 +28,14 @@ def judge(
     artifacts: Mapping[str, Artifact],
     checkpoint: Path,
     folder: Path,
+    log: Callable[[str], None],
 ) -> Facts:
     inputs, model = _built(name, config, artifacts)
     whole = inputs.evaluator("valid")
-    history, window = training.train(model, whole, _SEED, checkpoint), whole.sampled()
+    history = training.train(
+        model, whole, _SEED, checkpoint, lambda epoch: log(described(epoch, whole))
+    )
+    window = whole.sampled()
     save_file(model.state_dict(), folder / WEIGHTS)
     metric, k = window.objective
     with torch.no_grad():

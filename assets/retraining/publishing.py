@@ -1,5 +1,6 @@
 """Choose the champion and publish it with its lists, in one step."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -49,9 +50,10 @@ def champion(chain: Chain) -> Result:
 
 def recommendations(chain: Chain) -> Result:
     """The champion's lists for the latest rows and the items on offer."""
-    champion(chain)
+    is_new = champion(chain).computed  # a new champion comes with its lists
     with Serving(chain.lake, chain.name).editing() as state:
-        return _relist(chain, state)
+        result = _relist(chain, state)
+    return replace(result, computed=result.computed or is_new)
 
 
 def _is_damaged(lake: Lake, state: State) -> bool:
@@ -122,6 +124,7 @@ def listed(chain: Chain, state: State, inputs: dict[str, Artifact]) -> Result:
         from ..stages.loaded import Loaded
         from .shelf import Shelf
 
+        chain.log(f"Listing {settings.list_length} items for each user")
         rows = inputs["interactions"].read("interactions")
         shelf = Shelf(Loaded(chain.lake, serving), rows, inputs["items"], settings.allow_repeats)
         table = shelf.all_lists(settings.list_length)

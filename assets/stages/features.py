@@ -1,24 +1,22 @@
 """The four modalities. Extractors are imported only when needed: they take seconds to load."""
 
-from collections.abc import Callable, Mapping
-from functools import cache
-from importlib import import_module
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from winnowrec.data_lake.files import digest, file_digest
+from winnowrec.data_lake.files import digest
 from winnowrec.data_lake.items import item_texts
 from winnowrec.data_lake.store import Facts
-from winnowrec.data_lake.vector_cache import VectorCache
 from winnowrec.models.features import REDUCED_FILE, Vectors
 from winnowrec.models.features.category import multi_hot
 
 from . import ingest
 from .chain import Chain, Result, stage
 from .code import code_digest
+from .encoding import EXTRACTORS, Extract, encoded, nothing
 from .pictures import item_images, picture_files
 from .reviews import training_reviews
 from .settings import (
@@ -30,13 +28,10 @@ from .settings import (
     TextSettings,
 )
 
-_EXTRACTORS = "winnowrec.models.features"
-
-Extract = Callable[[], tuple[Vectors, Facts]]
-
 
 def code(modality: str) -> str:
-    return code_digest(__name__, f"{_EXTRACTORS}.{modality}", f"{_EXTRACTORS}.reduction")
+    modules = f"{__package__}.encoding", f"{EXTRACTORS}.{modality}", f"{EXTRACTORS}.reduction"
+    return code_digest(__name__, *modules)
 
 
 @stage
@@ -47,7 +42,7 @@ def text_features(chain: Chain) -> Result:
     texts = item_texts(items.artifact.read("items")).to_list()
     contents = [[digest(text)] if text else [] for text in texts]
     by_content = {listed[0]: text for listed, text in zip(contents, texts, strict=True) if listed}
-    key, extract = _encoded(chain, "text", settings.text_encoder, contents, by_content)
+    key, extract = encoded(chain, "text", settings.text_encoder, contents, by_content)
     return _current(chain, "text", [items], key, extract)
 
 
@@ -62,7 +57,7 @@ def image_features(chain: Chain) -> Result:
     by_content: dict[str, Path] = {}
     for item_id, digests in zip(item_ids, contents, strict=True):
         by_content.update(zip(digests, files.get(item_id, []), strict=True))
-    key, extract = _encoded(chain, "image", settings.image_encoder, contents, by_content)
+    key, extract = encoded(chain, "image", settings.image_encoder, contents, by_content)
     return _current(chain, "image", [images], key, extract)
 
 
@@ -156,55 +151,3 @@ def _ready_made(chain: Chain, modality: str) -> Result | None:
 
     key = [contents[f"{modality}_vectors"], contents.get("item_ids"), ingest.code("raw_data")]
     return _current(chain, modality, [raw, items], key, extract)
-
-
-def _encoded(
-    chain: Chain,
-    modality: str,
-    encoder_name: str,
-    contents: list[list[str]],
-    by_content: Mapping[Any, Any],
-) -> tuple[list[Any], Extract]:
-    """The key and the work for a pretrained encoder. `contents` has each item's digests."""
-    present = [content for listed in contents for content in listed]
-    if not present:
-        return [], lambda: (nothing(len(contents)), {})
-    from winnowrec.models.device import fast_dtype, pick_device
-    from winnowrec.models.features.hub import encoder_files, encoder_folder
-
-    folder, device = encoder_folder(encoder_name, chain.folder), pick_device()
-    weights = {str(path.relative_to(folder)): file_digest(path) for path in encoder_files(folder)}
-    module = f"{_EXTRACTORS}.{modality}"
-    identity = digest([weights, str(fast_dtype(device)), code_digest(module)])
-
-    @cache
-    def encoder() -> Any:
-        return import_module(module).Encoder(folder, device, fast_dtype(device))
-
-    def encode(chunk: list[str]) -> Vectors:
-        chain.log(
-            f"Encoding {len(chunk):,} new {modality}s of {len(present):,} with {encoder_name}"
-        )
-        vectors: Vectors = encoder()([by_content[content] for content in chunk])
-        return vectors
-
-    def extract() -> tuple[Vectors, Facts]:
-        found, encoded = VectorCache(chain.lake, identity).vectors(present, encode)
-        readable = found.any(axis=1)
-        unreadable = [str(by_content[present[row]]) for row in np.flatnonzero(~readable)]
-        if unreadable:
-            chain.log(
-                f"{len(unreadable):,} cannot be read and count as missing, first {unreadable[0]}"
-            )
-        vectors = nothing(len(contents), found.shape[1])
-        owners = np.repeat(np.arange(len(contents)), list(map(len, contents)))
-        having, starts = np.unique(owners, return_index=True)
-        vectors[having] = np.add.reduceat(found, starts)
-        vectors /= np.bincount(owners, readable, len(contents)).clip(1)[:, None]
-        return vectors, {"encoder": encoder_name, "encoded": encoded, "unreadable": len(unreadable)}
-
-    return [contents, identity], extract
-
-
-def nothing(items: int, width: int = 0) -> Vectors:
-    return np.zeros((items, width), np.float32)

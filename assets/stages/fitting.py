@@ -23,6 +23,12 @@ _LEAST_KEPT_RANKS = 20
 _PAIRED_METRICS = ("recall", "ndcg")
 
 
+def described(epoch: Epoch, validation: Evaluator) -> str:
+    seconds = epoch.train_seconds + epoch.eval_seconds
+    score = f"{validation.objective_name} {epoch.valid_score:.4f}"
+    return f"epoch {epoch.epoch}, loss {epoch.loss:.4f}, validation {score} ({seconds:.1f} s)"
+
+
 class Fitting:
     def __init__(
         self,
@@ -45,9 +51,7 @@ class Fitting:
         watcher: Callable[[float], None] | None,
     ) -> None:
         def report(epoch: Epoch) -> None:
-            seconds = epoch.train_seconds + epoch.eval_seconds
-            score = f"{self.validation.objective_name} {epoch.valid_score:.4f}"
-            log(f"epoch {epoch.epoch}, loss {epoch.loss:.4f}, validation {score} ({seconds:.1f} s)")
+            log(described(epoch, self.validation))
             if watcher:
                 watcher(epoch.valid_score)
 
@@ -69,7 +73,9 @@ class Fitting:
         scorer, depth = self.model.scorer(), max(_LEAST_KEPT_RANKS, *cutoffs)
         test = self.inputs.evaluator("test", self.model.predicts_ratings)
         evaluators = {"valid": self.validation, "test": test}
-        rankings = {split: evaluator.rank(scorer, depth) for split, evaluator in evaluators.items()}
+        # Both splits mask the training items alone, so a user has one list.
+        lists = test.rank(scorer, depth, torch.cat([self.validation.users, test.users]).unique())
+        rankings = {split: lists.of(evaluator.users) for split, evaluator in evaluators.items()}
         by_user = self._by_user(test, rankings["test"], cutoffs)
         self._write(by_user, folder / "user_metrics.parquet")
         if whole:

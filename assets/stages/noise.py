@@ -9,6 +9,7 @@ from winnowrec.models.features import Vectors
 from . import features, ingest
 from .chain import Chain, Result, stage
 from .code import code_digest
+from .encoding import nothing
 
 ROWS = "noisy_interactions"
 
@@ -42,7 +43,7 @@ def noisy_features(chain: Chain, modality: str, noise: Noise) -> Result:
     def extract() -> tuple[Vectors, Facts]:
         ids, vectors = clean.artifact.read("features", "item_id", "vector")
         present = ingest.items(chain).artifact.read("ids").to_series().is_in(ids.implode())
-        swapped = features.nothing(len(present), clean.artifact.facts["width"])
+        swapped = nothing(len(present), clean.artifact.facts["width"])
         swapped[present.to_numpy()] = vectors.to_numpy()[donors(len(ids), noise)]
         return swapped, {"swapped": noise.count(len(ids))}
 

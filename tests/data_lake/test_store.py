@@ -86,7 +86,7 @@ def test_an_entry_is_current_only_while_its_inputs_and_settings_are(tmp_path):
 def test_only_new_contents_are_encoded_and_each_encoder_has_its_own(tmp_path):
     asked = []
 
-    def encode(contents):
+    def encode(contents, *_):
         asked.append(contents)
         return np.array([[float(content), 0.1] for content in contents], np.float32)
 
@@ -101,12 +101,12 @@ def test_only_new_contents_are_encoded_and_each_encoder_has_its_own(tmp_path):
 def test_a_killed_extraction_goes_on_from_its_last_chunk(tmp_path):
     contents, cache = [str(n) for n in range(5000)], VectorCache(Lake(tmp_path), "one")
 
-    def encode(chunk, fails_at=None):
+    def encode(chunk, *_, fails_at=None):
         if fails_at in chunk:
             raise KeyboardInterrupt
         return np.array(chunk, np.float32)[:, None]
 
     with pytest.raises(KeyboardInterrupt):
-        cache.vectors(contents, lambda chunk: encode(chunk, fails_at="4999"))
+        cache.vectors(contents, lambda chunk, *_: encode(chunk, fails_at="4999"))
     vectors, encoded = cache.vectors(contents, encode)
     assert (encoded, vectors.ravel().tolist()) == (5000 - 2 * 2048, list(range(5000)))
