@@ -32,6 +32,7 @@ faults: install
 # `dagster asset materialize` reads no file to find the definitions, only this variable.
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
+	@echo 'Installing about 7 GB, most of it torch. This takes a few minutes.'
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	grep -q DAGSTER_CLI $(BIN)/activate || \
 		echo 'export DAGSTER_CLI_ASSET_MATERIALIZE_MODULE_NAME=winnowrec.pipelines.definitions' >> $(BIN)/activate

@@ -3,15 +3,14 @@
 python benchmarks/large_shop.py EMPTY_FOLDER [USERS]
 """
 
+import shlex
 import sys
 from pathlib import Path
 
 from processes import program, timed
 from shop import write_shop
 
-from winnowrec.pipelines import api
-
-EPOCHS = 2
+EPOCHS = 3
 
 
 def main(folder: Path, users: int = 500_000) -> None:
@@ -19,10 +18,13 @@ def main(folder: Path, users: int = 500_000) -> None:
     for words in (
         "add shop --interactions orders.csv --items products.csv",
         f"run shop --select recommendations --set epochs={EPOCHS}",
+        f"run shop --select recommendations --set epochs={EPOCHS}",  # nothing to do
+        "recommend shop --user 1",
+        "recommend shop --items 1,2",
+        "sql 'SELECT count(DISTINCT user_id), count(*) FROM recommendations'",
     ):
-        measured = timed([program("winnowrec"), *words.split()], folder)
+        measured = timed([program("winnowrec"), *shlex.split(words)], folder)
         print(f"{measured.result}{words}: {measured}", flush=True)
-    print(api.sql("SELECT count(DISTINCT user_id), count(*) FROM recommendations", folder=folder))
 
 
 if __name__ == "__main__":

@@ -41,7 +41,7 @@ def lists_with_implicit(folder: Path) -> None:
 
 
 PEERS: dict[tuple[str, str], Callable[[Path], None]] = {
-    ("add", "pandas"): split_with_pandas,
+    ("add, rows alone", "pandas"): split_with_pandas,
     ("train bpr", "cornac"): bpr_with_cornac,
-    ("champion and lists", "implicit"): lists_with_implicit,
+    ("champion and lists, rows alone", "implicit"): lists_with_implicit,
 }

@@ -31,7 +31,9 @@ def timed(command: Sequence[str], folder: Path) -> Measured:
     """Its result is the command's output."""
     with tempfile.TemporaryFile("w+") as output:
         started, peak = time.perf_counter(), 0.0
-        process = psutil.Popen(command, cwd=folder, stdout=output, stderr=output)
+        process = psutil.Popen(
+            command, cwd=folder, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+        )
         while process.poll() is None:
             peak = max(peak, resident_gigabytes(process))
             with suppress(psutil.TimeoutExpired):

@@ -2,9 +2,11 @@
 
     python benchmarks/suite.py [USERS]     # `make bench`; the peers are in the extra `bench`
 
-Commands include their start-up. A ratio far above 10 is a cost that grows faster than its job.
+Commands include their start-up; Python calls and peers do not include their imports.
+A ratio far above 10 is a cost that grows faster than its job.
 """
 
+import json
 import os
 import re
 import shlex
@@ -28,6 +30,7 @@ from shop import write_shop
 
 from winnowrec.data_lake.store import LAKE_VARIABLE
 from winnowrec.pipelines import api
+from winnowrec.pipelines.execution import TRAINING_IMPORTS
 from winnowrec.pipelines.output import show
 
 Row = tuple[str, str, Measured]
@@ -46,10 +49,13 @@ COMMANDS = {
     "query": f"sql '{QUERY}'",
     "a user's list": "recommend shop --user 1",
     "a basket's list": "recommend shop --items 1,2",
+    "start a search": "search shop --user 1",
     "robustness": "run shop --select robustness",
     "report": "report",
     "export": "export shop exported",
+    "gc": "gc --yes",
 }
+PRELOADED = (*TRAINING_IMPORTS, "winnowrec.pipelines.materializing", "scipy.stats")
 SETTINGS = f"""
 [datasets.shop.settings]
 epochs = {peers.EPOCHS}
@@ -74,10 +80,19 @@ def through_commands(folder: Path) -> Iterator[Row]:
         if feature == "add":
             with (folder / "datasets.toml").open("a") as file:
                 file.write(SETTINGS)
-    materialize = [program("dagster"), "asset", "materialize", "-m"]
-    materialize += ["winnowrec.pipelines.definitions", "--select"]
-    yield "nothing to do", "Dagster", timed([*materialize, "winnow", "--partition", "shop"], folder)
-    yield "robustness, cached", "Dagster", timed([*materialize, "robustness"], folder)
+
+
+def through_dagster(folder: Path) -> Iterator[Row]:
+    command = [program("dagster"), "asset", "materialize", "-m", "winnowrec.pipelines.definitions"]
+    new_seed = json.dumps({"resources": {"pipeline": {"config": {"seeds": [1]}}}})
+    winnow = ["--select", "winnow", "--partition", "shop", "--config-json", new_seed]
+    yield "train winnow", "Dagster", timed([*command, *winnow], folder)
+    yield "nothing to do", "Dagster", timed([*command, *winnow], folder)
+    yield (
+        "robustness",
+        "Dagster",
+        timed([*command, "--select", "robustness", "--config-json", new_seed], folder),
+    )
 
 
 def in_a_shell(folder: Path) -> None:
@@ -87,14 +102,20 @@ def in_a_shell(folder: Path) -> None:
 
 def through_python(folder: Path) -> Iterator[Row]:
     """Each in a new process that has done its imports."""
-    imports = ("winnowrec.pipelines.materializing", "winnowrec.assets.retraining.shelf")
+    (bare := folder / "rows alone").mkdir()  # all that the peers are given
+    run, rows = partial(api.run, "shop", settings={"epochs": peers.EPOCHS}), folder / "orders.csv"
     calls: dict[str, Callable[[], object]] = {
-        "nothing to do": partial(api.run, "shop", models=["winnow"], folder=folder),
+        "add, rows alone": partial(api.add, "shop", interactions=rows, folder=bare),
+        "train bpr": partial(run, models=["bpr"], folder=bare),
+        "train winnow": partial(run, models=["winnow"], seeds=[2], folder=folder),
+        "champion and lists, rows alone": partial(run, select=["recommendations"], folder=bare),
+        "nothing to do": partial(run, models=["winnow"], folder=folder),
         "query": partial(api.sql, QUERY, folder=folder),
         "a user's list": partial(api.recommend, "shop", user="1", folder=folder),
+        "a basket's list": partial(api.recommend, "shop", items=["1", "2"], folder=folder),
     }
     for feature, call in calls.items():
-        yield feature, "Python", measured(call, imports=imports)
+        yield feature, "Python", measured(call, imports=PRELOADED)
     yield "query", "SQL", measured(in_a_shell, folder)
 
 
@@ -131,7 +152,8 @@ def main(users: int = 2000) -> None:
         with tempfile.TemporaryDirectory() as name:
             write_shop(folder := Path(name), size)
             rows = []
-            for way in (through_commands, through_python, through_http, through_peers):
+            ways = through_commands, through_dagster, through_python, through_http, through_peers
+            for way in ways:
                 for feature, by, found in way(folder):
                     print(f"{size:,} users, {feature}, {by}: {found}", file=sys.stderr)
                     rows.append((feature, by, found.seconds, found.gigabytes))

@@ -101,6 +101,11 @@ class DatasetsFile:
         return [checked_name(name) for name in self._document().get("datasets", {})]
 
     def get(self, name: str) -> Dataset:
+        if not self.path.exists():
+            raise InputError(
+                f"There is no {FILE_NAME} in {self.folder.resolve()}. Go to the working folder, "
+                f"or start one here: winnowrec add {name} PATH"
+            )
         if name not in self.names():
             raise unknown("dataset", name, self.names(), f"Add it: winnowrec add {name} PATH")
         try:

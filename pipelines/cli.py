@@ -145,7 +145,9 @@ def sql(query: str, form: FormatOption = Format.TABLE) -> None:
     from winnowrec.data_lake import catalog
     from winnowrec.data_lake.store import Lake
 
-    show(catalog.query(Lake.of(Path()), query), form)
+    if not (lake := Lake.of(Path())).exists():
+        print(f"There is no lake at {lake.root}, so every table is empty.", file=sys.stderr)
+    show(catalog.query(lake, query), form)
 
 
 @app.command()
@@ -242,7 +244,8 @@ def gc(
         show(found)
         return not dry_run and (yes or confirm("Remove them?"))
 
-    print(f"Freed {api.gc(approve)['megabytes'].sum():,.1f} MB.")
+    freed = api.gc(approve)
+    print(f"Freed {freed['megabytes'].sum():,.1f} MB." if len(freed) else "Nothing is removed.")
 
 
 @app.command()

@@ -38,6 +38,9 @@ def _added_lines(name: str, added: api.Added) -> Iterator[str]:
     yield said("Dropped {repeats:,} repeats and {outside_core:,} rows outside the {core}-core.")
     yield said("Split {split_method}: {train:,} train, {valid:,} valid, {test:,} test.")
     yield f"Beside the ids, the rows have: {', '.join(added.summary['columns']) or 'nothing'}."
+    for role, columns in added.summary["unread_columns"].items():
+        if columns:
+            yield f"Not read from the {role}, unless you --map them: {', '.join(columns)[:300]}."
     yield said("{with_title:,} items have a title.")
     if added.summary["dislikes"]:
         yield said("{dislikes:,} rows rated under {like_threshold:g} are not likes.")
@@ -59,6 +62,8 @@ def show_run(result: api.RunResult) -> None:
     if len(result.metrics):
         print("\nTest metrics:")
         show(result.metrics)
+    if "rmse" in result.metrics.columns:
+        print("A model with an rmse is chosen to predict ratings, not to rank.")
 
 
 def show_demo_list(user_id: str, listed: api.Recommendation) -> None:

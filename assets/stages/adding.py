@@ -13,6 +13,7 @@ from winnowrec.data_lake.datasets import Dataset, DatasetsFile
 from winnowrec.data_lake.errors import InputError, describe
 from winnowrec.data_lake.interactions import InteractionSettings
 from winnowrec.data_lake.names import checked_name
+from winnowrec.data_lake.serving import DROP
 
 from .chain import Chain
 
@@ -78,6 +79,10 @@ def _read(chain: Chain, *, replaced: bool) -> Added:
         "with_title": items["with_title"],
         "drops": len(chain.dataset.interaction_files(chain.folder)),
         "columns": rows["columns"] + ["text"] * raw["has_text"],
+        "unread_columns": {
+            drop.role: chain.lake.get(DROP, str(drop.key)).facts.get("unread_columns", [])
+            for drop in ingest.admitted_drops(chain)
+        },
     }
     used = source.files | ({"pictures": source.pictures} if source.pictures else {})
     return Added(source.kind, summary, replaced, used, list(source.unused))

@@ -98,8 +98,14 @@ def _parsed(chain: Chain, source: TablesSource, file: _File) -> Drop:
         rows.write_parquet(folder / "rows.parquet", compression="lz4")
         faults.write_parquet(folder / "faults.parquet")
         ends_badly = len(faults) > 0 and is_cut_off(table, faults["line"][-1])
-        counts = {"rows": len(rows), "rows_seen": screen.rows_seen}
-        return counts | {"file": name, "has_text": intake.has_text, "is_cut_off": ends_badly}
+        return {
+            "file": name,
+            "rows": len(rows),
+            "rows_seen": screen.rows_seen,
+            "has_text": intake.has_text,
+            "is_cut_off": ends_badly,
+            "unread_columns": screen.unread_columns,
+        }
 
     code = code_digest(__name__, TablesSource.__module__)
     key = [role, name, content, source.columns, source.forgotten, code]

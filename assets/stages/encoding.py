@@ -45,7 +45,7 @@ def encoded(
 
     def encode(chunk: list[str], done: int, total: int) -> Vectors:
         chain.log(
-            f"Encoding {total:,} new {modality}s with {encoder_name}: {done / total:.0%} done"
+            f"Encoding new {modality}s with {encoder_name}: {done + len(chunk):,} of {total:,}"
         )
         vectors: Vectors = encoder()([by_content[content] for content in chunk])
         return vectors

@@ -20,6 +20,7 @@ class Screen:
     path: Path
     rows_seen: int = 0
     faults: pl.DataFrame = field(default_factory=REJECTED.to_frame)
+    unread_columns: list[str] = field(default_factory=list)
 
     def reject(self, reasons: dict[int, str]) -> None:
         """By line."""

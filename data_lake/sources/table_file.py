@@ -48,6 +48,10 @@ class TableFile:
         with reading(screen.path):
             header, batches = self._opened()
             places = self._places(header)
+            read = set(places.values())
+            screen.unread_columns = [
+                cell for n, cell in enumerate(header) if cell and n not in read
+            ]
             for table, lines in batches:
                 table = table.with_columns(blank_as_null(pl.col(pl.String)))
                 filled = table.select(pl.any_horizontal(pl.all().is_not_null())).to_series()

@@ -9,46 +9,10 @@ from ..errors import InputError, unknown
 from ..store import Artifact
 from . import cells
 from .blocks import reading
+from .headers import INTERACTION_HEADERS, ITEM_HEADERS
 from .intake import Intake, Screen
 from .raw import INTERACTIONS, ITEMS, Source, completed, conform, tidy_names
 from .table_file import Spellings, TableFile
-
-_ITEM_ID = [
-    "item_id",
-    "product_id",
-    "sku",
-    "parent_asin",
-    "asin",
-    "item",
-    "product",
-    "article_id",
-    "business_id",
-]
-_INTERACTION_HEADERS = {
-    "user_id": [
-        "user_id",
-        "customer_id",
-        "reviewer_id",
-        "user",
-        "customer",
-        "client_id",
-        "visitor_id",
-    ],
-    "item_id": _ITEM_ID,
-    "rating": ["rating", "stars", "overall"],
-    "timestamp": ["timestamp", "unix_review_time", "datetime", "created_at", "date", "time"],
-    "text": ["text", "review_text", "review"],
-    "split": ["split", "x_label"],
-}
-_ITEM_HEADERS = {
-    "item_id": [*_ITEM_ID, "id"],
-    "title": ["title", "name", "product_name", "item_name"],
-    "description": ["description"],
-    "brand": ["brand"],
-    "categories": ["categories", "category"],
-    "image": ["image", "image_url"],
-    "available": ["available", "is_available", "in_stock"],
-}
 
 
 class TablesSource(Source):
@@ -65,10 +29,10 @@ class TablesSource(Source):
         columns: Mapping[str, str],
     ) -> None:
         """Files are by name, and the last of `items` counts. `columns` has their own headers."""
-        known = _INTERACTION_HEADERS.keys() | _ITEM_HEADERS.keys()
+        known = INTERACTION_HEADERS.keys() | ITEM_HEADERS.keys()
         for name in columns.keys() - known:
             raise unknown("column", name, known, "Write --map OURS=YOURS.")
-        for name in set() if items else columns.keys() - _INTERACTION_HEADERS.keys():
+        for name in set() if items else columns.keys() - INTERACTION_HEADERS.keys():
             raise InputError(f"{name} is a column of the items file. Give one with --items.")
         self.tables = {"interactions": dict(interactions), "items": dict(list(items.items())[-1:])}
         self.files = {role: [*found.values()][-1] for role, found in self.tables.items() if found}
@@ -109,7 +73,7 @@ class TablesSource(Source):
 
 
 def _read_items(screen: Screen, columns: Mapping[str, str]) -> pl.DataFrame:
-    items = cells.parsed(screen, _table(screen, _ITEM_HEADERS, columns, "item_id").read())
+    items = cells.parsed(screen, _table(screen, ITEM_HEADERS, columns, "item_id").read())
     with reading(screen.path):
         for column in {"categories", "image"} & set(items.columns):
             names = pl.col(column)
@@ -122,7 +86,7 @@ def _read_items(screen: Screen, columns: Mapping[str, str]) -> pl.DataFrame:
 def read_interactions(intake: Intake, path: Path, columns: Mapping[str, str]) -> pl.DataFrame:
     """All at once, since only a whole column shows how its dates are written."""
     screen = intake.screen(path)
-    batches = _table(screen, _INTERACTION_HEADERS, columns, "user_id", "item_id").batches()
+    batches = _table(screen, INTERACTION_HEADERS, columns, "user_id", "item_id").batches()
     return cells.parsed(screen, pl.concat(map(intake.noting_text, batches)))
 
 

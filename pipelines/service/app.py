@@ -61,7 +61,13 @@ def serve(folder: Path, host: str, port: int, token: str | None) -> None:
         )
     torch.set_num_threads(1)  # a retraining beside it would stall a second thread
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    with socket.create_server((host, port), family=family, backlog=_BACKLOG) as listener:
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
+    except OSError as error:
+        raise InputError(
+            f"Cannot listen: {error.strerror}. Choose another --port or --host."
+        ) from error
+    with listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         address = f"http://{host}:{listener.getsockname()[1]}/"
         logging.getLogger("winnowrec").info(

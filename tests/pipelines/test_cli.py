@@ -8,6 +8,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 from winnowrec.data_lake import catalog
@@ -79,6 +80,19 @@ def test_a_mistake_gets_a_short_message_and_changes_nothing(winnowrec, shop, com
     assert words in message
     assert (len(message.splitlines()) <= 6, output) == (True, "")
     assert contents() == before
+
+
+def test_add_lists_the_columns_that_it_does_not_read(winnowrec, shop):
+    rows = pl.read_csv(shop / "rows.csv", infer_schema=False, glob=False)
+    rows.with_columns(When=1, Amount=2).write_csv(shop / "more.csv")
+    said = winnowrec("add", "two", "--interactions", "more.csv", "--items", "items.csv")[1]
+    [line] = (line for line in said.splitlines() if line.startswith("Not read"))
+    assert line.endswith("interactions, unless you --map them: When, Amount.")
+
+
+def test_the_wrong_folder_is_named(winnowrec, shop, monkeypatch):
+    monkeypatch.chdir(shop / "pictures")
+    assert f"no datasets.toml in {shop / 'pictures'}" in winnowrec("run", "shop")[0]
 
 
 def test_a_file_that_has_gone_is_named(winnowrec, shop):
