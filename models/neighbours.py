@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, diags_array
 
 _PAIRS_A_BLOCK = 4_000_000
+_PAIRS_A_USER, _PAIRS_OF_ANY_DATA = 10_000, 200_000_000
 _NO_SPREAD = 1e-9
 
 Edges = tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64]]
@@ -25,7 +26,8 @@ def user_neighbours(
     values = csr_array((ratings.data - ratings.data.min() + 1.0, ratings.indices, ratings.indptr),
                        ratings.shape)  # fmt: skip
     marks, squares = values.sign(), values.power(2)
-    by_item = [csr_array(matrix.T) for matrix in (marks, values, squares)]
+    candidates = diags_array(_candidates(marks), format="csr", dtype=float)
+    by_item = [csr_array((candidates @ matrix).T) for matrix in (marks, values, squares)]
     sizes, parts = np.diff(marks.indptr).astype(float), []
     is_rated = np.ptp(values.data) > 0
     for block in _blocks(marks @ np.diff(by_item[0].indptr)):
@@ -45,6 +47,13 @@ def user_neighbours(
         parts.append(_nearest(similarity + friend_weight * friends[block], block.start, k))
     users, others, similarities = (np.concatenate(part) for part in zip(*parts, strict=True))
     return users, others, similarities
+
+
+def _candidates(marks: csr_array) -> NDArray[np.bool_]:
+    """Who may be a neighbour: everyone, unless bestsellers would pair nearly all with all."""
+    users, pairs = marks.shape[0], np.square(marks.sum(axis=0)).sum()
+    share = max(_PAIRS_OF_ANY_DATA, _PAIRS_A_USER * users) / pairs
+    return np.asarray(np.random.default_rng(0).random(users) < share)
 
 
 def _blocks(pairs: NDArray[np.float64]) -> Iterator[slice]:

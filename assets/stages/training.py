@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from winnowrec.data_lake import runs
+from winnowrec.data_lake.clock import now
 from winnowrec.data_lake.corruption import Noise
 from winnowrec.data_lake.files import digest
 from winnowrec.data_lake.store import Facts
@@ -124,7 +124,7 @@ class Training:
         def build(folder: Path) -> Facts:
             # A watcher must see every epoch, so its run is never resumed.
             facts = self._fit(folder, run_id, None if watcher else checkpoint, experiment, watcher)
-            finished_at = datetime.now(UTC).isoformat(timespec="microseconds")
+            finished_at = now().isoformat(timespec="microseconds")
             return asdict(runs.RunRecord(**self.description(), **facts, finished_at=finished_at))
 
         result = self.chain.cached(f"{runs.STAGE}/{self.model}/{self.seed}", key, build)

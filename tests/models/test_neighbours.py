@@ -37,6 +37,18 @@ def test_without_ratings_it_correlates_having_an_item():
     assert found(marks) == pytest.approx({(0, 1): alike, (1, 0): alike})
 
 
+def test_with_a_bestseller_all_users_get_their_true_similarity_to_a_sample(monkeypatch):
+    random = np.random.default_rng(0)
+    ratings = random.integers(1, 6, (200, 15)) * (random.random((200, 15)) < 0.6)
+    exact = found(ratings, k=200)
+    monkeypatch.setattr(neighbours, "_PAIRS_OF_ANY_DATA", 0)
+    monkeypatch.setattr(neighbours, "_PAIRS_A_USER", 200)
+    sampled = found(ratings, k=200)
+    others = {other for _, other in sampled}
+    assert 20 < len(others) < 60
+    assert sampled == pytest.approx({p: value for p, value in exact.items() if p[1] in others})
+
+
 def test_a_friend_counts_even_with_no_shared_item():
     ratings = np.array([[5, 1, 0], [4, 2, 0], [0, 0, 3]])
     friends = np.array([[0, 1, 1], [0, 0, 0], [0, 0, 0]])
