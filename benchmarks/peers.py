@@ -35,9 +35,10 @@ def lists_with_implicit(folder: Path) -> None:
     """One fit and every user's list, where ours also judges its candidates first."""
     rows = orders(folder)
     likes = csr_matrix((np.ones(len(rows), np.float32), (rows["user_id"], rows["item_id"])))
-    model = import_module("implicit.als").AlternatingLeastSquares(WIDTH, iterations=EPOCHS)
-    model.fit(likes, show_progress=False)
-    model.recommend(np.arange(likes.shape[0]), likes, K)
+    with import_module("threadpoolctl").threadpool_limits(1, "blas"):  # as implicit asks
+        model = import_module("implicit.als").AlternatingLeastSquares(WIDTH, iterations=EPOCHS)
+        model.fit(likes, show_progress=False)
+        model.recommend(np.arange(likes.shape[0]), likes, K)
 
 
 PEERS: dict[tuple[str, str], Callable[[Path], None]] = {

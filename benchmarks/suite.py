@@ -30,7 +30,7 @@ from shop import write_shop
 
 from winnowrec.data_lake.store import LAKE_VARIABLE
 from winnowrec.pipelines import api
-from winnowrec.pipelines.execution import TRAINING_IMPORTS
+from winnowrec.pipelines.execution import PRELOADING
 from winnowrec.pipelines.output import show
 
 Row = tuple[str, str, Measured]
@@ -59,7 +59,12 @@ COMMANDS = {
     "export": "export shop exported",
     "gc": "gc --yes",
 }
-PRELOADED = (*TRAINING_IMPORTS, "winnowrec.pipelines.materializing", "scipy.stats")
+PRELOADED = (
+    PRELOADING,
+    "winnowrec.pipelines.materializing",
+    "scipy.stats",
+    "dagster._core.storage.runs",
+)
 SETTINGS = f"""
 [datasets.shop.settings]
 epochs = {peers.EPOCHS}

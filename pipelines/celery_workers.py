@@ -19,7 +19,7 @@ from kombu.exceptions import OperationalError
 
 from winnowrec.data_lake.errors import InputError
 
-from .execution import TRAINING_IMPORTS
+from .execution import PRELOADING
 from .run_log import RunLog
 
 SILENT_SECONDS = 20.0
@@ -67,8 +67,7 @@ class WatchedExecutor(CeleryExecutor):
 
 def work(broker: str, processes: int) -> None:
     """Serve steps until stopped."""
-    for module in TRAINING_IMPORTS:
-        import_module(module)
+    import_module(PRELOADING)
     app = make_app(WatchedExecutor(broker).app_args())
     create_task(app)
     name = f"winnowrec-{time.time_ns():x}@%h"  # several may run on one host

@@ -14,12 +14,7 @@ from winnowrec.assets.sweeps.settings import EXPERIMENT_SETTINGS, ExecutionSetti
 from winnowrec.data_lake.datasets import DatasetsFile
 from winnowrec.data_lake.errors import InputError
 
-TRAINING_IMPORTS = [
-    "winnowrec.pipelines.assembly",
-    "winnowrec.assets.stages.fitting",
-    "torch._dynamo",  # every optimizer imports it
-]
-"""Loaded once, before workers fork, which saves each step several seconds."""
+PRELOADING = f"{__package__}.preloading"
 _BYTES_A_WORKER = 3 << 30
 
 _CONFIG = {
@@ -50,7 +45,7 @@ def build_executor(folder: Path) -> dg.ExecutorDefinition:
             return WatchedExecutor(settings.broker)
         local = {
             "max_concurrent": settings.workers or _default_workers(),
-            "start_method": {"forkserver": {"preload_modules": TRAINING_IMPORTS}},
+            "start_method": {"forkserver": {"preload_modules": [PRELOADING]}},
         }
         return _created(dg.multiprocess_executor, context, local)
 

@@ -8,6 +8,7 @@ import dagster as dg
 from winnowrec.data_lake.errors import InputError
 from winnowrec.models.errors import ModelError
 
+_OF_AN_EMPTY_PLAN = "Emitting implicit Nothing"  # Dagster's words
 _MENDABLE = {kind.__name__: kind for kind in (InputError, ModelError)}
 
 
@@ -25,7 +26,8 @@ class RunLog:
         self._cursor = found.cursor
         entries = [record.event_log_entry for record in found.records]
         self.events += [entry.dagster_event for entry in entries if entry.dagster_event]
-        return [entry.user_message for entry in entries if not entry.dagster_event]
+        messages = (entry.user_message for entry in entries if not entry.dagster_event)
+        return [message for message in messages if not message.startswith(_OF_AN_EMPTY_PLAN)]
 
 
 def failure_in(events: Iterable[dg.DagsterEvent]) -> Exception | None:

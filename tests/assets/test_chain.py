@@ -121,6 +121,7 @@ def test_a_new_title_or_picture_encodes_only_itself(shop):
     items().with_columns(pl.col("title").replace("mug 4", "teapot")).write_csv(shop / "items.csv")
     assert computed(shop) == {
         "champion",
+        "recommendations",
         "raw_data",
         "items",
         "text_features",
