@@ -36,7 +36,8 @@ def window(chain: Chain) -> Result:
         )
         return {"like_threshold": rows.facts["like_threshold"], "split_method": method}
 
-    key = [rows.table_digest("interactions"), least, code_digest(__name__, with_window.__module__)]
+    code = code_digest(__name__, with_window.__module__)
+    key = [rows.table_digest("interactions"), rows.facts["like_threshold"], least, code]
     return chain.cached("window", key, build)
 
 
@@ -89,7 +90,8 @@ class Contender:
             for name, part in inputs.items()
         }
         code = training.code(self.model), code_digest(__name__, f"{__package__}.fitting")
-        return [self.chain.name, self.model, self.config, contents, code]
+        facts = inputs["interactions"].facts
+        return [self.chain.name, self.model, self.config, contents, facts, code]
 
     @cached_property
     def judged(self) -> Artifact:

@@ -25,11 +25,11 @@ class _File(NamedTuple):
 
 def admitted(chain: Chain, source: TablesSource) -> list[Drop]:
     """Until there is a champion to protect, every file is admitted, and a bad one is an error."""
-    files = [
+    files = (  # each is hashed only at its turn, which may come after a long wait
         _File(role, name, content_of(path), path)
         for role, named in source.tables.items()
         for name, path in named.items()
-    ]
+    )
     serving = Serving(chain.lake, chain.name)
     if not serving.state().champions:
         return [_parsed(chain, source, file) for file in files]
@@ -49,7 +49,8 @@ def _vetted(
     try:
         drop = _parsed(chain, source, file)
     except InputError as error:
-        if chain.trusts_files and not (known and known.fault):
+        # Setting a file aside that was once accepted would take its rows out of the training.
+        if not known.fault if known else chain.trusts_files:
             raise
         drop = Drop(role=role, file=name, content=content, fault=str(error))
     if known and bool(known.key) == bool(drop.key):
@@ -104,10 +105,11 @@ def _parsed(chain: Chain, source: TablesSource, file: _File) -> Drop:
             "rows_seen": screen.rows_seen,
             "has_text": intake.has_text,
             "is_cut_off": ends_badly,
+            "item_header": screen.item_header,
             "unread_columns": screen.unread_columns,
         }
 
-    code = code_digest(__name__, TablesSource.__module__)
+    code = code_digest(__name__, TablesSource.__module__, only_file.__module__)
     key = [role, name, content, source.columns, source.forgotten, code]
     stored = chain.cached(DROP, key, build).artifact
     return Drop(role=role, file=name, content=content, key=stored.key, rows=stored.facts["rows"])

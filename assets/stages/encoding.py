@@ -37,7 +37,7 @@ def encoded(
     folder, device = encoder_folder(encoder_name, chain.folder), pick_device()
     weights = {str(path.relative_to(folder)): file_digest(path) for path in encoder_files(folder)}
     module = f"{EXTRACTORS}.{modality}"
-    identity = digest([weights, str(fast_dtype(device)), code_digest(module)])
+    identity = digest([weights, str(fast_dtype(device)), code_digest(f"{EXTRACTORS}.hub", module)])
 
     @cache
     def encoder() -> Any:

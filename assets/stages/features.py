@@ -30,8 +30,8 @@ from .settings import (
 
 
 def code(modality: str) -> str:
-    modules = f"{__package__}.encoding", f"{EXTRACTORS}.{modality}", f"{EXTRACTORS}.reduction"
-    return code_digest(__name__, *modules)
+    own = code_digest(__name__, f"{EXTRACTORS}.{modality}", f"{EXTRACTORS}.reduction")
+    return digest([own, code_digest(encoded.__module__)])
 
 
 @stage

@@ -74,6 +74,7 @@ class Training:
         return [
             self.chain.name,
             dataset_version(self.chain),
+            ingest.interactions(self.chain).artifact.facts["like_threshold"],
             {part.name: part.artifact.digest for part in self._inputs},
             code(self.model),
             self._config.model_dump(mode="json"),

@@ -7,7 +7,6 @@ def _joined(firsts: str, lasts: str) -> list[str]:
 
 _ITEM_ID = ["item_id", "product_id", "sku", "parent_asin", "asin", "item", "product"]
 _ITEM_ID += ["article_id", "business_id"]
-_ITEM_CODES = _joined("item product stock", "code sku")
 _USER_ID = ["user_id", "customer_id", "reviewer_id", "user", "customer"]
 _USER_ID += _joined("client visitor buyer member shopper", "id")
 # Only of the row's own event: a date of birth or of shipping is not its time.
@@ -20,7 +19,7 @@ _TIMES += _joined("ordered purchased sold reviewed rated", "at on")
 
 INTERACTION_HEADERS = {
     "user_id": _USER_ID,
-    "item_id": [*_ITEM_ID, *_ITEM_CODES],
+    "item_id": _ITEM_ID,
     "rating": [
         "rating",
         "stars",
@@ -33,7 +32,7 @@ INTERACTION_HEADERS = {
     "split": ["split", "x_label"],
 }
 ITEM_HEADERS = {
-    "item_id": [*_ITEM_ID, "id", *_ITEM_CODES],
+    "item_id": [*_ITEM_ID, "id"],
     "title": ["title", "name", *_joined("product item", "name title")],
     "description": ["description", *_joined("product item", "description")],
     "brand": ["brand", "brand_name", *_joined("product item", "brand")],

@@ -20,6 +20,8 @@ class Screen:
     path: Path
     rows_seen: int = 0
     faults: pl.DataFrame = field(default_factory=REJECTED.to_frame)
+    item_header: str | None = None
+    """What the file calls its items' ids."""
     unread_columns: list[str] = field(default_factory=list)
 
     def reject(self, reasons: dict[int, str]) -> None:

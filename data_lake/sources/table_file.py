@@ -49,6 +49,7 @@ class TableFile:
             header, batches = self._opened()
             places = self._places(header)
             read = set(places.values())
+            screen.item_header = header[places["item_id"]] if "item_id" in places else None
             screen.unread_columns = [
                 cell for n, cell in enumerate(header) if cell and n not in read
             ]
@@ -122,8 +123,10 @@ class TableFile:
 
     def _merit(self, cells: Sequence[str], above: int) -> tuple[bool, int, int]:
         """The header is the first row that shows the most wanted columns."""
-        plain = set(map(_plain, cells))
-        found = {n for n, headers in self.spellings.items() if plain & set(map(_plain, headers))}
+        plain = set(map(plain_header, cells))
+        found = {
+            n for n, headers in self.spellings.items() if plain & set(map(plain_header, headers))
+        }
         return found >= set(self.required), len(found), -above if found else len(cells)
 
     def _places(self, header: Sequence[str]) -> dict[str, int]:
@@ -132,7 +135,9 @@ class TableFile:
             for candidate in candidates:
                 alike = [n for n, cell in enumerate(header) if cell == candidate]
                 alike = alike or [
-                    n for n, cell in enumerate(header) if _plain(cell) == _plain(candidate)
+                    n
+                    for n, cell in enumerate(header)
+                    if plain_header(cell) == plain_header(candidate)
                 ]
                 if len(alike) > 1:
                     raise InputError(
@@ -149,6 +154,6 @@ class TableFile:
         return found
 
 
-def _plain(header: str) -> str:
+def plain_header(header: str) -> str:
     """`User ID`, `userId` and `user_id` are one name."""
     return re.sub(r"[\W_]", "", header).casefold()

@@ -12,7 +12,7 @@ from .blocks import reading
 from .headers import INTERACTION_HEADERS, ITEM_HEADERS
 from .intake import Intake, Screen
 from .raw import INTERACTIONS, ITEMS, Source, completed, conform, tidy_names
-from .table_file import Spellings, TableFile
+from .table_file import Spellings, TableFile, plain_header
 
 
 class TablesSource(Source):
@@ -47,10 +47,12 @@ class TablesSource(Source):
         return self.forgotten.without(completed(rows, INTERACTIONS), intake)
 
     def interactions(self, intake: Intake) -> Iterator[pl.DataFrame]:
-        return self._tables("interactions", intake)
+        yield from self._tables("interactions", intake)
+        self._require_the_same_ids(intake)
 
     def items(self, intake: Intake, sold: pl.Series | None) -> pl.DataFrame:
         for items in self._tables("items", intake):
+            self._require_the_same_ids(intake)
             if sold is not None and not items["item_id"].is_in(sold.implode()).any():
                 raise InputError(
                     f"No item of {self.files['items']} has an interaction; the interactions have "
@@ -59,14 +61,29 @@ class TablesSource(Source):
             return items
         return ITEMS.to_frame()
 
+    def _require_the_same_ids(self, intake: Intake) -> None:
+        """Numbers of one file's `sku` could match the other's `product_id` by chance."""
+        if "item_id" in self.columns:
+            return
+        used = {plain_header(s.item_header): s for s in intake.screens if s.item_header}
+        used.pop("id", None)  # among interactions it numbers the rows
+        for screen in intake.screens:
+            for column in screen.unread_columns:
+                if other := used.get(plain_header(column)):
+                    raise InputError(
+                        f"{other.path.name} names items by {column}, but {screen.path.name} would "
+                        f"be read by {screen.item_header}. Choose one: --map item_id={column}"
+                    )
+
     def _tables(self, role: str, intake: Intake) -> Iterator[pl.DataFrame]:
         if self.parsed is None:
             yield from (self.parse(role, path, intake) for path in self.tables[role].values())
             return
         for stored in self.parsed[role]:
             facts, rows = stored.facts, stored.scan("rows")
+            headers = facts.get("item_header"), facts.get("unread_columns", [])
             intake.screens.append(
-                Screen(Path(facts["file"]), facts["rows_seen"], stored.read("faults"))
+                Screen(Path(facts["file"]), facts["rows_seen"], stored.read("faults"), *headers)
             )
             intake.has_text |= facts["has_text"]
             yield (rows if intake.wants_text else rows.drop("text", strict=False)).collect()

@@ -231,3 +231,14 @@ def test_a_tiny_catalogue_is_validated_on_order(tmp_path):
     add_shop(tmp_path, interactions().filter(pl.col("user_id").cast(int) % 4 < 2))
     api.run("shop", models=["lightgcn"], folder=tmp_path)
     assert rows_of(tmp_path, "SELECT max(valid_score) < 1 FROM epochs") == [(True,)]
+
+
+def test_a_like_threshold_that_changes_no_row_still_retrains_a_model_that_reads_it(tmp_path):
+    folder = add_shop(tmp_path)
+    run_ids = [
+        api.run("shop", models=["biases"], settings={"like_threshold": level}, folder=folder)
+        .metrics["run_id"]
+        .item()
+        for level in (2, 5)
+    ]
+    assert run_ids[0] != run_ids[1]

@@ -145,3 +145,12 @@ def test_a_feed_is_its_finished_tables_in_number_order(tmp_path):
         == list(table_files(tmp_path, "d*"))
         == ["d9.csv.gz", "d10.csv"]
     )
+
+
+def test_an_accepted_file_that_can_no_longer_be_read_stops_every_run(feed):
+    before = served(feed)
+    configure(feed, '[datasets.shop.columns]\nrating = "stars"')
+    for _ in range(2):
+        with pytest.raises(api.InputError, match="no column 'stars'"):
+            retrain(feed)
+    assert (served(feed), rows_of(feed, "SELECT count(fault) FROM drops")) == (before, [(0,)])

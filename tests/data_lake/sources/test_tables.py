@@ -40,7 +40,7 @@ def dated(first, second):
         CLEAN.replace(",,", ",NULL,"),
         CLEAN.replace("user_id,item_id,rating", " User ID,productId,RATING"),
         CLEAN.replace("rating,timestamp", "Star rating,Order Date"),
-        CLEAN.replace("item_id,rating,timestamp", "StockCode,review_score,InvoiceDate"),
+        CLEAN.replace("rating,timestamp", "review_score,InvoiceDate"),
         CLEAN.replace("timestamp", "Purchased at,Ship date"),
         "Orders, by user\n\n" + CLEAN,
         CLEAN.replace("\n", "\n\n,,,\n"),
@@ -58,6 +58,14 @@ def dated(first, second):
 )
 def test_a_file_as_people_save_it_gives_the_clean_files_rows(tmp_path, content):
     assert first_columns(read(tmp_path, content)) == EXPECTED
+
+
+def test_two_kinds_of_id_are_not_mixed_up(tmp_path):
+    rows, items = "user_id,SKU\nu,2\n", "product_id,sku,title\n1,2,mug\n2,1,lamp\n"
+    with pytest.raises(InputError, match=r"names items by sku.*by product_id.*--map item_id=sku"):
+        read(tmp_path, rows, items=items)
+    mapped = read(tmp_path, rows, items=items, item_id="sku").items
+    assert mapped.filter(item_id="2")["title"].item() == "mug"
 
 
 def test_gzip_parquet_and_json_lines(tmp_path):
