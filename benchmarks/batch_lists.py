@@ -1,4 +1,4 @@
-"""Every user's list from the champion, beside `implicit`'s batch `recommend` at the same width.
+"""Users' lists from the champion, beside `implicit`'s batch `recommend` at the same width.
 
 python benchmarks/batch_lists.py DATASET     # in the working folder; needs implicit
 """
@@ -16,7 +16,7 @@ from winnowrec.assets.retraining.shelf import Shelf
 from winnowrec.assets.stages.loaded import Loaded, serving_run
 from winnowrec.data_lake.store import Lake
 
-K, REPEATS = 20, 2
+K, REPEATS, MOST_USERS = 20, 2, 40_000
 
 
 def best_seconds(work: Callable[[], object]) -> float:
@@ -31,22 +31,24 @@ def best_seconds(work: Callable[[], object]) -> float:
 def main(dataset: str) -> None:
     lake = Lake.of(Path.cwd())
     loaded = Loaded(lake, serving_run(lake, dataset, None))
-    shelf = Shelf(loaded, loaded.inputs.rows, loaded.latest["items"], repeats=False)
+    users = loaded.inputs.user_ids.head(MOST_USERS)
+    rows = loaded.inputs.rows.join(users.to_frame(), "user_id", "semi", maintain_order="left")
+    shelf = Shelf(loaded, rows, loaded.latest["items"], repeats=False)
     data, width = loaded.model.data, vars(loaded.model.scorer())["items"].shape[1]
     peer, random = (
         import_module("implicit.als").AlternatingLeastSquares(width),
         np.random.default_rng(0),
     )
     peer.user_factors, peer.item_factors = (
-        random.standard_normal((rows, width), np.float32) for rows in (data.users, data.items)
+        random.standard_normal((count, width), np.float32) for count in (data.users, data.items)
     )
     parts = data.seen.values.numpy(), data.seen.columns.numpy(), data.seen.offsets.numpy()
-    seen = csr_matrix(parts, (data.users, data.items))
+    seen = csr_matrix(parts, (data.users, data.items))[: len(users)]
     ours = best_seconds(lambda: shelf.all_lists(K))
-    theirs = best_seconds(lambda: peer.recommend(np.arange(data.users), seen, K))
+    theirs = best_seconds(lambda: peer.recommend(np.arange(len(users)), seen, K))
     print(
-        f"width {width}: {data.users / ours:,.0f} users a second against "
-        f"{data.users / theirs:,.0f}, {theirs / ours:.2f}×"
+        f"width {width}: {len(users) / ours:,.0f} users a second against "
+        f"{len(users) / theirs:,.0f}, {theirs / ours:.2f}×"
     )
 
 
