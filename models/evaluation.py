@@ -33,7 +33,7 @@ class Ranking:
     scores: Tensor
 
     def of(self, users: Tensor) -> "Ranking":
-        """Of some of its users, which must be ascending."""
+        """Of some of its users. Its own must be ascending."""
         rows = torch.searchsorted(self.users, users)
         return Ranking(users, self.items[rows], self.scores[rows])
 

@@ -1,6 +1,5 @@
 """A dataset's own files, each parsed once, and admitted unless the data gate sets it aside."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,36 +44,43 @@ def _vetted(
     chain: Chain, source: TablesSource, state: State, file: _File, known: Drop | None
 ) -> Drop | None:
     """The file as it is, or if that is set aside, what it would have replaced."""
-    role, name, content, _ = file
     try:
         drop = _parsed(chain, source, file)
     except InputError as error:
         # Setting a file aside that was once accepted would take its rows out of the training.
-        if not known.fault if known else chain.trusts_files:
+        is_accepted = not known.fault if known else chain.trusts_files
+        if is_accepted:
             raise
-        drop = Drop(role=role, file=name, content=content, fault=str(error))
+        drop = Drop(role=file.role, file=file.name, content=file.content, fault=str(error))
     if known and bool(known.key) == bool(drop.key):
         known.key, drop = drop.key, known
-        if not drop.fault:
-            return drop
-    earlier = [other for other in state.drops if other.role == role and not other.fault]
-    replaces = role == "items" or not chain.dataset.adds_rows(chain.folder)
-    if drop is not known:
-        _judge(chain, drop, earlier, replaces)
+    else:
+        _judge(chain, state, drop)
         state.drops = [*(other for other in state.drops if other is not known), drop]
         state.decisions.append(_decision(drop))
     if not drop.fault:
         return drop
-    chain.log(f"{name} is set aside: {drop.fault}")
-    replaced = (old for old in reversed(earlier) if replaces or old.file == name)
+    chain.log(f"{drop.file} is set aside: {drop.fault}")
+    earlier, replaces = _accepted(state, drop.role), _replaces(chain, drop.role)
+    replaced = (old for old in reversed(earlier) if replaces or old.file == drop.file)
     return next((old for old in replaced if chain.lake.find(DROP, str(old.key))), None)
 
 
-def _judge(chain: Chain, drop: Drop, earlier: Sequence[Drop], replaces: bool) -> None:
+def _judge(chain: Chain, state: State, drop: Drop) -> None:
     if drop.key and not chain.trusts_files:
         from ..retraining.data_gate import judge
 
+        earlier, replaces = _accepted(state, drop.role), _replaces(chain, drop.role)
         drop.fault, drop.standing = judge(chain, drop, earlier, replaces)
+
+
+def _accepted(state: State, role: str) -> list[Drop]:
+    return [drop for drop in state.drops if drop.role == role and not drop.fault]
+
+
+def _replaces(chain: Chain, role: str) -> bool:
+    """Whether a new file of this role takes the place of the one before."""
+    return role == "items" or not chain.dataset.adds_rows(chain.folder)
 
 
 def _decision(drop: Drop) -> Decision:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from zipfile import ZipFile
 
 import fastexcel
@@ -124,10 +125,12 @@ class TableFile:
     def _merit(self, cells: Sequence[str], above: int) -> tuple[bool, int, int]:
         """The header is the first row that shows the most wanted columns."""
         plain = set(map(plain_header, cells))
-        found = {
-            n for n, headers in self.spellings.items() if plain & set(map(plain_header, headers))
-        }
+        found = {name for name, headers in self._plain_spellings.items() if plain & headers}
         return found >= set(self.required), len(found), -above if found else len(cells)
+
+    @cached_property
+    def _plain_spellings(self) -> dict[str, set[str]]:
+        return {name: set(map(plain_header, headers)) for name, headers in self.spellings.items()}
 
     def _places(self, header: Sequence[str]) -> dict[str, int]:
         path, found = self.screen.path, {}

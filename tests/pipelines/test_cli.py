@@ -114,7 +114,7 @@ def test_text_stays_text_in_every_format(winnowrec):
 @pytest.mark.parametrize(
     ("module", "absent"),
     [
-        ("pipelines.cli", {"polars", "duckdb", "pydantic"}),
+        ("pipelines.cli", {"torch", "dagster", "polars", "duckdb", "pydantic"}),
         ("pipelines.api", {"torch", "dagster"}),
         ("pipelines.definitions", {"torch", "sentence_transformers", "gensim"}),
     ],

@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -137,8 +136,11 @@ def test_damaged_files_are_noticed_and_rebuilt(shop, patterns, damage):
     if "stages" in patterns[0]:
         with pytest.raises(InputError, match="winnowrec run"):
             api.recommend("shop", items=["i03"], folder=shop)
-        with suppress(InputError):
-            assert listed() == expected[1]
+        if "safetensors" in patterns[0]:
+            assert listed() == expected[1]  # a served list needs no weights
+        else:
+            with pytest.raises(InputError, match="winnowrec run"):
+                listed()
     api.run("shop", folder=shop)
     assert (results(shop), listed()) == expected
 
