@@ -9,12 +9,13 @@ from typing import Any, Self
 import dagster as dg
 from pydantic import Field, PrivateAttr
 
+from winnowrec.data_lake import garbage
 from winnowrec.data_lake.datasets import DatasetsFile, flattened
 from winnowrec.data_lake.errors import InputError, unknown
 from winnowrec.data_lake.store import Lake
 from winnowrec.models.recommenders import registry
 
-from .stages import settings
+from .stages import ingest, settings
 from .stages.chain import Chain
 from .sweeps import settings as sweep_settings
 from .sweeps.experiment import Experiment
@@ -49,11 +50,17 @@ class Pipeline(dg.ConfigurableResource):  # type: ignore[type-arg]
     baselines: list[str] = Field(default=DEFAULT_BASELINES, description="Registered models.")
 
     _chains: dict[tuple[str, str], Chain] = PrivateAttr(default_factory=dict)
+    _has_served: bool = PrivateAttr(default=False)
 
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Self]:
         with self.lake.in_use():
             yield self
+        if self._has_served:
+            garbage.clear_superseded(self.lake)
+
+    def tidy_afterwards(self) -> None:
+        self._has_served = True
 
     @property
     def lake(self) -> Lake:
@@ -104,7 +111,7 @@ class Pipeline(dg.ConfigurableResource):  # type: ignore[type-arg]
         named = [chosen] if chosen else self._experiment_settings(name).datasets
         datasets = list(dict.fromkeys(named)) or [DatasetsFile(Path(self.folder)).default()]
         for dataset in datasets:
-            self.chain(context, dataset)
+            ingest.require_all_files(self.chain(context, dataset))
         return datasets
 
     def log(self, context: Context) -> Callable[[str], None]:

@@ -15,9 +15,11 @@ from .retraining import publishing
 from .stages.chain import Chain
 
 _SHOWN_DECISIONS = 8
+_VOLUME = "usual_volume"
 _CHECKS = {
     "drops_accepted": "No file has been set aside since the last run.",
     "fresh": "The newest file is younger than the dataset's fresh_hours.",
+    _VOLUME: "No new file is far smaller or larger than recent ones. It fails no run.",
 }
 
 
@@ -33,6 +35,8 @@ def champion(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materiali
     decisions = Serving(chain.lake, chain.name).state().decisions[-_SHOWN_DECISIONS:]
     metadata = {name: result.artifact.facts[name] for name in ("model", "run_id", "valid_score")}
     metadata["decisions"] = preview(pl.LazyFrame([made.model_dump() for made in decisions]))
+    if publishing.is_trial(chain):
+        metadata = {"one_off_settings": chain.overrides, "unpublished": metadata["model"]}
     return materialized(chain, "champion", [result], metadata)
 
 
@@ -48,33 +52,52 @@ def champion(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materiali
 def recommendations(
     context: dg.AssetExecutionContext, pipeline: Pipeline
 ) -> Iterator[Materialization]:
-    """A row is one place in a served list. A failed check fails the run, after publishing."""
+    """A row is one place in a served list. A check's error fails the run, after publishing."""
     chain = pipeline.chain(context)
-    result, serving = publishing.recommendations(chain), Serving(chain.lake, chain.name)
-    faults = {"drops_accepted": _newly_set_aside(serving), "fresh": _staleness(chain)}
+    result, is_trial = publishing.recommendations(chain), publishing.is_trial(chain)
+    pipeline.tidy_afterwards()
+    set_aside, unusual = _unreported(chain, marks=not is_trial)
+    faults = {"drops_accepted": set_aside, "fresh": _staleness(chain), _VOLUME: unusual}
     checks = [
-        dg.AssetCheckResult(check_name=name, passed=not fault, description=fault or None)
+        dg.AssetCheckResult(
+            check_name=name,
+            passed=not fault,
+            description=fault or None,
+            severity=dg.AssetCheckSeverity["WARN" if name == _VOLUME else "ERROR"],
+        )
         for name, fault in faults.items()
     ]
+    if unusual:
+        chain.log(unusual)
     metadata = {name: result.artifact.facts[name] for name in ("users", "rows")} | {
-        "files": serving.lists_link,
+        "files": Serving(chain.lake, chain.name).lists_link,
         "preview": preview(result.artifact.scan("recommendations")),
     }
+    if is_trial:
+        metadata = {"one_off_settings": chain.overrides, "unpublished": result.artifact.folder}
     yield materialized(chain, "recommendations", [result], metadata, checks)
-    if any(faults.values()):
-        raise InputError("\n".join(filter(None, faults.values())))
+    if errors := [fault for name, fault in faults.items() if fault and name != _VOLUME]:
+        raise InputError("\n".join(errors))
 
 
-def _newly_set_aside(serving: Serving) -> str:
-    with serving.editing() as state:
-        new = [drop for drop in state.drops if drop.fault and not drop.is_reported]
+def _unreported(chain: Chain, *, marks: bool) -> tuple[str, str]:
+    """Of the files that no run has told of yet: those set aside, and those of an unusual size."""
+    with Serving(chain.lake, chain.name).editing() as state:
+        new = [
+            drop
+            for drop in (*state.set_aside_drops(), *state.admitted_drops())
+            if (drop.fault or drop.note) and not drop.is_reported
+        ]
         for drop in new:
-            drop.is_reported = True
-    lines = [
-        f"{drop.file} is set aside, and the lists are made without it. {drop.fault}" for drop in new
+            drop.is_reported = marks
+    aside = [
+        f"{drop.file} is set aside, and the lists are made without it. {drop.fault}"
+        for drop in new
+        if drop.fault
     ]
-    remedy = f"Replace it, or if it is sound: winnowrec accept {serving.dataset} FILE"
-    return "\n".join([*lines, remedy]) if lines else ""
+    remedy = f"Replace it, or if it is sound: winnowrec accept {chain.name} FILE"
+    unusual = [f"{drop.file} is accepted. {drop.note}" for drop in new if not drop.fault]
+    return "\n".join([*aside, remedy]) if aside else "", "\n".join(unusual)
 
 
 def _staleness(chain: Chain) -> str:

@@ -11,6 +11,7 @@ import shutil
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import polars as pl
@@ -65,6 +66,12 @@ def query(lake: Lake, sql: str, parameters: dict[str, object] | None = None) -> 
         if str(lake.root / "stages") in str(error):
             remedy = "`winnowrec run NAME` rebuilds a damaged file of the lake."
         raise InputError(f"{error}\n{remedy}") from error
+
+
+def shown_results(lake: Lake) -> set[str]:
+    """The keys that the views of any remaining generation read, such as an open shell's."""
+    receipts = map(_receipt, lake.root.glob("catalog/[0-9]*"))
+    return {key for receipt in receipts for key in receipt.get("shown", [])}
 
 
 def _result(lake: Lake, sql: str, parameters: dict[str, object] | None) -> pl.DataFrame:
@@ -136,7 +143,10 @@ def _build(lake: Lake, folder: Path, state: str) -> None:
         catalog_tables.fill(database, lake)
         database.commit()
     flush(path)
-    write_atomically(folder / _RECEIPT, json.dumps({"state": state, "stamp": _stamp(folder)}))
+    shown = [entry.key for each in Current.all_in(lake) for entry in each.entries().values()]
+    shown += [serving.state().lists or "" for serving in Serving.all_in(lake)]
+    receipt = {"state": state, "stamp": _stamp(folder), "shown": shown}
+    write_atomically(folder / _RECEIPT, json.dumps(receipt))
 
 
 def _set_copy_aside(lake: Lake, link: Path) -> None:
@@ -178,5 +188,5 @@ def _stamp(generation: Path) -> list[list[int]]:
     return [[stat.st_size, stat.st_mtime_ns] for stat in stats]
 
 
-def _receipt(generation: Path) -> dict[str, object]:
+def _receipt(generation: Path) -> dict[str, Any]:
     return read_cache(generation / _RECEIPT) or {}

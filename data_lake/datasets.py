@@ -16,6 +16,7 @@ from .files import write_atomically
 from .names import checked_name
 from .retraining import Retraining
 from .sources.feeds import table_files
+from .sources.file_order import newest
 from .sources.filters import Filters
 from .sources.raw import Source
 from .sources.recognise import picture_folder, recognise
@@ -61,7 +62,7 @@ class Dataset(BaseModel):
         files = table_files(base, self.interactions) if self.interactions else {}
         of_items = set(table_files(base, self.items).values()) if self.items else set()
         files = {name: path for name, path in files.items() if path not in of_items} or files
-        return dict(list(files.items())[-1:]) if self.snapshot else files
+        return newest(files) if self.snapshot else files
 
     def adds_rows(self, base: Path) -> bool:
         """Whether its interactions are a folder or pattern of files that add up."""
@@ -75,7 +76,7 @@ class Dataset(BaseModel):
         if self.interactions:
             source = TablesSource(
                 self.interaction_files(base),
-                table_files(base, self.items) if self.items else {},
+                newest(table_files(base, self.items)) if self.items else {},
                 pictures and picture_folder(pictures, lake),
                 self.columns,
             )

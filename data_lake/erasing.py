@@ -1,20 +1,23 @@
 """Erase one person from every table that the lake holds of a dataset."""
 
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
-from . import lists
+from . import lists, runs
 from .answers import Answers
 from .files import flush
 from .garbage import remove
 from .references import references
-from .serving import LISTS, Serving
+from .serving import CANDIDATE, CHAMPION, LISTS, Serving, State
 from .sources.forgotten import Forgotten
-from .store import ALTERED, Artifact, Lake
+from .store import ALTERED, WEIGHTS, Artifact, Lake
 
 _PERSON_COLUMNS = ("user_id", "neighbour_id", "friend_id")
+_REJECTED_TABLES = ("rejected_rows", "faults")
 
 
 @dataclass(frozen=True)
@@ -26,30 +29,84 @@ class Erased:
     """Other datasets of the very same files, whose copy of the person's rows stays."""
 
 
-def erase(lake: Lake, dataset: str, user_id: str) -> Erased:
-    """Call inside `Lake.alone`. If it is killed, calling it again does the rest."""
+def knows(lake: Lake, dataset: str, user_id: str) -> bool:
+    """Whether the dataset has, or had, anything of this person."""
+    if user_id in Forgotten.of(lake, dataset) or Answers(lake, dataset).of_user(user_id):
+        return True
+    return any(
+        _tables_with(artifact, user_id)
+        or any(
+            table["reason"].str.contains(f"'{user_id}'", literal=True).any()
+            for table in _rejected(artifact).values()
+        )
+        for artifact, _ in _stored(lake, dataset)
+    )
+
+
+def erase(lake: Lake, dataset: str, user_id: str, is_personal: Callable[[str], bool]) -> Erased:
+    """Call inside `Lake.alone`. If it is killed, calling it again does the rest.
+
+    `is_personal` tells whether a model has weights for each user.
+    """
     Forgotten.add(lake, dataset, user_id)
     with lake.lock(f"answers-{dataset}"):
         searches = Answers(lake, dataset).erase(user_id)
-    remove(lake, list(lake.root.glob("drafts/*")))
-    needs, rows, shared_with = references(lake), 0, set()
-    for stage in (folder.name for folder in lake.root.glob("stages/*")):
-        for artifact in lake.artifacts(stage):
-            owners = {name for name, needed in needs.items() if (stage, artifact.key) in needed}
-            if owners and dataset not in owners:
-                continue
-            for path, theirs, count in _tables_with(artifact, user_id):
-                if others := owners - {dataset}:
-                    shared_with |= others
-                else:
-                    _rewrite(artifact, path, theirs)
-                    rows += count
+    _erase_weights(lake, dataset, user_id, is_personal)
+    forgotten, rows, shared_with = Forgotten.of(lake, dataset), 0, set()
+    for artifact, others in _stored(lake, dataset):
+        for name, theirs, count in _tables_with(artifact, user_id):
+            shared_with |= others
+            if not others:
+                _rewrite(artifact, name, artifact.read(name).filter(~theirs))
+                rows += count
+        for name, table in ({} if others else _rejected(artifact)).items():
+            if not (unquoted := forgotten.unquoted(table)).equals(table):
+                _rewrite(artifact, name, unquoted)
     with Serving(lake, dataset).editing() as state:
+        _erase_from_messages(state, user_id)
         state.revision += bool(state.lists)
     return Erased(rows, searches, sorted(shared_with))
 
 
-def _tables_with(artifact: Artifact, user_id: str) -> list[tuple[Path, pl.Expr, int]]:
+def _stored(lake: Lake, dataset: str) -> Iterator[tuple[Artifact, set[str]]]:
+    """Each result that may be this dataset's, and the other datasets that need it too."""
+    needs = references(lake)
+    for stage in (folder.name for folder in lake.root.glob("stages/*")):
+        for artifact in lake.artifacts(stage):
+            owners = {name for name, needed in needs.items() if (stage, artifact.key) in needed}
+            if not owners or dataset in owners:
+                yield artifact, owners - {dataset}
+
+
+def _erase_weights(
+    lake: Lake, dataset: str, user_id: str, is_personal: Callable[[str], bool]
+) -> None:
+    """Unfinished trainings and the model gate's candidates go whole: they are only caches."""
+    patterns = "drafts/*", "checkpoints/*", f"stages/{CANDIDATE}/*"
+    remove(lake, [path for pattern in patterns for path in lake.root.glob(pattern)])
+    for run in (*lake.artifacts(runs.STAGE), *lake.artifacts(CHAMPION)):
+        if run.facts["dataset"] == dataset and WEIGHTS in run.files:
+            rows = lake.find(*run.facts["inputs"]["interactions"])
+            if is_personal(run.facts["model"]) and (not rows or _tables_with(rows, user_id)):
+                (run.folder / ALTERED).touch()
+                (run.folder / WEIGHTS).unlink(missing_ok=True)
+
+
+def _erase_from_messages(state: State, user_id: str) -> None:
+    """The error of a file that could not be read may quote its cells."""
+    the_id = re.compile(rf"(?<!\w){re.escape(user_id)}(?!\w)")
+    erased = {d.fault: the_id.sub("…", d.fault) for d in state.drops if d.fault and not d.key}
+    for drop in state.drops:
+        drop.fault = drop.fault and erased.get(drop.fault, drop.fault)
+    for decision in state.decisions:
+        decision.reason = erased.get(decision.reason, decision.reason)
+
+
+def _rejected(artifact: Artifact) -> dict[str, pl.DataFrame]:
+    return {name: artifact.read(name) for name in _REJECTED_TABLES if artifact.has_table(name)}
+
+
+def _tables_with(artifact: Artifact, user_id: str) -> list[tuple[str, pl.Expr, int]]:
     """Each with what marks the person's rows, and their number."""
     found = []
     for name in (Path(file).stem for file in artifact.files if file.endswith(".parquet")):
@@ -59,13 +116,14 @@ def _tables_with(artifact: Artifact, user_id: str) -> list[tuple[Path, pl.Expr, 
                 pl.col(c) == user_id for c in _PERSON_COLUMNS if c in columns
             )
             if count := table.select(theirs.sum()).collect().item():
-                found.append((artifact.table_path(name), theirs, count))
+                found.append((name, theirs, count))
     return found
 
 
-def _rewrite(artifact: Artifact, path: Path, theirs: pl.Expr) -> None:
+def _rewrite(artifact: Artifact, name: str, kept: pl.DataFrame) -> None:
     (artifact.folder / ALTERED).touch()
-    kept, partial = artifact.read(path.stem).filter(~theirs), path.with_suffix(".partial")
+    path = artifact.table_path(name)
+    partial = path.with_suffix(".partial")
     if artifact.stage == LISTS:
         lists.write_csv(kept, partial)
         partial.replace(path.with_suffix(".csv"))

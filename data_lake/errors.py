@@ -25,6 +25,10 @@ class ConflictError(InputError):
     """The request rests on a state that has since changed."""
 
 
+class SetAsideError(InputError):
+    """A result would not be of the dataset's files as they are."""
+
+
 @contextmanager
 def naming_a_full_disk(folder: Path) -> Iterator[None]:
     """DuckDB, Polars and safetensors each have an error of their own for it, with its words."""

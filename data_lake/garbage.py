@@ -4,11 +4,16 @@ import re
 import shutil
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import polars as pl
 
+from . import catalog
+from .current import Current
+from .errors import ConflictError
 from .references import references
+from .serving import Serving
 from .store import Lake
 
 # Stages that hold figures, or that are a dataset's own source.
@@ -42,6 +47,28 @@ def garbage(lake: Lake) -> list[Path]:
     ]
 
 
+def clear_superseded(lake: Lake) -> None:
+    """What retraining leaves behind: a served dataset's garbage from before its current files.
+
+    It does nothing while a run goes on; the next retraining then clears that much more.
+    """
+    with suppress(ConflictError), lake.alone():
+        read_at, contents = {}, set()
+        for serving in Serving.all_in(lake):
+            contents |= {drop.content for drop in serving.state().drops}
+            if raw := Current(lake, serving.dataset).artifacts().get("raw_data"):
+                read_at[serving.dataset] = raw.stored_at
+        shown = catalog.shown_results(lake)
+
+        def is_superseded(path: Path) -> bool:
+            if path.parent.name == "unpacked":  # a feed's archive is needed only to parse it
+                return path.name in contents
+            found = None if path.name in shown else lake.find(path.parent.name, path.name)
+            return found is not None and found.stored_at < read_at.get(found.made_for or "", 0)
+
+        remove(lake, list(filter(is_superseded, garbage(lake))))
+
+
 def described(paths: Sequence[Path]) -> pl.DataFrame:
     """kind, count and megabytes."""
     rows = [
@@ -54,13 +81,17 @@ def described(paths: Sequence[Path]) -> pl.DataFrame:
 
 
 def remove(lake: Lake, paths: Sequence[Path]) -> None:
-    """A folder first leaves its place, so that a kill cannot leave half of it there."""
+    """A folder first leaves its place, so that a kill cannot leave half of it there.
+
+    Call inside `Lake.alone`, where nobody holds its lock.
+    """
     bin_ = lake.root / "drafts" / ("0" * 32)
     shutil.rmtree(bin_, ignore_errors=True)
     for path in (path for path in paths if path.exists()):
         if path.is_dir():
             lake.folder("drafts")
             shutil.rmtree(path.rename(bin_))
+            Path(lake.lock(path.name).lock_file).unlink(missing_ok=True)
         else:
             path.unlink()
 

@@ -86,7 +86,7 @@ class Prepared:
 
 def prepare(raw: pl.DataFrame, settings: InteractionSettings, *, is_dump: bool) -> Prepared:
     """`is_dump` marks a published dump or benchmark, which takes the papers' defaults."""
-    method = _split_method(raw, settings.split, is_dump)
+    method = split_method(raw, settings.split, is_dump)
     core = settings.core or (_DUMP_CORE if is_dump and method != "given" else 1)
     # Each id's place among the sorted ones is far cheaper to sort, count and hold than its text.
     ids = {column: raw[column].unique().sort() for column in _IDS}
@@ -153,7 +153,16 @@ def k_core(rows: pl.DataFrame, k: int) -> pl.DataFrame:
     return rows[kept]
 
 
-def _split_method(
+class EmptyCellsError(InputError):
+    def __init__(self, method: splits.SplitMethod, cells: pl.Series) -> None:
+        super().__init__(
+            f"The split {method!r} needs a {cells.name} in every row, and {cells.null_count():,} "
+            f"of {len(cells):,} rows have none. Fill the column in, or use --split random."
+        )
+        self.column = cells.name
+
+
+def split_method(
     raw: pl.DataFrame, chosen: splits.SplitMethod | None, is_dump: bool
 ) -> splits.SplitMethod:
     lacking = {name: raw[name].null_count() for name in ("split", "timestamp")}
@@ -163,10 +172,7 @@ def _split_method(
         method = "given" if lacking["split"] < len(raw) else "user-time" if timed else "random"
     needed = "split" if method == "given" else "timestamp" if method in splits.FORECASTING else None
     if needed and lacking[needed]:
-        raise InputError(
-            f"The split {method!r} needs a {needed} in every row, and {lacking[needed]:,} of "
-            f"{len(raw):,} rows have none. Fill the column in, or use --split random."
-        )
+        raise EmptyCellsError(method, raw[needed])
     return method
 
 

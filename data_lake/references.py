@@ -34,7 +34,10 @@ def references(lake: Lake) -> dict[str, set[Place]]:
         for place in served:
             if artifact := lake.find(*place):
                 found[serving.dataset] |= {place, *_inputs(artifact.facts["inputs"])}
+        refused = [*state.set_aside_drops(), *state.latest_refused()]
         found[serving.dataset] |= {(DROP, key) for key in state.admitted}
+        found[serving.dataset] |= {(DROP, drop.key) for drop in refused if drop.key}
+        found[serving.dataset] |= {state.accepted_rows} if state.accepted_rows else set()
     return found
 
 

@@ -1,9 +1,10 @@
 """What a dataset serves, and how it came to. One file holds it all, so it changes in one step."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import takewhile
 from pathlib import Path
 from typing import Literal
 
@@ -16,18 +17,19 @@ from .store import Artifact, Lake
 
 DROP, CHAMPION, LISTS = "drop", "champion", "lists"
 """The stages that the state names results of."""
+CANDIDATE = "candidate"
 KEPT_CHAMPIONS = 5
+WITNESSES = 2
+"""This many other files that are set aside too can bear one out."""
+
+Identity = tuple[str, str, str]
 
 
 class Standing(BaseModel):
-    """How a model fared on rows that it had not seen."""
-
     gain: float | None = None
-    """By how much it ranked the liked items above popularity: a mean of log rank ratios."""
+    """How much better a file's items suit their users than each other's. See `gate.gain`."""
     error: float = 0.0
     """The standard error of `gain`."""
-    known_share: float | None = None
-    """Of the rows whose item it had seen rows of."""
 
 
 class Drop(BaseModel):
@@ -42,8 +44,14 @@ class Drop(BaseModel):
     standing: Standing = Standing()
     fault: str | None = None
     """Why it is set aside."""
+    note: str | None = None
+    """What is unusual about it, though it is accepted."""
     is_reported: bool = False
     seen_at: datetime = Field(default_factory=now)
+
+    @property
+    def identity(self) -> Identity:
+        return self.role, self.file, self.content
 
 
 class Decision(BaseModel):
@@ -69,9 +77,35 @@ class State(BaseModel):
     drops: list[Drop] = []
     admitted: list[str] = []
     """The keys of the drops that the latest reading took."""
+    set_aside: list[Identity] = []
+    """The files that it found and did not take."""
+    vetted: str | None = None
+    """A digest of all that the verdicts on those rest on."""
+    accepted_rows: tuple[str, str] | None = None
+    """The stage and key of rows that an operator has accepted in place of the champion's."""
+    as_of: datetime = datetime.min
+    """A run that began before this would undo something newer, so it publishes nothing."""
     decisions: list[Decision] = []
     revision: int = 0
     """Counts the changes to what is served."""
+
+    def enter(self, drop: Drop) -> None:
+        self.drops = [*(old for old in self.drops if old.identity != drop.identity), drop]
+
+    def admit(self, drops: Iterable[Drop]) -> None:
+        self.admitted = [str(drop.key) for drop in drops]
+
+    def admitted_drops(self) -> list[Drop]:
+        by_key = {drop.key: drop for drop in self.drops}
+        return [by_key[key] for key in self.admitted if key in by_key]
+
+    def set_aside_drops(self) -> list[Drop]:
+        return [drop for drop in self.drops if drop.fault and drop.identity in self.set_aside]
+
+    def latest_refused(self) -> list[Drop]:
+        """The last files of rows, as far back as all are set aside."""
+        latest = [drop for drop in self.drops if drop.role == "interactions"][-WITNESSES - 1 :]
+        return list(takewhile(lambda drop: drop.fault, reversed(latest)))
 
 
 @dataclass(frozen=True)

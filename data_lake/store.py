@@ -28,6 +28,7 @@ FORMAT_VERSION = 1
 LAKE_VARIABLE = "WINNOWREC_LAKE"
 ALTERED = "altered"
 """Marks a result that a person was erased from. It is still read, but it is never reused."""
+WEIGHTS = "weights.safetensors"
 _MANIFEST = "manifest.json"
 
 _USE, _CLEARING = "use-", "clearing"
@@ -46,6 +47,12 @@ class Artifact:
     """The content digest of each file, by name."""
     facts: Facts
     """What the stage said of its result: counts, settings and the like."""
+    made_for: str | None = None
+    """The dataset whose run stored it."""
+
+    @property
+    def stored_at(self) -> float:
+        return (self.folder / _MANIFEST).stat().st_mtime
 
     @property
     def digest(self) -> str:
@@ -167,7 +174,7 @@ class Lake:
         folder = self.root.joinpath("stages", stage, key)
         if not (manifest := read_cache(folder / _MANIFEST)):
             return None
-        return Artifact(stage, key, folder, manifest["files"], manifest["facts"])
+        return Artifact(stage, key, folder, **manifest)
 
     def get(self, stage: str, key: str) -> Artifact:
         artifact = self.find(stage, key)
@@ -183,7 +190,9 @@ class Lake:
     def artifacts(self, stage: str) -> list[Artifact]:
         return [artifact for key in self.keys(stage) if (artifact := self.find(stage, key))]
 
-    def cached(self, stage: str, key: str, build: Callable[[Path], Facts]) -> tuple[Artifact, bool]:
+    def cached(
+        self, stage: str, key: str, build: Callable[[Path], Facts], made_for: str | None = None
+    ) -> tuple[Artifact, bool]:
         """The result under `key`, and whether `build` had to write it into the folder it is given.
 
         Two runs that want one key take turns, and the second finds it done.
@@ -193,7 +202,8 @@ class Lake:
             if artifact and artifact.is_whole():
                 return artifact, False
             with self.drafting(key) as draft:
-                self._commit(draft, build(draft), self.folder("stages", stage) / key)
+                manifest = {"facts": build(draft), "made_for": made_for}
+                self._commit(draft, manifest, self.folder("stages", stage) / key)
             return self.get(stage, key), True
 
     @contextmanager
@@ -208,10 +218,10 @@ class Lake:
         finally:
             shutil.rmtree(draft, ignore_errors=True)
 
-    def _commit(self, draft: Path, facts: Facts, target: Path) -> None:
+    def _commit(self, draft: Path, manifest: dict[str, Any], target: Path) -> None:
         files = folder_digests(draft)
         for name in files:
             flush(draft / name)
-        write_atomically(draft / _MANIFEST, json.dumps({"files": files, "facts": facts}, indent=1))
+        write_atomically(draft / _MANIFEST, json.dumps({"files": files, **manifest}, indent=1))
         shutil.rmtree(target, ignore_errors=True)  # a damaged copy, if anything
         draft.rename(target)

@@ -246,11 +246,12 @@ def serve(
     serve(Path(folder).resolve(), host, port, token)
 
 
-def accept(name: str, files: Sequence[str], *, folder: AnyPath = ".") -> None:
-    """Let files that the data gate set aside into the next training."""
+def accept(name: str, files: Sequence[str] = (), *, folder: AnyPath = ".") -> None:
+    """Let files that the data gate set aside into the next training; with none, accept that the
+    dataset has lost rows or users."""
     from winnowrec.assets.retraining import operating
 
-    with _publishing(name, folder) as chain:
+    with _publishing(name, folder) as chain, chain.lake.in_use():
         operating.accept(chain, files)
 
 
@@ -262,12 +263,15 @@ def rollback(name: str, *, folder: AnyPath = ".") -> str:
         return operating.rollback(chain)
 
 
-def forget(name: str, user: str, *, folder: AnyPath = ".") -> Erased:
-    """Erase a person's rows, answers and lists from the lake, and never read them again."""
+def forget(name: str, user: str, *, force: bool = False, folder: AnyPath = ".") -> Erased:
+    """Erase a person's rows, answers and lists from the lake, and never read them again.
+
+    An id of which the lake has nothing is refused, unless `force`.
+    """
     from winnowrec.assets.retraining import operating
 
     with _publishing(name, folder) as chain:
-        return operating.forget(chain, user)
+        return operating.forget(chain, user, force)
 
 
 def gc(

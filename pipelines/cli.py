@@ -195,11 +195,16 @@ def serve(
 
 
 @app.command()
-def accept(name: Name, files: list[str]) -> None:
+def accept(
+    name: Name,
+    files: Annotated[
+        list[str] | None, Argument(help="With none, a loss of rows or users is accepted.")
+    ] = None,
+) -> None:
     """Let files that the data gate set aside into the next training."""
     from . import api
 
-    api.accept(name, files)
+    api.accept(name, files or [])
     print(
         f"Accepted. The next retraining takes it in: winnowrec run {name} --select recommendations"
     )
@@ -214,11 +219,15 @@ def rollback(name: Name) -> None:
 
 
 @app.command()
-def forget(name: Name, user: Annotated[str, Option(help="The person's id.")]) -> None:
+def forget(
+    name: Name,
+    user: Annotated[str, Option(help="The person's id.")],
+    force: Annotated[bool, Option("--force", help="Even an id that is not in the lake.")] = False,
+) -> None:
     """Erase a person's rows, answers and lists from the lake, and keep them out from now on."""
     from . import api
 
-    erased = api.forget(name, user)
+    erased = api.forget(name, user, force=force)
     print(
         f"Erased {erased.rows:,} stored rows and {erased.searches:,} searches. "
         "Your own files are unchanged."

@@ -12,7 +12,7 @@ from dagster._core.errors import DagsterAssetCheckFailedError
 from winnowrec.assets.resources import DEFAULT_BASELINES, OWN_ASSETS, Pipeline
 from winnowrec.assets.sweeps.settings import EXPERIMENT_SETTINGS, NAMES
 from winnowrec.assets.sweeps.subjects import Subject
-from winnowrec.data_lake.errors import InputError, unknown
+from winnowrec.data_lake.errors import InputError, SetAsideError, unknown
 from winnowrec.models.recommenders import registry
 
 from .assembly import CHAIN, build_assets
@@ -63,11 +63,15 @@ def materialize(
     made, stages = [], [name for name in select if name not in (*sweeps, _REPORT)]
     try:
         if stages or not select or (models and not sweeps):
-            # A trial of other settings must not reach the served lists unless it names them.
             serves = not (settings or preset or seeds or select or models)
-            made += in_process(
-                CHAIN | _SERVED if serves else _selection([] if sweeps else trained, stages)
-            )
+            try:
+                made += in_process(
+                    CHAIN | _SERVED if serves else _selection([] if sweeps else trained, stages)
+                )
+            except SetAsideError:
+                if serves:  # no model is evaluated, but the lists go on from the other files
+                    in_process(_SERVED)
+                raise
         for name in sweeps:
             made += run_experiment(
                 folder, name, dataset, _sweep_config(pipeline, config, name, dataset)
@@ -111,7 +115,7 @@ def _in_process(
             instance=dg.DagsterInstance.get() if os.environ.get("DAGSTER_HOME") else None,
         )
     except Exception as error:
-        if (selection & _SERVED).resolve(assets):
+        if (selection & _SERVED).resolve(assets) and not isinstance(error, SetAsideError):
             report_failure(Path(pipeline.folder), dataset, str(error))
         if isinstance(error, DagsterAssetCheckFailedError):
             raise InputError(f"{error} Check the dataset's files and encoders.") from error

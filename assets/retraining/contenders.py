@@ -8,9 +8,9 @@ from typing import Any
 import polars as pl
 
 from winnowrec.data_lake.files import digest
-from winnowrec.data_lake.serving import CHAMPION
+from winnowrec.data_lake.gate.windows import with_window
+from winnowrec.data_lake.serving import CANDIDATE, CHAMPION
 from winnowrec.data_lake.store import Artifact, Facts
-from winnowrec.data_lake.windows import with_window
 from winnowrec.models.recommenders import registry
 
 from ..stages import ingest, training
@@ -113,7 +113,7 @@ class Contender:
                 log,
             )
 
-        found = self.chain.cached("candidate", self.key, build).artifact
+        found = self.chain.cached(CANDIDATE, self.key, build).artifact
         self._checkpoint("judged").unlink(missing_ok=True)
         return found
 

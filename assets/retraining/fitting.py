@@ -17,7 +17,6 @@ from winnowrec.models.recommenders.base import Recommender
 
 from ..stages.fitting import WEIGHTS, described
 from ..stages.model_inputs import ModelInputs
-from .standing import standing
 
 _SEED = 0
 
@@ -41,12 +40,10 @@ def judge(
     with torch.no_grad():
         scores = window.per_user(window.rank(model.scorer(), k), k)[metric]
     pl.DataFrame({"score": scores.numpy(force=True)}).write_parquet(folder / "scores.parquet")
-    newest = artifacts["interactions"].read("interactions").filter(split="valid")
     return {
         "best_epoch": history.best_epoch,
         "valid_score": scores.mean().item(),
         "objective": window.objective_name,
-        "standing": standing(model, inputs, newest).model_dump(),
     }
 
 
@@ -63,7 +60,7 @@ def refit(
     chosen = load_file(judged.folder / WEIGHTS)
     history = training.refit(model, chosen, judged.facts["best_epoch"], _SEED, checkpoint)
     save_file(model.state_dict(), folder / WEIGHTS)
-    return {key: judged.facts[key] for key in ("best_epoch", "valid_score", "standing")} | {
+    return {key: judged.facts[key] for key in ("best_epoch", "valid_score")} | {
         "model": name,
         "config": config,
         "seed": _SEED,

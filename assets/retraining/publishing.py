@@ -1,69 +1,117 @@
 """Choose the champion and publish it with its lists, in one step."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
 
 from winnowrec.data_lake import lists
+from winnowrec.data_lake.clock import now
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.files import digest
-from winnowrec.data_lake.serving import CHAMPION, KEPT_CHAMPIONS, LISTS, Serving, State
-from winnowrec.data_lake.store import Artifact, Facts, Lake
+from winnowrec.data_lake.serving import CHAMPION, KEPT_CHAMPIONS, LISTS, Decision, Serving, State
+from winnowrec.data_lake.store import WEIGHTS, Artifact, Facts, Lake
 from winnowrec.models.recommenders import registry
 
 from ..stages import ingest
 from ..stages.chain import Chain, Result, stage
 from ..stages.code import code_digest
-from ..stages.settings import ChampionSettings, ListSettings, resolve
+from ..stages.settings import STAGE_SETTINGS, ChampionSettings, ListSettings, resolve
 from .contenders import Contender
+from .dataset_gate import require_little_lost
 from .model_gate import contest
 
 _BASELINE = "popularity"
+_NOT_READ_IN_SERVING = ("evaluation", "user_neighbours")
+
+
+@dataclass(frozen=True)
+class Winner:
+    refitted: Artifact
+    decisions: list[Decision]
+    """Its own comes last."""
 
 
 def code() -> str:
     return code_digest(__name__, f"{__package__}.shelf")
 
 
+def is_trial(chain: Chain) -> bool:
+    """Whether the run has one-off settings that would change what is served."""
+    scopes = {s: kind for s, kind in STAGE_SETTINGS.items() if s not in _NOT_READ_IN_SERVING}
+    candidates = chain.settings("champion", ChampionSettings).candidates
+    return not chain.is_own(scopes | {m: registry.model_type(m).config_type for m in candidates})
+
+
 @stage
 def champion(chain: Chain) -> Result:
-    """Trains nothing unless the rows, the items' content or the candidates' settings are new."""
-    settings, rows = (
-        chain.settings("champion", ChampionSettings),
-        ingest.interactions(chain).artifact,
-    )
-    candidates = [
-        Contender.of(chain, model, "candidate") for model in dict.fromkeys(settings.candidates)
-    ]
-    with Serving(chain.lake, chain.name).editing() as state:
-        version = rows.table_digest("interactions")
-        state.is_held &= state.judged_rows == version
-        if state.is_held:
+    """Trains nothing unless the rows, the items' content or the candidates' settings are new.
+
+    The state is locked only to publish, so a rollback does not wait for the training.
+    """
+    serving = Serving(chain.lake, chain.name)
+    if is_trial(chain):
+        chain.log("These settings are for this run alone, so nothing is published.")
+        return Result(CHAMPION, _winner(chain, serving.state()).refitted, computed=True)
+    version = ingest.interactions(chain).artifact.table_digest("interactions")
+    margin = chain.settings("champion", ChampionSettings).margin
+    with chain.lake.lock(f"retraining-{chain.name}"):
+        state, winner = serving.state(), None
+        is_held = state.is_held and state.judged_rows == version
+        if is_held and not _is_damaged(chain.lake, state):
             chain.log("The champion that was rolled back to holds until there are new rows.")
-        judged = None if state.is_held else digest([[c.key for c in candidates], settings.margin])
-        if is_new := bool(judged and (judged != state.judged or _is_damaged(chain.lake, state))):
-            _promote(chain, state, candidates, settings.margin)
-            state.judged, state.judged_rows = judged, version
-        return Result(CHAMPION, chain.lake.get(CHAMPION, state.champions[-1]), is_new)
+        elif not _is_overtaken(chain, state):
+            judged = digest([[contender.key for contender in _candidates(chain)], margin])
+            if judged != state.judged or _is_damaged(chain.lake, state):
+                require_little_lost(chain, state)
+                winner = _winner(chain, state)
+                _latest_lists(chain, winner.refitted)
+        with serving.editing() as state:
+            if _is_overtaken(chain, state):
+                chain.log("What is served has changed since this run began, so it stays.")
+                state.judged_rows = version if state.is_held else state.judged_rows
+                winner = None
+            elif winner:
+                _promote(chain, state, winner)
+                state.judged, state.judged_rows = judged, version
+            return Result(CHAMPION, chain.lake.get(CHAMPION, state.champions[-1]), bool(winner))
 
 
 def recommendations(chain: Chain) -> Result:
     """The champion's lists for the latest rows and the items on offer."""
-    is_new = champion(chain).computed  # a new champion comes with its lists
+    chosen = champion(chain)  # a new champion comes with its lists
+    if is_trial(chain):
+        result = _latest_lists(chain, chosen.artifact)
+        chain.log(f"The lists of these settings are in {result.artifact.folder}")
+        return result
     with Serving(chain.lake, chain.name).editing() as state:
+        if _is_overtaken(chain, state):
+            return Result(LISTS, chain.lake.get(LISTS, str(state.lists)), computed=False)
         result = _relist(chain, state)
-    return replace(result, computed=result.computed or is_new)
+    return replace(result, computed=result.computed or chosen.computed)
+
+
+def _is_overtaken(chain: Chain, state: State) -> bool:
+    """By a rollback, an `add` or a later run."""
+    return chain.started_at < state.as_of <= now()
 
 
 def _is_damaged(lake: Lake, state: State) -> bool:
     """Whether the champion, or anything that it is loaded from, has to be made again."""
     serving = lake.find(CHAMPION, state.champions[-1])
-    inputs = [lake.find(*place) for place in serving.facts["inputs"].values()] if serving else []
+    if not serving or not (serving.folder / WEIGHTS).exists():
+        return True
+    inputs = [lake.find(*place) for place in serving.facts["inputs"].values()]
     return any(not part or part.damaged_files() for part in (serving, *inputs))
 
 
-def _promote(chain: Chain, state: State, candidates: list[Contender], margin: float) -> None:
+def _candidates(chain: Chain) -> list[Contender]:
+    models = dict.fromkeys(chain.settings("champion", ChampionSettings).candidates)
+    return [Contender.of(chain, model, "candidate") for model in models]
+
+
+def _winner(chain: Chain, state: State) -> Winner:
+    candidates = _candidates(chain)
     fallbacks = [*_champions_settings(chain, state), Contender.of(chain, _BASELINE, "baseline")]
     taken = [(contender.model, contender.config) for contender in candidates]
     others = []
@@ -71,20 +119,27 @@ def _promote(chain: Chain, state: State, candidates: list[Contender], margin: fl
         if (fallback.model, fallback.config) not in taken:
             taken.append((fallback.model, fallback.config))
             others.append(fallback)
-    winner, decisions = contest(candidates, others, margin)
-    refitted = winner.refitted()
+    margin = chain.settings("champion", ChampionSettings).margin
+    best, decisions = contest(candidates, others, margin)
+    refitted = best.refitted()
     decisions[-1].run_id = refitted.facts["run_id"]
     if state.champions[-1:] == [refitted.key]:
         decisions[-1].decision = "kept"
-    else:
-        state.champions = [*state.champions, refitted.key][-KEPT_CHAMPIONS:]
-    if not state.drops:
-        state.drops = list(ingest.admitted_drops(chain))
-        state.admitted = [str(drop.key) for drop in state.drops]
-    state.decisions += decisions
-    _relist(chain, state)
     for made in decisions:
-        chain.log(f"{made.subject} is {made.decision}. {made.reason}")
+        verdict = "first" if made is decisions[-1] and is_trial(chain) else made.decision
+        chain.log(f"{made.subject} is {verdict}. {made.reason}")
+    return Winner(refitted, decisions)
+
+
+def _promote(chain: Chain, state: State, winner: Winner) -> None:
+    if not state.champions:
+        state.drops = list(ingest.admitted_drops(chain))
+        state.admit(state.drops)
+    if state.champions[-1:] != [winner.refitted.key]:
+        state.champions = [*state.champions, winner.refitted.key][-KEPT_CHAMPIONS:]
+    state.decisions += winner.decisions
+    state.is_held, state.accepted_rows = False, None
+    _relist(chain, state)
 
 
 def _champions_settings(chain: Chain, state: State) -> list[Contender]:
@@ -105,19 +160,24 @@ def _champions_settings(chain: Chain, state: State) -> list[Contender]:
 
 
 def _relist(chain: Chain, state: State) -> Result:
+    result = _latest_lists(chain, chain.lake.get(CHAMPION, state.champions[-1]))
+    if result.artifact.key != state.lists:
+        require_little_lost(chain, state)
+        state.lists, state.as_of = result.artifact.key, chain.started_at
+    return result
+
+
+def _latest_lists(chain: Chain, serving: Artifact) -> Result:
     inputs = {
         "interactions": ingest.interactions(chain).artifact,
         "items": ingest.items(chain).artifact,
     }
-    return listed(chain, state, inputs)
+    return listed(chain, serving, inputs)
 
 
-def listed(chain: Chain, state: State, inputs: dict[str, Artifact]) -> Result:
-    """Make the last champion's lists for these rows and items, and put them into `state`."""
-    serving, settings = (
-        chain.lake.get(CHAMPION, state.champions[-1]),
-        chain.settings("recommendations", ListSettings),
-    )
+def listed(chain: Chain, serving: Artifact, inputs: dict[str, Artifact]) -> Result:
+    """A champion's lists for these rows and items."""
+    settings = chain.settings("recommendations", ListSettings)
     places = {name: (part.stage, part.key) for name, part in inputs.items()}
 
     def build(folder: Path) -> Facts:
@@ -140,6 +200,4 @@ def listed(chain: Chain, state: State, inputs: dict[str, Artifact]) -> Result:
             "allow_repeats": settings.allow_repeats,
         }
 
-    result = chain.cached(LISTS, [serving.key, places, settings, code()], build)
-    state.lists = result.artifact.key
-    return result
+    return chain.cached(LISTS, [serving.key, places, settings, code()], build)

@@ -53,7 +53,7 @@ def add(
         "retrain": earlier.retrain if earlier else None,
         "settings": {key: value for key, value in settings.items() if value is not None},
     }
-    chain = Chain(base, name, trusts_files=True)
+    chain = Chain(base, name)
     try:
         chain.dataset = Dataset.model_validate(block)
     except ValidationError as error:
@@ -61,14 +61,17 @@ def add(
     chain.settings("interactions", InteractionSettings)
     with chain.lake.in_use():
         added = _read(chain, replaced=earlier is not None)
-    datasets.put(name, chain.dataset)
+        datasets.put(name, chain.dataset)
+        _tell_the_gates(chain)
     catalog.publish(chain.lake)
     return added
 
 
 def _read(chain: Chain, *, replaced: bool) -> Added:
     from . import ingest
+    from .drops import all_parsed
 
+    chain.chosen_files = all_parsed(chain, ingest.source(chain))
     rows, items, raw = (
         stage(chain).artifact.facts
         for stage in (ingest.interactions, ingest.items, ingest.raw_data)
@@ -80,12 +83,18 @@ def _read(chain: Chain, *, replaced: bool) -> Added:
         "drops": len(chain.dataset.interaction_files(chain.folder)),
         "columns": rows["columns"] + ["text"] * raw["has_text"],
         "unread_columns": {
-            drop.role: chain.lake.get(DROP, str(drop.key)).facts.get("unread_columns", [])
+            drop.role: chain.lake.get(DROP, str(drop.key)).facts["unread_columns"]
             for drop in ingest.admitted_drops(chain)
         },
     }
     used = source.files | ({"pictures": source.pictures} if source.pictures else {})
     return Added(source.kind, summary, replaced, used, list(source.unused))
+
+
+def _tell_the_gates(chain: Chain) -> None:
+    from ..retraining.operating import adopt_files
+
+    adopt_files(chain)
 
 
 def _stored_path(path: AnyPath, base: Path) -> str:

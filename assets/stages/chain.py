@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import cached_property, wraps
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
@@ -11,9 +12,11 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from winnowrec.data_lake.clock import now
 from winnowrec.data_lake.current import Current, Entry
 from winnowrec.data_lake.datasets import Dataset, DatasetsFile, flattened
 from winnowrec.data_lake.files import digest
+from winnowrec.data_lake.serving import Drop
 from winnowrec.data_lake.store import Artifact, Facts, Lake
 
 from .settings import STAGE_SETTINGS, SettingsT, names_read, resolve
@@ -48,8 +51,9 @@ class Chain:
     log: Callable[[str], None] = logging.getLogger("winnowrec").info
     results: dict[object, Any] = field(default_factory=dict)
     only_looks: bool = False
-    trusts_files: bool = False
-    """Whether new files pass the data gate unchecked, as those just given to `add` do."""
+    chosen_files: list[Drop] | None = None
+    """An operator's, which are read in place of those that the data gate would admit."""
+    started_at: datetime = field(default_factory=now)
 
     @cached_property
     def lake(self) -> Lake:
@@ -82,6 +86,11 @@ class Chain:
             varied.results = self.results.setdefault(digest(stages), {})
         return varied
 
+    def without_overrides(self) -> "Chain":
+        own = copy(self)
+        own.overrides, own.results = {}, {}
+        return own
+
     def looking(self) -> "Chain":
         """The same chain, but it raises `NotStoredError` rather than compute anything."""
         looking = copy(self)
@@ -92,7 +101,7 @@ class Chain:
         """`key` lists all that decides the result. The stage is `name` up to its first slash."""
         stage, whole_key = name.partition("/")[0], digest([name, to_jsonable_python(key)])
         if not self.only_looks:
-            return Result(name, *self.lake.cached(stage, whole_key, build))
+            return Result(name, *self.lake.cached(stage, whole_key, build, self.name))
         artifact = self.lake.find(stage, whole_key)
         if not artifact or not artifact.is_whole():
             raise NotStoredError(name)

@@ -16,6 +16,7 @@ def export(chain: Chain, out: Path) -> list[Path]:
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} is there already. Name a new or empty folder.")
     with chain.lake.in_use():
+        ingest.require_all_files(chain)
         rows = ingest.interactions(chain).artifact.read("interactions")
         features = {
             modality: part.artifact.read("features")

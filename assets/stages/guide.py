@@ -9,7 +9,6 @@ from pathlib import Path
 import polars as pl
 import torch
 from cachetools import LRUCache
-from torch import Tensor
 
 from winnowrec.data_lake.answers import Answers, Round, SearchRecord, as_rows
 from winnowrec.data_lake.clock import now
@@ -37,14 +36,15 @@ class Guide:
         self.searcher = Searcher(self.loaded.model, methods.known(method).strategy, settings)
         self.item_ids, self.device = self.loaded.inputs.item_ids, self.loaded.inputs.device
         self.places = {item_id: place for place, item_id in enumerate(self.item_ids)}
-        self.titles = dict(self.loaded.latest["items"].read("items", "item_id", "title").rows())
         self._matcher = QueryMatcher(chain, self.loaded.latest.get("text_features"), self.item_ids)
         self._live: LRUCache[tuple[str, int], Search] = LRUCache(_LIVE_SEARCHES)
-        self._turn = threading.Lock()
+        self._turn, self._items_key = threading.Lock(), ""
+        self._follow_the_catalogue()
 
     def start(self, user_id: str | None, query: str) -> SearchRecord:
         record = self.store.new(user_id, " ".join(query.split()), self.method)
         with self._turn:
+            self._follow_the_catalogue()
             return self._show(record, self._replayed(record))
 
     def answer(
@@ -60,6 +60,7 @@ class Guide:
                 raise InputError(f"Item {item_id[:60]!r} was not shown in this round.")
             for item_id in sorted(set(liked) & set(disliked)):
                 raise InputError(f"Item {item_id!r} is both liked and disliked. Choose one.")
+            self._follow_the_catalogue()
             search = self._live.pop((search_id, number), None)
             last.answers = {i: i in liked for i in last.shown if i in liked or i in disliked}
             last.answered_at = now()
@@ -105,9 +106,12 @@ class Guide:
             self._tell(search, past)
         return search
 
-    @cached_property
-    def _on_offer(self) -> Tensor:
-        return self.loaded.on_offer(self.loaded.latest["items"])
+    def _follow_the_catalogue(self) -> None:
+        """An item that has sold out is in no later round, even of a search that is under way."""
+        if (items := self.loaded.latest["items"]).key != self._items_key:
+            self.titles = dict(items.read("items", "item_id", "title").rows())
+            self._on_offer, self._items_key = self.loaded.on_offer(items), items.key
+            self._live.clear()
 
     def _tell(self, search: Search, past: Round) -> None:
         """An item that the model does not know, after a retraining, is left out."""

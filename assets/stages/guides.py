@@ -36,7 +36,8 @@ class Guides:
 
     def at_hand(self, dataset: str, method: str) -> Guide:
         """For a search that goes on."""
-        return self._loaded.get((dataset, method)) or self.fresh(dataset, method)
+        guide = self._loaded.get((dataset, method))
+        return guide if guide and guide.loaded.is_stored() else self.fresh(dataset, method)
 
 
 def default_method(lake: Lake, dataset: str) -> str:

@@ -1,16 +1,18 @@
 """From a dataset's files to its interactions and items."""
 
 import json
+import shlex
 from copy import copy
 from pathlib import Path
 
 import polars as pl
 
 from winnowrec.data_lake.answers import Answers, as_rows
+from winnowrec.data_lake.errors import InputError, SetAsideError
 from winnowrec.data_lake.files import digest, write_atomically
-from winnowrec.data_lake.interactions import InteractionSettings, prepare
+from winnowrec.data_lake.interactions import EmptyCellsError, InteractionSettings, prepare
 from winnowrec.data_lake.items import catalogue
-from winnowrec.data_lake.serving import DROP, Drop
+from winnowrec.data_lake.serving import DROP, Drop, Serving
 from winnowrec.data_lake.sources.blocks import content_of
 from winnowrec.data_lake.sources.forgotten import Forgotten
 from winnowrec.data_lake.sources.raw import Source
@@ -20,7 +22,8 @@ from winnowrec.data_lake.store import Facts
 
 from .chain import Chain, Result, stage
 from .code import code_digest
-from .drops import admitted
+from .data_gate import DataGate
+from .drops import all_parsed
 
 _MODULES = {
     "demo_shop": ["demo.shop"],
@@ -42,10 +45,38 @@ def source(chain: Chain) -> Source:
     return found
 
 
-@stage
 def admitted_drops(chain: Chain) -> list[Drop]:
     """None for a dump."""
-    return admitted(chain, found) if isinstance(found := source(chain), TablesSource) else []
+    return _reading(chain)[0]
+
+
+def set_aside_drops(chain: Chain) -> list[Drop]:
+    return _reading(chain)[1]
+
+
+def require_all_files(chain: Chain) -> None:
+    """Lists go on without a file that is set aside, but a result would pass for that file's."""
+    for drop in set_aside_drops(chain):
+        raise SetAsideError(
+            f"{drop.file} is set aside, so results would not be of the files as they are. "
+            f"{drop.fault}\nMend or remove it, or if it is as you want it: "
+            f"winnowrec accept {chain.name} {shlex.quote(drop.file)}"
+        )
+
+
+@stage
+def _reading(chain: Chain) -> tuple[list[Drop], list[Drop]]:
+    """Until there is a champion to protect, every file is admitted, and a bad one is an error."""
+    found, serving = source(chain), Serving(chain.lake, chain.name)
+    if chain.chosen_files is not None:
+        return chain.chosen_files, []
+    if not isinstance(found, TablesSource) or not serving.state().champions:
+        return all_parsed(chain, found), []
+    with serving.editing() as state:
+        DataGate(chain, found, state).vet()
+    for drop in state.set_aside_drops():
+        chain.log(f"{drop.file} is set aside: {drop.fault}")
+    return state.admitted_drops(), state.set_aside_drops()
 
 
 @stage
@@ -110,11 +141,11 @@ def interactions(chain: Chain) -> Result:
     answers = as_rows(Answers(chain.lake, chain.name).all() if settings.use_answers else [])
 
     def build(folder: Path) -> Facts:
-        prepared = prepare(
-            raw.artifact.read("interactions").with_row_index("source_row"),
-            settings,
-            is_dump=is_dump,
-        )
+        numbered = raw.artifact.read("interactions").with_row_index("source_row")
+        try:
+            prepared = prepare(numbered, settings, is_dump=is_dump)
+        except EmptyCellsError as error:
+            raise InputError(f"{_files_lacking(chain, error.column)}{error}") from error
         if len(answers):
             prepared = prepared.with_answers(answers)
         rows = prepared.rows
@@ -131,6 +162,12 @@ def interactions(chain: Chain) -> Result:
     if chain.is_own(scopes):
         chain.offer(raw, [], {})
     return chain.offer(result, [raw.only("interactions")], scopes)
+
+
+def _files_lacking(chain: Chain, column: str) -> str:
+    stored = (chain.lake.get(DROP, str(d.key)) for d in admitted_drops(chain) if d.role != "items")
+    names = [part.facts["file"] for part in stored if part.read("rows", column)[column].has_nulls()]
+    return f"{', '.join(names)[:300]}: " if names else ""
 
 
 @stage

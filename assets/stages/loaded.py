@@ -11,14 +11,14 @@ from torch import Tensor
 from winnowrec.data_lake.current import Current
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.runs import RunRecord, all_runs
-from winnowrec.data_lake.serving import Serving
-from winnowrec.data_lake.store import Artifact, Lake
+from winnowrec.data_lake.serving import LISTS, Serving
+from winnowrec.data_lake.store import WEIGHTS, Artifact, Lake
 from winnowrec.models.device import pick_device
 from winnowrec.models.recommenders import registry
 from winnowrec.models.recommenders.base import Recommender
+from winnowrec.models.stored_lists import StoredLists
 from winnowrec.models.training import build
 
-from .fitting import WEIGHTS
 from .model_inputs import ModelInputs
 
 
@@ -56,9 +56,21 @@ class Loaded:
         artifacts = {name: lake.get(*place) for name, place in record.inputs.items()}
         for artifact in (run, *artifacts.values()):
             artifact.require_undamaged()
-        self.latest = artifacts | Current(lake, record.dataset).artifacts()
-        self.inputs = ModelInputs(artifacts, pick_device())
-        kind, data = registry.model_type(record.model), self.inputs.training_data
+        self._lake, self.inputs = lake, ModelInputs(artifacts, pick_device())
+        has_weights = (run.folder / WEIGHTS).exists()
+        self.model = self._trained(run) if has_weights else self._as_it_listed(run)
+
+    @property
+    def latest(self) -> dict[str, Artifact]:
+        """The dataset's current results, or where it has none, those that the model read."""
+        return {**self.inputs.artifacts, **Current(self._lake, self.record.dataset).artifacts()}
+
+    def is_stored(self) -> bool:
+        """Not once what it was loaded from has been cleared away."""
+        return all(part.folder.exists() for part in self.inputs.artifacts.values())
+
+    def _trained(self, run: Artifact) -> Recommender[Any]:
+        record, kind = self.record, registry.model_type(self.record.model)
         damaged = InputError(
             f"Run {record.run_id} is damaged, or its model has changed since. "
             f"Train it again: winnowrec run {record.dataset} --model {record.model}"
@@ -67,11 +79,25 @@ class Loaded:
             config = kind.config_type.model_validate(record.config)
         except ValidationError as error:
             raise damaged from error
-        self.model: Recommender[Any] = build(kind, config, data, record.seed)
+        model = build(kind, config, self.inputs.training_data, record.seed)
         try:
-            self.model.load_state_dict(load_file(run.folder / WEIGHTS))
-        except (RuntimeError, SafetensorError, FileNotFoundError) as error:
+            model.load_state_dict(load_file(run.folder / WEIGHTS))
+        except (RuntimeError, SafetensorError) as error:
             raise damaged from error
+        return model
+
+    def _as_it_listed(self, run: Artifact) -> Recommender[Any]:
+        """A champion whose weights went with a forgotten person serves on until the next."""
+        key, inputs = Serving(self._lake, self.record.dataset).state().lists, self.inputs
+        lists = self._lake.find(LISTS, key) if key else None
+        if not lists or lists.facts["champion"] != run.key:
+            raise InputError(
+                f"Run {self.record.run_id} lost its weights when a person was forgotten. "
+                f"Train another: winnowrec run {self.record.dataset}"
+            )
+        known = pl.col("user_id").is_in(inputs.user_ids.implode())
+        rows = lists.read("recommendations").filter(known)
+        return StoredLists(inputs.training_data, inputs.by_user(rows, rows["score"]))
 
     def on_offer(self, items: Artifact) -> Tensor:
         """Marks the model's items that `items` lists as available."""

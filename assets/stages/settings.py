@@ -97,9 +97,11 @@ class EvaluationSettings(Settings):
 
 class GateSettings(Settings):
     least_drop_share: Annotated[float, Field(ge=0, le=1)] = 0.5
-    """Of the median size of recent drops."""
+    """A file under this share of the median size of recent ones is reported."""
     least_gain_share: Annotated[float, Field(le=1)] = 0.5
-    """Of the gain over popularity on recent drops."""
+    """Of the gain on the newest accepted rows."""
+    most_lost_share: Annotated[float, Field(ge=0, le=1)] = 0.1
+    """Of the champion's rows or users. Past it, nothing is published until an operator agrees."""
 
 
 class ChampionSettings(Settings):

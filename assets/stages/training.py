@@ -71,6 +71,7 @@ class Training:
     @cached_property
     def key(self) -> list[Any]:
         """All that decides the result, but for the model's name and the seed."""
+        ingest.require_all_files(self.chain)
         return [
             self.chain.name,
             dataset_version(self.chain),

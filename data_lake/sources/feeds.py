@@ -1,11 +1,11 @@
 """The files of a table that is given as a file, a folder or a pattern."""
 
 import glob
-import re
 from pathlib import Path
 
 from ..errors import InputError
 from .blocks import kind_of
+from .file_order import in_order
 from .table_file import JSON_KINDS
 
 # Not a writer's temporary names, such as .part and .tmp, nor its markers, such as _SUCCESS.
@@ -14,7 +14,7 @@ _UNFINISHED_KINDS = (".part", ".partial", ".tmp", ".filepart", ".crdownload")
 
 
 def table_files(base: Path, place: str) -> dict[str, Path]:
-    """By a name that tells them apart, in the names' order, where 9 comes before 10."""
+    """By a name that tells them apart, oldest first."""
     path = base / Path(place).expanduser()
     if path.is_file():
         return {path.name: path}
@@ -28,13 +28,9 @@ def table_files(base: Path, place: str) -> dict[str, Path]:
         raise InputError(
             f"There is no file at {path}. Check the path, and give it to `winnowrec add`."
         )
-    return {name: named[name] for name in sorted(named, key=_in_number_order)}
+    return {name: named[name] for name in in_order(named)}
 
 
 def _is_finished(file: Path, root: Path) -> bool:
     is_hidden = any(part.startswith((".", "_", "~$")) for part in file.relative_to(root).parts)
     return file.is_file() and not is_hidden and file.suffix.lower() not in _UNFINISHED_KINDS
-
-
-def _in_number_order(name: str) -> str:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)

@@ -27,6 +27,16 @@ class Forgotten:
         digests = {*cls.of(lake, dataset).digests, _digest(user_id)}
         write_atomically(_path(lake, dataset), json.dumps(sorted(digests)))
 
+    def __contains__(self, user_id: str) -> bool:
+        return _digest(user_id) in self.digests
+
+    def unquoted(self, rejected: pl.DataFrame) -> pl.DataFrame:
+        """Without the cells that the reasons quote. In a malformed row any cell may hold an id,
+        or a part of one, which no digest would find."""
+        if not self.digests:
+            return rejected
+        return rejected.with_columns(pl.col("reason").str.replace(r"(?s)^(\w+) '.*' ", "${1} "))
+
     def without(self, rows: pl.DataFrame, intake: Intake) -> pl.DataFrame:
         if not self.digests:
             return rows

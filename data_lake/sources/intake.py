@@ -22,6 +22,8 @@ class Screen:
     faults: pl.DataFrame = field(default_factory=REJECTED.to_frame)
     item_header: str | None = None
     """What the file calls its items' ids."""
+    read_columns: list[str] = field(default_factory=list)
+    """By our names for them."""
     unread_columns: list[str] = field(default_factory=list)
 
     def reject(self, reasons: dict[int, str]) -> None:

@@ -98,9 +98,8 @@ class Source(ABC):
         distinct = pl.col("item_id").is_last_distinct()
         items = intake.kept(conform(items, ITEMS), distinct, "items' earlier descriptions")
         friends = self.friends(intake, rows["user_id"])
-        return RawData(
-            rows, items, friends, intake.rejected(), dict(intake.left_out), intake.has_text
-        )
+        rejected = self.forgotten.unquoted(intake.rejected())
+        return RawData(rows, items, friends, rejected, dict(intake.left_out), intake.has_text)
 
     def texts(self, places: pl.Series) -> pl.Series:
         """The review texts of these rows of `read`'s interactions, from the files once more."""

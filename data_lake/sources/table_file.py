@@ -49,7 +49,7 @@ class TableFile:
         with reading(screen.path):
             header, batches = self._opened()
             places = self._places(header)
-            read = set(places.values())
+            read, screen.read_columns = set(places.values()), list(places)
             screen.item_header = header[places["item_id"]] if "item_id" in places else None
             screen.unread_columns = [
                 cell for n, cell in enumerate(header) if cell and n not in read

@@ -28,13 +28,13 @@ class TablesSource(Source):
         pictures: Path | None,
         columns: Mapping[str, str],
     ) -> None:
-        """Files are by name, and the last of `items` counts. `columns` has their own headers."""
+        """Files are by name, and `items` has at most one. `columns` has their own headers."""
         known = INTERACTION_HEADERS.keys() | ITEM_HEADERS.keys()
         for name in columns.keys() - known:
             raise unknown("column", name, known, "Write --map OURS=YOURS.")
         for name in set() if items else columns.keys() - INTERACTION_HEADERS.keys():
             raise InputError(f"{name} is a column of the items file. Give one with --items.")
-        self.tables = {"interactions": dict(interactions), "items": dict(list(items.items())[-1:])}
+        self.tables = {"interactions": dict(interactions), "items": dict(items)}
         self.files = {role: [*found.values()][-1] for role, found in self.tables.items() if found}
         self.pictures, self.columns = pictures, columns
         self.parsed: dict[str, list[Artifact]] | None = None
@@ -81,9 +81,9 @@ class TablesSource(Source):
             return
         for stored in self.parsed[role]:
             facts, rows = stored.facts, stored.scan("rows")
-            headers = facts.get("item_header"), facts.get("unread_columns", [])
+            headers = {name: facts[name] for name in ("item_header", "unread_columns")}
             intake.screens.append(
-                Screen(Path(facts["file"]), facts["rows_seen"], stored.read("faults"), *headers)
+                Screen(Path(facts["file"]), facts["rows_seen"], stored.read("faults"), **headers)
             )
             intake.has_text |= facts["has_text"]
             yield (rows if intake.wants_text else rows.drop("text", strict=False)).collect()

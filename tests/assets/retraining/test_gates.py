@@ -15,8 +15,8 @@ from tests.feeds import (
     write_items,
 )
 from tests.shops import rows_of
+from winnowrec.data_lake.gate.windows import with_window
 from winnowrec.data_lake.sources.feeds import table_files
-from winnowrec.data_lake.windows import with_window
 from winnowrec.pipelines import api
 
 ROWS = "SELECT interactions FROM datasets"

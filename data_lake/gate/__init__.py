@@ -1,0 +1,1 @@
+"""What stands between new files and served lists: plain functions of tables."""
