@@ -1,11 +1,14 @@
 """Unpack a zip or tar archive into the lake, once for each content."""
 
+import bz2
+import gzip
 import json
+import lzma
 import shutil
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, Any
 from zipfile import ZipFile
 
 from ..errors import InputError
@@ -16,7 +19,13 @@ from .limits import MOST_ARCHIVED_FILES, require_expansion_within_limit
 
 _TARS = (".tar", ".tgz")
 _ENCRYPTED = 1
-_SEAL = ".digest"
+_SEAL = ".whole"
+_DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
+_LONGEST_PADDING = 16 << 20
 
 Member = tuple[PurePosixPath, int, IO[bytes] | None]
 """A name, a size, and the content unless it is a link or a folder."""
@@ -84,18 +93,26 @@ def _members(archive: Path) -> Iterator[Member]:
                     yield name, entry.file_size, content
 
 
-class _WholeHeader(tarfile.TarInfo):
-    """tarfile would take a cut between two members for the archive's end."""
-
-    @classmethod
-    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> "_WholeHeader":
-        if len(buf) < tarfile.BLOCKSIZE:
-            raise EOFError
-        return super().frombuf(buf, encoding, errors)
-
-
 def _tar_members(file: IO[bytes], folder: PurePosixPath) -> Iterator[Member]:
-    with tarfile.open(fileobj=file, mode="r:*", tarinfo=_WholeHeader) as tar:
+    """tarfile ends in silence at a header that is missing, cut or damaged, so the end is checked.
+
+    A tar ends with two blocks of zeros, and tarfile stops at the first. Reading on also makes the
+    decompressor verify its checksum.
+    """
+    with _decompressed(file) as stream, tarfile.open(fileobj=stream, mode="r:") as tar:
         for entry in tar:
             content = tar.extractfile(entry) if entry.isfile() else None
             yield folder / entry.name, max(entry.size, tarfile.BLOCKSIZE), content
+        padding = stream.read(_LONGEST_PADDING)
+    if len(padding) < tarfile.BLOCKSIZE:
+        raise EOFError
+    if padding.strip(b"\0"):
+        raise tarfile.ReadError("it has a damaged header, or more data after its end")
+
+
+def _decompressed(file: IO[bytes]) -> IO[bytes]:
+    """By content, since Yelp's `.tar` is compressed and a browser may decompress a `.tgz`."""
+    start = file.read(tarfile.BLOCKSIZE)
+    file.seek(0)
+    found = (opened(file) for magic, opened in _DECOMPRESSORS.items() if start.startswith(magic))
+    return next(found, file)

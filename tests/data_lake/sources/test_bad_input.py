@@ -1,7 +1,9 @@
 """Malformed rows, damaged archives and the limits."""
 
+import bz2
 import gzip
 import io
+import lzma
 import tarfile
 from zipfile import ZIP_DEFLATED, ZipFile
 
@@ -15,7 +17,9 @@ from tests.data_lake.sources.dumps import reviews, source, write
 from tests.shops import rows_of
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.sources import blocks, limits
+from winnowrec.data_lake.sources.archives import unpacked
 from winnowrec.data_lake.sources.tables import TablesSource
+from winnowrec.data_lake.store import Lake
 from winnowrec.models.features.pictures import upright
 from winnowrec.pipelines import api
 
@@ -131,6 +135,47 @@ def test_an_archive_is_read_whole_or_not_at_all(tmp_path, name, mode, end):
     with pytest.raises(InputError, match=f"Cannot read .*{name}"):
         source(archive)
     assert len(list(tmp_path.glob("* lake/*/*/README"))) == 1
+
+
+def zipped_tar(content):
+    with ZipFile(buffer := io.BytesIO(), "w") as zipped:
+        zipped.writestr("inner.tar", content)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "pack"),
+    [
+        ("a.tar", bytes),
+        ("a.tgz", bytes),
+        ("a.tar", gzip.compress),
+        ("a.tar.bz2", bz2.compress),
+        ("a.tar.xz", lzma.compress),
+        ("a.zip", zipped_tar),
+    ],
+)
+def test_a_tar_that_is_cut_anywhere_or_has_a_damaged_header_is_refused(tmp_path, name, pack):
+    members = {"empty": b"", "zeros": bytes(1024), "long" * 40: b"x" * 700, "last": b"y" * 512}
+    end = 13 * tarfile.BLOCKSIZE  # after the two closing blocks
+    whole = tarred(tmp_path / "whole", members).read_bytes()[:end]
+    archive, lake, packed = tmp_path / name, Lake.of(tmp_path), pack(whole)
+    for damaged in (
+        *(pack(whole[:cut]) for cut in range(0, end, tarfile.BLOCKSIZE // 2)),
+        *(packed[:-cut] for cut in (1, 4, 20)),
+        pack(whole.replace(b"last", b"lost")),
+    ):
+        archive.write_bytes(damaged)
+        with pytest.raises(InputError, match=f"Cannot read .*{name}"):
+            unpacked(archive, lake)
+    archive.write_bytes(packed)
+    assert {p.name: p.read_bytes() for p in unpacked(archive, lake).glob("[!.]*")} == members
+
+
+def test_a_compressed_tar_is_held_to_its_checksum(tmp_path):
+    whole = tarred(tmp_path / "whole", {"a": b"rating 5"}).read_bytes()
+    (tmp_path / "a.tgz").write_bytes(gzip.compress(whole, 0).replace(b"rating 5", b"rating 1"))
+    with pytest.raises(InputError, match="CRC"):
+        unpacked(tmp_path / "a.tgz", Lake.of(tmp_path))
 
 
 def test_a_damaged_copy_of_an_archives_file_is_unpacked_again(tmp_path):
