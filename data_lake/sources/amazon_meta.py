@@ -26,7 +26,7 @@ _OF_2014 = {
 }
 _OF_2018 = {
     **dict.fromkeys(["asin", "title", "brand"], _TEXT),
-    **dict.fromkeys(["description", "category", *_PICTURE_KEYS], _TEXTS),
+    **dict.fromkeys(["description", "feature", "category", *_PICTURE_KEYS], _TEXTS),
 }
 _OF_2023 = {
     **dict.fromkeys(["parent_asin", "title", "store"], _TEXT),
@@ -34,6 +34,9 @@ _OF_2023 = {
     "images": pl.List(pl.Struct({"large": _TEXT, "variant": _TEXT})),
 }
 _LEADING_ASIN = re.compile(rb"\{'asin': '(\w+)'")
+# 2018's crawler took some pages' script for the title, and their details for bullets or categories.
+_SCRIPT = r"\.getTime\(\)"
+_AGGREGATE = r"(?i)(average\s+customer\s+review|best\s*sellers?\s+rank)\s*:"
 
 
 def is_named(path: Path) -> bool:
@@ -94,8 +97,8 @@ def _columns_2018() -> dict[str, Any]:
         "item_id": "asin",
         "title": "title",
         "brand": "brand",
-        "description": pl.col("description").list.join(" "),
-        "categories": "category",
+        "description": _description("feature"),
+        "categories": _without_aggregates("category"),
         "image": pl.coalesce(pl.col(key).list.first() for key in _PICTURE_KEYS),
     }
 
@@ -104,15 +107,24 @@ def _columns_2023() -> dict[str, Any]:
     """`large` is always there, and `hi_res` often not. The main picture need not be the first."""
     images, large = pl.col("images"), pl.element().struct["large"]
     main = images.list.eval(large.filter(pl.element().struct["variant"] == "MAIN"))
-    texts = (pl.col(key).list.join(" ") for key in ("features", "description"))
     return {
         "item_id": "parent_asin",
         "title": "title",
         "brand": "store",
-        "description": pl.concat_str(texts, separator=" ", ignore_nulls=True),
+        "description": _description("features"),
         "categories": "categories",
         "image": pl.coalesce(main.list.first(), images.list.eval(large).list.first()),
     }
+
+
+def _description(bullets: str) -> pl.Expr:
+    texts = (_without_aggregates(key).list.join(" ") for key in (bullets, "description"))
+    return pl.concat_str(texts, separator=" ", ignore_nulls=True)
+
+
+def _without_aggregates(key: str) -> pl.Expr:
+    """Average ratings and sales ranks count held-out rows."""
+    return pl.col(key).list.filter(~pl.element().str.contains(_AGGREGATE))
 
 
 def _cleaned(rows: pl.DataFrame) -> pl.DataFrame:
@@ -123,4 +135,5 @@ def _cleaned(rows: pl.DataFrame) -> pl.DataFrame:
         pl.col("categories").list.eval(plain_names).list.unique(maintain_order=True),
         pl.concat_list(blank_as_null(pl.col("image"))).list.drop_nulls(),
     )
-    return conform(cleaned, ITEMS)
+    title = pl.when(~pl.col("title").str.contains(_SCRIPT)).then("title")
+    return conform(cleaned.with_columns(title), ITEMS)

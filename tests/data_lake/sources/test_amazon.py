@@ -55,6 +55,22 @@ def test_amazon_2018_metadata_with_its_quirks(tmp_path):
     assert items["image"].to_list() == [[], [], [], ["large"]]
 
 
+def test_amazon_2018_has_feature_bullets_but_no_script_or_aggregate(tmp_path):
+    details = [
+        '<span class="a-text-bold">\n Average Customer Review:\n </span> 4.6 out of 5 stars',
+        "<b>Amazon Best Sellers Rank:</b> #12 in Toys",
+    ]
+    script = "var aPageStart = (new Date()).getTime();\nvar ue_t0=ue_t0||+new Date();"
+    meta = [
+        {"asin": "0594", "title": script, "feature": ["<i>Red.</i>", *details, "Soft."]},
+        {"asin": "B1", "title": "BudgetTime", "feature": ["Small."], "description": ["A clock."]},
+    ]
+    assert amazon(tmp_path, meta).read().items.select("title", "description").rows() == [
+        (None, "Red. Soft."),
+        ("BudgetTime", "Small. A clock."),
+    ]
+
+
 def test_amazon_2014_metadata_is_parsed_and_never_run(tmp_path):
     records = [
         {"asin": "B1"},
