@@ -7,41 +7,29 @@ import httpx2
 from rich.console import Console
 from rich.markup import escape
 from rich.progress import DownloadColumn, Progress, TransferSpeedColumn
-from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
+from tenacity import wait_exponential
 
 from ..errors import InputError, NotFoundError
 from ..files import put_sealed
+from .retries import retry_after_seconds, retrying
 
 FIRST_PAUSE_SECONDS = 0.5
 _ATTEMPTS, _SILENT_SECONDS = 6, 60
 
 
-def may_pass(error: BaseException) -> bool:
-    """Whether trying again later could succeed."""
-    if isinstance(error, httpx2.HTTPStatusError):
-        status = error.response.status_code
-        return status >= 500 or status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
-    return isinstance(error, httpx2.TransportError) and not isinstance(
-        error, httpx2.UnsupportedProtocol
-    )
-
-
 def download(address: str, target: Path) -> None:
     """`target` appears only when it is whole."""
     partial, version = (target.with_name(f".{target.name}.{part}") for part in ("part", "version"))
-    retrying = Retrying(
-        retry=retry_if_exception(may_pass),
-        stop=stop_after_attempt(_ATTEMPTS),
-        wait=wait_exponential(FIRST_PAUSE_SECONDS),
-        reraise=True,
-    )
+    attempts = retrying(_ATTEMPTS, wait_exponential(FIRST_PAUSE_SECONDS))
     columns = *Progress.get_default_columns(), DownloadColumn(), TransferSpeedColumn()
     try:
         with Progress(*columns, console=Console(stderr=True)) as progress:
             progress.add_task(escape(target.name), total=None)
-            retrying(_attempt, address, partial, version, progress)
+            attempts(_attempt, address, partial, version, progress)
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         cause = str(error).partition("\n")[0].rstrip(".")
+        if seconds := retry_after_seconds(error):
+            cause += f". The server asks for a pause of {seconds:,.0f} s"
         raise InputError(
             f"Cannot download {address}: {cause}. The same command goes on where this stopped; "
             "--base-url names a mirror."

@@ -3,9 +3,9 @@
 import logging
 
 import httpx2
-from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_fixed
+from tenacity import wait_fixed
 
-from .download import may_pass
+from .retries import retrying
 
 _ATTEMPTS, _SECONDS = 3, 10
 
@@ -13,14 +13,9 @@ _ATTEMPTS, _SECONDS = 3, 10
 def notify(address: str, dataset: str, error: str) -> None:
     """Never raises, so that the failure itself is what a caller sees."""
     body = {"dataset": dataset, "error": error, "text": f"winnowrec could not retrain {dataset}."}
-    retrying = Retrying(
-        retry=retry_if_exception(may_pass),
-        stop=stop_after_attempt(_ATTEMPTS),
-        wait=wait_fixed(1),
-        reraise=True,
-    )
+    attempts = retrying(_ATTEMPTS, wait_fixed(1))
     try:
-        retrying(lambda: httpx2.post(address, json=body, timeout=_SECONDS).raise_for_status())
+        attempts(lambda: httpx2.post(address, json=body, timeout=_SECONDS).raise_for_status())
     except (httpx2.HTTPError, httpx2.InvalidURL) as failure:
         # Not its message, since a webhook's address is often its secret.
         logging.getLogger("winnowrec").warning(f"The webhook failed: {type(failure).__name__}")

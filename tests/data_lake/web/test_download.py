@@ -1,8 +1,11 @@
+import time
+
 import pytest
 
 from tests.data_lake.sources.dumps import reviews, write
 from winnowrec.data_lake.errors import InputError
-from winnowrec.data_lake.web import download
+from winnowrec.data_lake.store import Lake
+from winnowrec.data_lake.web import download, publishers
 from winnowrec.pipelines import api
 
 CONTENT = bytes(range(256)) * 40
@@ -72,6 +75,8 @@ def test_a_name_is_downloaded_once_unless_its_copy_is_damaged(server, tmp_path, 
     ("name", "message"),
     [
         ("amazon2014:Nope", "nothing at .*reviews_Nope_5"),
+        ("amazon2014:Babby", "nothing at .* Did you mean amazon2014:Baby"),
+        ("amazon2014:Baby", "nothing at .* --base-url"),
         ("amazon2014:../up", "is no dataset"),
         ("amazon2015:Baby", "amazon2014, amazon2018"),
         ("yelp", "Accept them at"),
@@ -80,3 +85,50 @@ def test_a_name_is_downloaded_once_unless_its_copy_is_damaged(server, tmp_path, 
 def test_a_name_that_cannot_be_had_says_why(server, tmp_path, name, message):
     with pytest.raises(InputError, match=message):
         api.add("toys", name, base_url=server.address, folder=tmp_path)
+
+
+@pytest.fixture
+def requested(monkeypatch):
+    """The URLs that would be downloaded. None is."""
+    monkeypatch.setattr(publishers, "download", lambda url, target: urls.append(url))
+    return (urls := [])
+
+
+def test_both_files_of_amazon_2018_come_from_the_lab(requested, tmp_path):
+    publishers.downloaded("amazon2018:Gift Cards", None, Lake.of(tmp_path))
+    base = "https://mcauleylab.ucsd.edu/public_datasets/data/amazon_v2"
+    assert requested == [
+        f"{base}/categoryFilesSmall/Gift_Cards_5.json.gz",
+        f"{base}/metaFiles2/meta_Gift_Cards.json.gz",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("amazon2018:Gift_Crads", "Did you mean amazon2018:Gift_Cards"),
+        ("amazon2018:Amazon_Fashion", "Did you mean amazon2018:AMAZON_FASHION"),
+        ("amazon2014:sports", "Did you mean amazon2014:Sports_and_Outdoors"),
+        ("amazon2023:Baby", "Did you mean amazon2023:Baby_Products"),
+        ("amazon2014:", "dataset. The categories of amazon2014 are Amazon_Instant_Video, .*Games"),
+    ],
+)
+def test_an_unknown_category_gets_the_nearest_and_no_request(requested, tmp_path, name, message):
+    with pytest.raises(InputError, match=message):
+        api.add("toys", name, folder=tmp_path)
+    assert requested == []
+
+
+@pytest.mark.parametrize(("header", "pauses"), [("30", [30]), ("soon", [0]), ("3600", [])])
+def test_a_download_heeds_retry_after(server, tmp_path, monkeypatch, header, pauses):
+    def busy_once(request):
+        server.pages["/file"] = CONTENT
+        request.reply(503, Retry_After=header)
+
+    server.pages["/file"], slept = busy_once, []
+    monkeypatch.setattr(time, "sleep", slept.append)
+    if not pauses:
+        with pytest.raises(InputError, match="a pause of 3,600 s"):
+            download.download(f"{server.address}/file", tmp_path / "file")
+    download.download(f"{server.address}/file", tmp_path / "file")
+    assert (slept, (tmp_path / "file").read_bytes()) == (pauses, CONTENT)
