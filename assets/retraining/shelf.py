@@ -121,6 +121,9 @@ class Shelf:
     def has_item(self, item_id: str) -> bool:
         return item_id in self._items
 
+    def has_category(self, name: str) -> bool:
+        return name.strip().lower() in self._categories
+
     def _basket(self, item_ids: Sequence[str]) -> Histories:
         if item_ids and not self._ranks_baskets:
             raise InputError(

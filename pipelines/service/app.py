@@ -1,5 +1,6 @@
 """Put the service together for one working folder."""
 
+import json
 import logging
 import socket
 from collections.abc import AsyncIterator
@@ -10,6 +11,7 @@ from pathlib import Path
 import torch
 import uvicorn
 from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 
@@ -45,6 +47,7 @@ def build_app(folder: Path, token: str | None = None) -> FastAPI:
         app.add_middleware(TrustedHostMiddleware, allowed_hosts=_LOOPBACK)
     for kind in (InputError, ModelError):
         app.add_exception_handler(kind, _explain)
+    app.exception_handler(RequestValidationError)(_list_problems)
     app.include_router(list_routes.router(shelves))
     app.include_router(search_routes.router(folder))
     app.add_route("/health", lambda request: Response("ok"))
@@ -79,6 +82,12 @@ def serve(folder: Path, host: str, port: int, token: str | None) -> None:
 
 def _explain(request: Request, error: Exception) -> Response:
     return JSONResponse({"detail": str(error)}, _STATUSES.get(type(error), 400))
+
+
+def _list_problems(request: Request, error: RequestValidationError) -> Response:
+    """Without the input, which may be NaN or bytes, and in ASCII, which can hold any key."""
+    problems = [{key: one[key] for key in ("type", "loc", "msg")} for one in error.errors()]
+    return Response(json.dumps({"detail": problems}), 422, media_type="application/json")
 
 
 def _page_file(request: Request) -> Response:

@@ -1,28 +1,31 @@
 """The champion's lists over HTTP."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field
 
 from winnowrec.assets.retraining.shelf import Listed, Shelf, Wish
-from winnowrec.data_lake.errors import NotFoundError
+from winnowrec.data_lake.errors import InputError, NotFoundError
 
 from .shelves import Shelves
 
-_MOST = 1000
+_MOST, _NAMED_IN_A_NOTE = 1000, 5
 
 
 class Filters(BaseModel):
+    """A category or an excluded id may be several, separated by commas."""
+
     model_config = ConfigDict(extra="forbid")
 
     k: int = Field(default=10, ge=1, le=_MOST, description="The length of the list.")
     category: list[str] = Field(default=[], max_length=_MOST, description="Any one of these.")
     exclude: list[str] = Field(default=[], max_length=_MOST, description="Item ids to leave out.")
 
-    @property
-    def wish(self) -> Wish:
-        return Wish(self.k, self.category, self.exclude)
+    def wish(self, shelf: Shelf) -> Wish:
+        categories = _separated(self.category, shelf.has_category) or self.category
+        return Wish(self.k, categories, _separated(self.exclude, shelf.has_item))
 
 
 class ForUser(Filters):
@@ -55,14 +58,16 @@ def router(shelves: Shelves) -> APIRouter:
     async def for_user(dataset: str, asked: Annotated[ForUser, Query()]) -> Answer:
         """An unknown user gets popular items."""
         shelf = await shelves.get(dataset)
-        answer = _answer(shelf, shelf.for_user(asked.user_id, asked.wish))
-        if not shelf.is_personal(asked.user_id):
+        wish, is_popular, notes = asked.wish(shelf), not shelf.is_personal(asked.user_id), []
+        if is_popular:
             cause = (
                 "The model has no likes of this user"
                 if shelf.knows(asked.user_id)
                 else "Unknown user"
             )
-            answer.is_popular, answer.note = True, f"{cause}, so these are popular items."
+            notes.append(f"{cause}, so these are popular items.")
+        answer = _answer(shelf, shelf.for_user(asked.user_id, wish), wish, *notes)
+        answer.is_popular = is_popular
         return answer
 
     @routes.post("/recommendations")
@@ -71,18 +76,37 @@ def router(shelves: Shelves) -> APIRouter:
         shelf = await shelves.get(dataset)
         if not (known := list(filter(shelf.has_item, asked.items))):
             raise NotFoundError(f"{dataset} has none of the basket's items.")
-        answer = _answer(shelf, shelf.for_basket(known, asked.wish))
+        wish, notes = asked.wish(shelf), []
         if unknown := len(asked.items) - len(known):
-            answer.note = f"{unknown:,} of the basket's items are unknown, and played no part."
-        return answer
+            notes.append(f"{unknown:,} of the basket's items are unknown, and played no part.")
+        return _answer(shelf, shelf.for_basket(known, wish), wish, *notes)
 
     @routes.get("/similar")
     async def similar(dataset: str, asked: Annotated[ForItem, Query()]) -> Answer:
         shelf = await shelves.get(dataset)
-        return _answer(shelf, shelf.similar(asked.item_id, asked.wish))
+        wish = asked.wish(shelf)
+        return _answer(shelf, shelf.similar(asked.item_id, wish), wish)
 
     return routes
 
 
-def _answer(shelf: Shelf, items: list[Listed]) -> Answer:
-    return Answer(items=items, model=shelf.record.model, run_id=shelf.record.run_id)
+def _separated(values: list[str], is_known: Callable[[str], bool]) -> list[str]:
+    """Each value is split at its commas, unless it is known as it stands."""
+    parts = [
+        part for value in values for part in ([value] if is_known(value) else value.split(","))
+    ]
+    if len(parts) > _MOST:
+        raise InputError(f"Give at most {_MOST:,} categories, and as many ids to exclude.")
+    names = (part if is_known(part) else part.strip() for part in parts)
+    return list(dict.fromkeys(filter(None, names)))
+
+
+def _answer(shelf: Shelf, items: list[Listed], wish: Wish, *notes: str) -> Answer:
+    if unknown := [item_id for item_id in wish.exclude if not shelf.has_item(item_id)]:
+        first = ", ".join(repr(item_id[:60]) for item_id in unknown[:_NAMED_IN_A_NOTE])
+        more = ", …" if len(unknown) > _NAMED_IN_A_NOTE else "."
+        notes += (f"{len(unknown):,} of the excluded ids are unknown: {first}{more}",)
+    record = shelf.record
+    return Answer(
+        items=items, model=record.model, run_id=record.run_id, note=" ".join(notes) or None
+    )

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter, Response
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from winnowrec.assets.stages.guide import Guide
 from winnowrec.assets.stages.guides import Guides
@@ -19,12 +19,15 @@ from winnowrec.models.features.pictures import upright
 _EXAMPLE_USERS = 3
 _PICTURE_SIDE = 384
 
+Text = Annotated[str, AfterValidator(lambda text: text.encode().decode())]
+"""JSON can spell half of a surrogate pair, which can be neither tokenized nor stored."""
+
 
 class Start(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     user_id: str | None = Field(default=None, description="A known user, or nobody.")
-    query: str = Field(default="", description="Words that the first lists are to match.")
+    query: Text = Field(default="", description="Words that the first lists are to match.")
     method: str | None = Field(default=None, description="By default the best on validation.")
 
 

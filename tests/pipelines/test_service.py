@@ -1,12 +1,14 @@
 """The champion's lists over HTTP."""
 
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import polars as pl
 import pytest
 from fastapi.testclient import TestClient
 
-from tests.feeds import KINDS, champion, day, drop, retrain
+from tests.feeds import KINDS, champion, configure, day, drop, retrain
 from tests.shops import rows_of
 from winnowrec.pipelines import api
 from winnowrec.pipelines.service.app import build_app
@@ -38,6 +40,39 @@ def test_a_users_list_is_the_tables_and_takes_filters(feed, http):
     assert kinds(ids(http.get(LISTS, params={"user_id": "u3", "category": "Kind 5"}))) == {5}
 
 
+def test_filters_are_split_at_commas_and_unknown_ids_are_named(http):
+    asked = {"user_id": "u3", "k": 4}
+    first, second, *rest = ids(http.get(LISTS, params=asked | {"k": 6}))
+    response = http.get(LISTS, params=asked | {"exclude": f"{first}, {second},"})
+    assert (ids(response), response.json()["note"]) == (rest, None)
+    two_kinds = http.get(LISTS, params=asked | {"k": 200, "category": "Kind 5,kind 6"})
+    assert kinds(ids(two_kinds)) == {5, 6}
+    for response in (
+        http.get(LISTS, params={"user_id": "new", "exclude": "i1,gone"}),
+        http.get(SIMILAR, params={"item_id": "i14", "exclude": ["gone", "i1"]}),
+        http.post(LISTS, json={"items": ["i11", "other"], "exclude": ["i1,gone"]}),
+    ):
+        assert response.json()["note"].endswith("1 of the excluded ids are unknown: 'gone'.")
+
+
+def test_an_id_or_a_category_that_holds_a_comma_stays_whole(tmp_path):
+    names = ["A", "B", "A,B", *"CDEFG"]
+    rows = [(f"u{user}", names[(user + n) % 8]) for user in range(16) for n in range(5)]
+    pl.DataFrame(rows, ["user_id", "item_id"], orient="row").write_csv(tmp_path / "rows.csv")
+    pl.DataFrame({"item_id": names, "categories": names}).write_csv(tmp_path / "items.csv")
+    files = {"interactions": tmp_path / "rows.csv", "items": tmp_path / "items.csv"}
+    api.add("shop", **files, folder=tmp_path)
+    configure(tmp_path, "[datasets.shop.settings]\nepochs = 1")
+    retrain(tmp_path)
+    http = TestClient(build_app(tmp_path), "http://127.0.0.1")
+
+    def listed(**filters):
+        return set(ids(http.get(LISTS, params={"user_id": "new", **filters})))
+
+    assert (listed(exclude="A,B"), listed(exclude="B,A")) == (set("ABCDEFG"), {"A,B", *"CDEFG"})
+    assert (listed(category="a,b"), listed(category="b,a")) == ({"A,B"}, {"A", "B"})
+
+
 def test_an_unknown_user_gets_the_most_liked_items_and_is_told(feed, http):
     answer = http.get(LISTS, params={"user_id": "new"}).json()
     counts = rows_of(
@@ -62,6 +97,9 @@ def test_bad_requests_get_a_4xx_with_the_cause(http):
         (http.get(LISTS, params={"user_id": "u1", "categroy": "a"}), 422, "categroy"),
         (http.get(LISTS, params={"user_id": "u1", "category": "a"}), 400, "category 'a'"),
         (http.get(LISTS, params={"user_id": "u" * 40_000}), 414, "at most"),
+        (http.get(LISTS, params={"user_id": "u1", "category": "kind 1,a"}), 400, "category 'a'"),
+        (http.get(LISTS, params={"user_id": "u1", "category": ","}), 400, "category ','"),
+        (http.get(LISTS, params={"user_id": "u1", "exclude": "a," * 1001}), 400, "1,000"),
         (http.get(SIMILAR, params={"item_id": "gone"}), 404, "Unknown item"),
         (http.get("/datasets/none/similar", params={"item_id": "i1"}), 404, "no dataset"),
         (http.post(LISTS, json={"items": ["gone"]}), 404, "none of"),
@@ -70,6 +108,25 @@ def test_bad_requests_get_a_4xx_with_the_cause(http):
     ]:
         assert (response.status_code, words in response.text) == (status, True), response.text
     assert LISTS.replace("shop", "{dataset}") in http.get("/openapi.json").json()["paths"]
+
+
+def test_no_body_makes_the_service_fail(shop):
+    http, searches = TestClient(build_app(shop), "http://127.0.0.1"), "/datasets/shop/searches"
+    answers = f"{searches}/{http.post(searches, json={}).json()['search_id']}/answers"
+    half, nan = "\ud800", float("nan")
+    for path, sound, keys in [
+        (LISTS, {"items": ["i05"]}, ["k", "items", "category"]),
+        (searches, {}, ["user_id", "query", "method"]),
+        (answers, {"round": 1}, ["round", "liked", "disliked"]),
+    ]:
+        values = [nan, float("inf"), half, [half], [nan], {half: nan}]
+        bodies = [json.dumps(sound | {key: value}) for key in [*keys, half] for value in values]
+        for body in [*bodies, "NaN", b"\xff", "[" * 5000]:
+            for kind in ("application/json", "text/plain"):
+                response = http.post(path, content=body, headers={"Content-Type": kind})
+                assert (response.status_code // 100, "detail" in response.json()) == (4, True), body
+    [problem] = http.post(searches, json={"query": 1}).json()["detail"]
+    assert problem["loc"] == ["body", "query"]
 
 
 def test_a_new_champion_takes_over_with_no_failed_request(feed, http):
