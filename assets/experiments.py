@@ -29,13 +29,27 @@ _UPSTREAMS = {"searches": "preference_denoiser"}
 _AFTER = {"after": dg.In(dg.Nothing)}
 
 
+def _datasets(context: dg.OpExecutionContext, pipeline: Pipeline, name: str) -> list[str]:
+    """A re-execution stays with the first run's, though the default may have changed since."""
+    tag, run = f"winnowrec/{name}_datasets", context.run
+    first = context.instance.get_run_by_id(run.root_run_id or run.run_id)
+    if first and tag in first.tags:
+        return first.tags[tag].split()
+    datasets = pipeline.datasets(context, name)
+    context.instance.add_run_tags(run.run_id, {tag: " ".join(datasets)})
+    return datasets
+
+
 def _experiment_asset(name: str) -> dg.AssetsDefinition:
-    complete = dg.AssetCheckSpec("complete", asset=name, description="No trial failed.")
+    complete = dg.AssetCheckSpec(
+        "complete", asset=name, description="Every trial ran, and none failed."
+    )
 
     def sweep(context: dg.OpExecutionContext, pipeline: Pipeline) -> Sweep:
         return Sweep(
             pipeline.lake,
-            f"{context.run.root_run_id or context.run.run_id}-{name}",
+            f"{context.run.run_id}-{name}",
+            _datasets(context, pipeline, name),
             lambda dataset: pipeline.experiment(context, name, dataset),
             pipeline.log(context),
         )
@@ -43,8 +57,7 @@ def _experiment_asset(name: str) -> dg.AssetsDefinition:
     # Steps pass no values: what they share is in the lake, which every worker must have anyway.
     @dg.op(name=f"plan_{name}", ins=_AFTER, out=dg.DynamicOut(dg.Nothing))
     def plan(context: dg.OpExecutionContext, pipeline: Pipeline) -> Iterator[dg.DynamicOutput[Any]]:
-        steps = sweep(context, pipeline).plan(pipeline.datasets(context, name))
-        for number in range(steps):
+        for number in range(sweep(context, pipeline).plan()):
             yield dg.DynamicOutput(None, mapping_key=f"{number:04}")
 
     @dg.op(name=f"{name}_trials", ins=_AFTER, out=dg.Out(dg.Nothing))

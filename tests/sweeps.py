@@ -13,11 +13,11 @@ def new_sweep(folder, name, log=lambda message: None, overrides=None, **settings
         chain = Chain(folder, dataset, overrides or {})
         return EXPERIMENTS[name](chain, EXPERIMENT_SETTINGS[name](**settings))
 
-    return Sweep(Lake.of(folder), uuid.uuid4().hex, experiment, log)
+    return Sweep(Lake.of(folder), uuid.uuid4().hex, ["shop"], experiment, log)
 
 
 def swept(folder, name, **options):
     sweep = new_sweep(folder, name, **options)
-    for number in range(sweep.plan(["shop"])):
+    for number in range(sweep.plan()):
         sweep.run_step(number)
     return sweep.finish()

@@ -3,7 +3,7 @@
 import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -49,6 +49,8 @@ class _Plan(BaseModel):
     steps: list[_Step] = []
     stored: int = 0
     started: float = 0.0
+    resumed: bool = False
+    """Made by a re-execution that skipped the planning, so no process was started for each step."""
 
     @property
     def pending(self) -> int:
@@ -69,33 +71,32 @@ class Sweep:
 
     lake: Lake
     name: str
-    """Unique to this run."""
+    """Unique to this run. A re-execution has its own, and learns from the lake what is left."""
+    datasets: Sequence[str]
     experiment: Callable[[str], Experiment[Any]]
     """For a dataset's name."""
     log: Callable[[str], None]
 
-    def plan(self, datasets: Sequence[str]) -> int:
+    def plan(self) -> int:
         """Build what the trials rest on, and share the missing ones out. Returns how many steps."""
-        plan = _Plan()
-        for dataset in datasets:
-            self._plan_dataset(plan, dataset)
-        plan.started = time.time()
-        write_atomically(self._folder / "plan.json", plan.model_dump_json())
-        return len(plan.steps)
+        return len(self._plan(resumed=False).steps)
 
     def run_step(self, number: int) -> None:
+        """A re-execution starts only the steps that were cut off, so these share all the work."""
         plan = self._plan()
-        step = plan.steps[number]
-        experiment = self.experiment(step.dataset)
-        experiment.chain.log = lambda message: None  # epochs of parallel trials would interleave
-        self._require_same_data(experiment, plan)
-        with _threads(plan.datasets[step.dataset].threads):
-            for trial, outcome in experiment.run(step.trials):
-                self._note(step.dataset, trial, outcome)
-                self.log(self._progress(plan, outcome))
+        if not plan.resumed:
+            self._run(plan, number)
+            return
+        for free in range(len(plan.steps)):
+            if self._claim(free):
+                self._run(plan, free)
 
     def finish(self) -> Finished:
+        """Store the tables, having first run each step that has not ended."""
         plan, found = self._plan(), []
+        for number in range(len(plan.steps)):
+            if not (self._folder / f"{number}.ended").exists():
+                self._run(plan, number)
         for dataset, part in plan.datasets.items():
             experiment = self.experiment(dataset)
             outcomes = list(self._outcomes(dataset, part.trials))
@@ -106,6 +107,35 @@ class Sweep:
         trials = self._ended()
         shutil.rmtree(self._folder)
         return Finished(found, trials, trials - plan.stored)
+
+    def _plan(self, *, resumed: bool = True) -> _Plan:
+        """The first process to ask makes it."""
+        path = self._folder / "plan.json"
+        with self.lake.lock(f"sweep-{self.name}"):
+            if not path.exists():
+                plan = _Plan(resumed=resumed)
+                for dataset in self.datasets:
+                    self._plan_dataset(plan, dataset)
+                plan.started = time.time()
+                write_atomically(path, plan.model_dump_json())
+        return _Plan.model_validate_json(path.read_bytes())
+
+    def _claim(self, number: int) -> bool:
+        with suppress(FileExistsError):
+            (self._folder / f"{number}.claimed").touch(exist_ok=False)
+            return True
+        return False
+
+    def _run(self, plan: _Plan, number: int) -> None:
+        step = plan.steps[number]
+        experiment = self.experiment(step.dataset)
+        experiment.chain.log = lambda message: None  # epochs of parallel trials would interleave
+        self._require_same_data(experiment, plan)
+        with _threads(plan.datasets[step.dataset].threads):
+            for trial, outcome in experiment.run(step.trials):
+                self._note(step.dataset, trial, outcome)
+                self.log(self._progress(plan, outcome))
+        (self._folder / f"{number}.ended").touch()
 
     def _plan_dataset(self, plan: _Plan, dataset: str) -> None:
         experiment = self.experiment(dataset)
@@ -150,9 +180,6 @@ class Sweep:
     @property
     def _folder(self) -> Path:
         return self.lake.root / "sweeps" / self.name
-
-    def _plan(self) -> _Plan:
-        return _Plan.model_validate_json((self._folder / "plan.json").read_bytes())
 
     def _ended(self) -> int:
         return len(list(self._folder.glob("*.outcome")))

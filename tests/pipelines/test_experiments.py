@@ -6,19 +6,24 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+import dagster as dg
 import psutil
 import pytest
+from dagster._utils.interrupts import capture_interrupts
 
 from tests.feeds import configure
 from tests.shops import add_shop, rows_of
 from tests.sweeps import swept
 from winnowrec.pipelines import api
+from winnowrec.pipelines.assembly import build_defs
 
 BIN = Path(sys.executable).parent
+ROOT = Path(__file__).parents[2]
 FIGURES = "SELECT model, noise, ratio, metric, k, value, run_id FROM robustness ORDER BY ALL"
 BLOCK = '\n[experiments]\nmodels = ["lightgcn"]\nratios = [0.1, 0.2]\n'
 
@@ -50,6 +55,49 @@ def test_a_mistake_inside_a_sweep_reaches_the_caller_as_a_message(tmp_path):
         api.run(
             "shop", select=["robustness"], settings={"noises": "text"}, folder=add_shop(tmp_path)
         )
+
+
+def robustness_job(folder):
+    return build_defs(Path(folder)).resolve_job_def("robustness_sweep")
+
+
+def test_a_cancelled_sweep_is_finished_by_reexecution_from_failure(tmp_path):
+    configure(add_shop(tmp_path), f"{BLOCK}workers = 1\n")
+    job = dg.build_reconstructable_job(__name__, "robustness_job", (str(tmp_path),), {}, str(ROOT))
+
+    def steps(run_id, event):
+        entries = instance.all_logs(run_id, event)
+        return [entry.step_key for entry in entries if "trials[" in entry.step_key]
+
+    def cancel_after_one_trial():
+        """As the UI does: the run is marked, and its process interrupted."""
+        while not ended.wait(0.02):
+            for run in instance.get_runs():
+                if steps(run.run_id, dg.DagsterEventType.STEP_SUCCESS):
+                    instance.report_run_canceling(run)
+                    return signal.raise_signal(signal.SIGINT)
+
+    def from_failure():
+        options = dg.ReexecutionOptions.from_failure(cancelled.run_id, instance)
+        result = dg.execute_job(job, instance, reexecution_options=options, raise_on_error=True)
+        [made] = result.asset_materializations_for_node("robustness")
+        assert [check.passed for check in result.get_asset_check_evaluations()] == [True]
+        return {name: made.metadata[name].value for name in ("datasets", "trials", "trained")}
+
+    with dg.instance_for_test() as instance:
+        ended = threading.Event()
+        threading.Thread(target=cancel_after_one_trial).start()
+        try:
+            with capture_interrupts():
+                cancelled = dg.execute_job(job, instance)
+        finally:
+            ended.set()
+        assert instance.get_run_by_id(cancelled.run_id).status is dg.DagsterRunStatus.CANCELED
+        assert len(steps(cancelled.run_id, dg.DagsterEventType.STEP_START)) < 5
+        api.add("newer", interactions=tmp_path / "rows.csv", folder=tmp_path)  # now the default
+        assert from_failure()["trials"] == 5
+        assert rows_of(tmp_path, "SELECT count(DISTINCT run_id) FROM robustness") == [(5,)]
+        assert from_failure() == {"datasets": ["shop"], "trials": 5, "trained": 0}
 
 
 @pytest.mark.skipif(not shutil.which("redis-server"), reason="needs redis-server")

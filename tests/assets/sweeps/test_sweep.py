@@ -1,5 +1,7 @@
 """The runner under every experiment."""
 
+from dataclasses import replace
+
 import pytest
 
 from tests.shops import QUICK, interactions, rows_of, set_own_settings
@@ -11,6 +13,7 @@ from winnowrec.data_lake.store import Lake
 from winnowrec.pipelines import api
 
 SMALL = {"models": ["lightgcn"], "ratios": [0.1, 0.2]}
+RUNS = "SELECT count(DISTINCT run_id) FROM robustness"
 
 
 def test_only_new_trials_run_and_earlier_rows_stay(shop):
@@ -27,9 +30,34 @@ def test_only_new_trials_run_and_earlier_rows_stay(shop):
 
 def test_a_killed_sweep_keeps_its_finished_trials(shop):
     killed = new_sweep(shop, "robustness", **SMALL)
-    assert killed.plan(["shop"]) == 4
+    assert killed.plan() == 4
     killed.run_step(2)
     assert swept(shop, "robustness", **SMALL).trained == 3
+
+
+def test_finishing_runs_the_steps_that_never_started(shop):
+    sweep = new_sweep(shop, "robustness", **SMALL)
+    sweep.plan()
+    sweep.run_step(2)
+    assert (sweep.finish().trials, rows_of(shop, RUNS)) == (5, [(5,)])
+
+
+def test_the_steps_of_a_reexecution_share_what_is_left(shop):
+    cancelled = new_sweep(shop, "robustness", **SMALL)
+    cancelled.plan()
+    cancelled.run_step(0)
+    first, second = [], []
+
+    def start_another_step(message):
+        first.append(message)
+        if message.startswith("[1/3"):
+            replace(resumed, log=second.append).run_step(7)
+
+    resumed = new_sweep(shop, "robustness", log=start_another_step, **SMALL)
+    resumed.run_step(1)
+    assert [message[:4] for message in first[2:] + second] == ["[1/3", "[2/3", "[3/3"]
+    assert len(second) == 2
+    assert (resumed.finish().trained, rows_of(shop, RUNS)) == (3, [(5,)])
 
 
 def test_a_diverging_trial_is_recorded_once_and_costs_no_other(shop):
@@ -59,7 +87,7 @@ def test_rows_stop_being_current_with_their_settings_and_go_with_their_data(shop
 
 def test_a_step_refuses_data_that_changed_since_the_plan(shop):
     sweep = new_sweep(shop, "robustness", **SMALL)
-    sweep.plan(["shop"])
+    sweep.plan()
     interactions().slice(10).write_csv(shop / "rows.csv")
     with pytest.raises(InputError, match="planned with"):
         sweep.run_step(0)
