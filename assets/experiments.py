@@ -10,8 +10,9 @@ import polars as pl
 
 from winnowrec.data_lake import catalog
 from winnowrec.data_lake.files import digest
+from winnowrec.data_lake.studies import Study, table_name
 
-from .report import findings
+from .report import ONE_OFF_SETTINGS, findings
 from .reporting import preview
 from .resources import Pipeline
 from .sweeps.searches import Searches
@@ -38,6 +39,14 @@ def _datasets(context: dg.OpExecutionContext, pipeline: Pipeline, name: str) -> 
     datasets = pipeline.datasets(context, name)
     context.instance.add_run_tags(run.run_id, {tag: " ".join(datasets)})
     return datasets
+
+
+def _verdict(study: Study) -> str:
+    name = f"{study.experiment} on {study.dataset}"
+    if study.failures:
+        table = table_name("failed_trials", study.overrides)
+        return f"{name} is incomplete: {len(study.failures):,} of its trials failed. See {table}."
+    return f"{name} is complete, and in the table {table_name(study.experiment, study.overrides)}."
 
 
 def _experiment_asset(name: str) -> dg.AssetsDefinition:
@@ -79,20 +88,21 @@ def _experiment_asset(name: str) -> dg.AssetsDefinition:
             "failed": len(failures),
             "complete": not failures,
             "computed": finished.trained > 0,
-            **findings(pipeline.lake, datasets, name),
+            **findings(pipeline.lake, finished.studies),
         }
         if failures:
             listed = pl.LazyFrame(failures).select("dataset", "trial", "error")
             metadata["failed_trials"] = preview(listed, len(failures))
-            log(f"{name} is incomplete: {len(failures):,} of its trials failed. See failed_trials.")
-        else:
-            log(f"{name} is complete, and in the table of that name.")
+        for study in finished.studies:
+            log(_verdict(study))
         version = dg.DataVersion(digest([asdict(study) for study in finished.studies]))
         yield dg.Output(None, "result", metadata, version)
         yield dg.AssetCheckResult(
             passed=not failures,
             severity=dg.AssetCheckSeverity.WARN,
-            metadata={"failed": len(failures)},
+            metadata={
+                key: metadata[key] for key in ("failed", ONE_OFF_SETTINGS) if key in metadata
+            },
         )
 
     @dg.graph_asset(

@@ -7,13 +7,18 @@ from typing import Any
 import dagster as dg
 
 from winnowrec.data_lake.store import Lake
+from winnowrec.data_lake.studies import Study
 
 from .reporting import Materialization, preview
 from .reports.parts import Section
-from .reports.sections import sections
+from .reports.results import Results
+from .reports.sections import experiment_section
 from .reports.writing import DEFAULT_FOLDER, write_report
 from .resources import Pipeline
 from .sweeps.settings import EXPERIMENT_SETTINGS
+
+ONE_OFF_SETTINGS = "one-off settings"
+"""The metadata that marks a materialization as not of the dataset's own settings."""
 
 
 @dg.asset(deps=list(EXPERIMENT_SETTINGS), kinds={"matplotlib"})
@@ -25,14 +30,18 @@ def report(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materializa
     return dg.MaterializeResult(metadata={"page": page, "computed": True, **plots})
 
 
-def findings(lake: Lake, datasets: Sequence[str], experiment: str) -> dict[str, Any]:
+def findings(lake: Lake, studies: Sequence[Study]) -> dict[str, Any]:
     """As an asset's metadata."""
     metadata: dict[str, Any] = {}
-    for dataset in datasets:
-        parts = sections(lake, dataset, [experiment])
-        for table in (table for section in parts for table in section.tables):
-            metadata[f"{dataset}: {table.name}"] = preview(table.rows.lazy(), len(table.rows))
-        metadata |= _plots(dataset, parts)
+    for study in studies:
+        label = f"{study.dataset}, one-off" if study.overrides else study.dataset
+        results = Results(lake, study.dataset, study.overrides)
+        if section := experiment_section(results, study.experiment):
+            for table in section.tables:
+                metadata[f"{label}: {table.name}"] = preview(table.rows.lazy(), len(table.rows))
+            metadata |= _plots(label, [section])
+        if study.overrides:
+            metadata[ONE_OFF_SETTINGS] = study.overrides
     return metadata
 
 

@@ -6,9 +6,11 @@ from typing import Any
 import dagster as dg
 import polars as pl
 
+from winnowrec.data_lake.current import Current
 from winnowrec.data_lake.runs import RunRecord, summary_table
 from winnowrec.models.recommenders import registry
 
+from .report import ONE_OFF_SETTINGS
 from .reporting import Materialization, materialized, preview
 from .resources import OWN_ASSETS, Pipeline
 from .stages import training
@@ -47,9 +49,9 @@ def joint_training(
     chain = pipeline.chain(context)
     results = _train(chain, ["jbm_diff"], pipeline.training_seeds)
     if dg.AssetKey("modal_denoiser") in context.selected_asset_keys:
-        yield materialized(chain, "modal_denoiser", results, _denoiser_metadata(results[0]))
+        yield materialized(chain, "modal_denoiser", results, _denoiser_metadata(chain, results[0]))
     if dg.AssetKey("jbm_diff") in context.selected_asset_keys:
-        yield materialized(chain, "jbm_diff", results, _run_metadata(results))
+        yield materialized(chain, "jbm_diff", results, _run_metadata(chain, results))
 
 
 def _model_asset(model: str, description: str, *more_inputs: str) -> dg.AssetsDefinition:
@@ -63,7 +65,7 @@ def _model_asset(model: str, description: str, *more_inputs: str) -> dg.AssetsDe
     def asset(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materialization:
         chain = pipeline.chain(context)
         results = _train(chain, [model], pipeline.training_seeds)
-        return materialized(chain, model, results, _run_metadata(results))
+        return materialized(chain, model, results, _run_metadata(chain, results))
 
     return asset
 
@@ -83,35 +85,52 @@ def baselines(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Material
     """Any other registered models, as the launchpad names them. A row is one place in a list."""
     chain = pipeline.chain(context)
     results = _train(chain, pipeline.baselines, pipeline.training_seeds)
-    return materialized(chain, "baselines", results, _run_metadata(results))
+    return materialized(chain, "baselines", results, _run_metadata(chain, results))
 
 
 def _train(chain: Chain, models: Iterable[str], seeds: Iterable[int]) -> list[Result]:
     return [training.trained(chain, model, seed) for model in models for seed in seeds]
 
 
-def _denoiser_metadata(result: Result) -> dict[str, Any]:
+def _one_offs(chain: Chain, results: list[Result]) -> list[Result]:
+    """Those that this run's settings have set apart from the dataset's own."""
+    current = {entry.key for entry in Current(chain.lake, chain.name).entries().values()}
+    return [result for result in results if chain.overrides and result.artifact.key not in current]
+
+
+def _denoiser_metadata(chain: Chain, result: Result) -> dict[str, Any]:
     artifact = result.artifact
     metadata: dict[str, Any] = {"run_id": artifact.facts["run_id"], "folder": artifact.folder}
+    if _one_offs(chain, [result]):
+        metadata[ONE_OFF_SETTINGS] = dict(chain.overrides)
     if artifact.has_table("denoised_features"):
         counts = artifact.scan("denoised_features").group_by("modality").len("items")
         metadata["vectors"] = preview(counts.sort("modality"))
     return metadata
 
 
-def _run_metadata(results: list[Result]) -> dict[str, Any]:
-    records = [RunRecord(**result.artifact.facts) for result in results]
-    metadata: dict[str, Any] = {
-        "run_ids": [record.run_id for record in records],
-        "test_metrics": preview(summary_table(records).lazy(), len(records)),
-    }
-    for record in records:
-        label = f"{record.model}, seed {record.seed}"
+def _run_metadata(chain: Chain, results: list[Result]) -> dict[str, Any]:
+    metadata: dict[str, Any] = {"run_ids": [result.artifact.facts["run_id"] for result in results]}
+    one_offs = _one_offs(chain, results)
+    if own := [RunRecord(**result.artifact.facts) for result in results if result not in one_offs]:
+        metadata |= _described(own)
         # Single numbers are what the UI plots across materializations.
-        metadata |= {f"{label}: test {name}": value for name, value in record.headline().items()}
-        if record.epochs:
-            metadata[f"{label}: learning curve"] = _learning_curve(record)
+        for record in own:
+            metadata |= {f"{_label(record)}: test {n}": v for n, v in record.headline().items()}
+    if one_offs:
+        described = _described([RunRecord(**result.artifact.facts) for result in one_offs])
+        metadata[ONE_OFF_SETTINGS] = dict(chain.overrides)
+        metadata |= {f"one-off {name}": value for name, value in described.items()}
     return metadata
+
+
+def _described(records: list[RunRecord]) -> dict[str, Any]:
+    curves = {f"{_label(r)}: learning curve": _learning_curve(r) for r in records if r.epochs}
+    return {"test_metrics": preview(summary_table(records).lazy(), len(records)), **curves}
+
+
+def _label(record: RunRecord) -> str:
+    return f"{record.model}, seed {record.seed}"
 
 
 def _learning_curve(record: RunRecord) -> dg.MetadataValue[Any]:

@@ -16,7 +16,7 @@ from .runs import Run, RunRecord, all_runs
 from .serving import CHAMPION, LISTS, Serving
 from .splits import SPLITS
 from .store import Artifact, Lake
-from .studies import Study, all_studies
+from .studies import Study, all_studies, overrides_text, table_name
 
 _TABLES = "tables.sql"
 
@@ -117,25 +117,38 @@ def _fill_serving(database: duckdb.DuckDBPyConnection, lake: Lake) -> None:
 
 def _fill_study(database: duckdb.DuckDBPyConnection, study: Study, current: set[str]) -> None:
     shared = {name: vars(study)[name] for name in ("dataset", "dataset_version", "experiment")}
+    shared |= {"overrides": overrides_text(study.overrides), "seed_list": None}
     standing = {model for model, keys in study.clean_runs.items() if current.intersection(keys)}
-    rows = [shared | row | {"is_current": row["model"] in standing} for row in study.rows]
-    _insert(database, study.experiment, rows)
-    _insert(database, "search_tests", [shared | row for row in study.comparisons])
-    _insert(database, "failed_trials", [shared | row for row in study.failures])
+    tables = {
+        study.experiment: [row | {"is_current": row["model"] in standing} for row in study.rows],
+        "search_tests": study.comparisons,
+        "failed_trials": study.failures,
+    }
+    for name, rows in tables.items():
+        _insert(database, table_name(name, study.overrides), [shared | row for row in rows])
 
 
 def _answers(lake: Lake) -> str:
-    """Reads the files at each query, so that an answer needs no new catalog."""
+    """Reads the files at each query, so that an answer needs no new catalog.
+
+    For older clients: up to 1.3 have no WITH ORDINALITY, 1.4 loses a nested WITH, and in 1.0
+    `map[key]` is a list.
+    """
     pattern = quoted(f"{glob.escape(str(lake.root))}/{answers.FILES}")
     return f"""
-        SELECT *, past.answered_at AS answered_at, past.answers[item_id] AS liked
-        FROM read_json({pattern}, hive_partitioning = false, columns = {{
-            search_id: 'VARCHAR', dataset: 'VARCHAR', user_id: 'VARCHAR', query: 'VARCHAR',
-            method: 'VARCHAR', rounds:
-            'STRUCT(shown VARCHAR[], answers MAP(VARCHAR, BOOLEAN), answered_at TIMESTAMP)[]'
-        }}),
-        unnest(rounds) WITH ORDINALITY AS each_round(past, round),
-        unnest(past.shown) WITH ORDINALITY AS each_item(item_id, rank)
+        SELECT *, past.answered_at AS answered_at, map_extract(past.answers, item_id)[1] AS liked
+        FROM (
+            SELECT *, unnest(past.shown) AS item_id, generate_subscripts(past.shown, 1) AS rank
+            FROM (
+                SELECT *, unnest(rounds) AS past, generate_subscripts(rounds, 1) AS round
+                FROM read_json({pattern}, hive_partitioning = false, columns = {{
+                    search_id: 'VARCHAR', dataset: 'VARCHAR', user_id: 'VARCHAR', query: 'VARCHAR',
+                    method: 'VARCHAR', rounds: 'STRUCT(
+                        shown VARCHAR[], answers MAP(VARCHAR, BOOLEAN), answered_at TIMESTAMP
+                    )[]'
+                }})
+            )
+        )
         WHERE past.answered_at IS NOT NULL"""
 
 

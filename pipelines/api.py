@@ -177,10 +177,13 @@ def run(
 
 
 def _swept(base: Path, dataset: str, experiment: str, metadata: Mapping[str, Any]) -> Swept:
-    from winnowrec.assets.reports.sections import sections
+    from winnowrec.assets.report import ONE_OFF_SETTINGS
+    from winnowrec.assets.reports.results import Results
+    from winnowrec.assets.reports.sections import experiment_section
 
-    found = sections(Lake.of(base), dataset, [experiment])
-    tables = {table.name: table.rows for section in found for table in section.tables}
+    results = Results(Lake.of(base), dataset, metadata.get(ONE_OFF_SETTINGS, {}))
+    section = experiment_section(results, experiment)
+    tables = {table.name: table.rows for table in section.tables} if section else {}
     return Swept(metadata["trials"], metadata["trained"], metadata["failed"], tables)
 
 

@@ -1,34 +1,46 @@
 """Each section of a dataset's report, from the catalog's tables."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 
 import polars as pl
 
+from winnowrec.data_lake.files import digest
 from winnowrec.data_lake.store import Lake
+from winnowrec.data_lake.studies import all_studies, overrides_text
 from winnowrec.models.search.methods import method
 
 from .parts import Plot, Section, Table
 from .plots import panels
 from .published import Published
-from .results import FIGURE, Results, figures_of, headline_of, means_of
+from .results import (
+    FIGURE,
+    SAME_SEEDS,
+    SEEDS,
+    Results,
+    figures_of,
+    headline_of,
+    means_of,
+    on_same_seeds,
+    with_seeds,
+)
 from .searches import searches_section
 
 _LISTED_ITEMS = 10
+_DIGITS_IN_A_NAME = 8
 
 
 def _trained(results: Results) -> Section | None:
     rows = results.table("metrics").filter(split="test")
     if rows.is_empty():
         return None
-    figures = figures_of(rows, "model")
+    figures = figures_of(with_seeds(rows, "model"), "model")
     figures = figures.sort(headline_of(rows), descending=True)
-    notes = ["Test figures with the dataset's own settings, as the mean over seeds."]
+    notes = ["Test figures with the dataset's own settings, as the mean over seed_list."]
     curves = results.query(
-        "SELECT if(valid_score < 0, 'minus RMSE', 'ranking') AS panel, model AS line, epoch AS x,"
-        "  valid_score AS y FROM epochs JOIN ("
-        "  SELECT run_id, model FROM runs WHERE dataset = $dataset AND purpose = 'clean'"
+        "SELECT if(valid_score < 0, 'minus RMSE', 'ranking') AS panel, epoch AS x,"
+        "  model || ', seed ' || seed AS line, valid_score AS y FROM epochs JOIN ("
+        "  SELECT run_id, model, seed FROM runs WHERE dataset = $dataset AND purpose = 'clean'"
         "  QUALIFY seed = min(seed) OVER (PARTITION BY model)"
         ") USING (run_id) ORDER BY panel DESC, line, x"
     )
@@ -44,9 +56,9 @@ def _trained(results: Results) -> Section | None:
 def _leaderboard(results: Results, rows: pl.DataFrame) -> Section:
     headline = headline_of(rows)
     best = rows.filter(headline == FIGURE).sort("mean", descending=True)
-    columns = ["deviation", "rival", "lead", "p_value", "seeds", "train_seconds", "settings_tried"]
-    others = figures_of(rows.with_columns(value="mean", seed=0), "model", more=("hit_rate", "map"))
-    others = others.drop("seeds", headline)
+    columns = ["deviation", "rival", "lead", "p_value", *SEEDS, "train_seconds", "settings_tried"]
+    others = figures_of(rows.with_columns(value="mean"), "model", more=("hit_rate", "map"))
+    others = others.drop(headline)
     table = best.select("model", pl.col("mean").alias(headline), *columns, "settings")
     notes = [
         "Each model has the settings that did best on validation, out of settings_tried. "
@@ -66,31 +78,38 @@ def _leaderboard(results: Results, rows: pl.DataFrame) -> Section:
 
 def _robustness(results: Results, rows: pl.DataFrame) -> Section:
     headline = headline_of(rows)
-    means = means_of(rows.filter(headline == FIGURE), "noise", "model", "ratio")
-    noisy, clean = means.filter(pl.col("noise") != "none"), means.filter(noise="none")
-    kinds = noisy.select("noise") if len(noisy) else clean.select("noise")
-    starts = kinds.unique(maintain_order=True).join(clean.drop("noise"), how="cross")
-    order = pl.col("noise").cast(pl.Enum(kinds["noise"].unique(maintain_order=True)))
-    points = pl.concat([starts, noisy]).sort(order, "model", "ratio")
+    points = rows.filter(headline == FIGURE)
+    noisy, clean = points.filter(pl.col("noise") != "none"), points.filter(noise="none")
+    kinds = (noisy if len(noisy) else clean)["noise"].unique(maintain_order=True)
+    starts = kinds.to_frame().join(clean.drop("noise"), how="cross").select(points.columns)
+    keys = ["noise", "model", *SEEDS]
+    points = on_same_seeds(pl.concat([starts, noisy]), ["noise"], ["model", "ratio"])
+    # A clean result is shown only on seeds that have something to compare it with.
+    points = points.filter((pl.col("ratio").max().over(keys) > 0) | noisy.is_empty())
+    order = pl.col("noise").cast(pl.Enum(kinds))
+    points = means_of(points, *keys, "ratio").sort(order, "seed_list", "model", "ratio")
     points = points.with_columns(percent=(100 * pl.col("ratio")).round(6))
     label = pl.format("{}%", pl.col("percent").cast(pl.String).str.strip_suffix(".0"))
-    table = points.sort("ratio", maintain_order=True).with_columns(label=label)
-    lines = points.select(panel="noise", line="model", x="percent", y="value")
+    points = points.with_columns(label=label)
+    labels = points.sort("ratio")["label"].unique(maintain_order=True)
+    table = points.pivot("label", index=keys, values="value").select(*keys, *labels)
+    lines = points.select(panel=_with_seed_list("noise"), line="model", x="percent", y="value")
     notes = [
         f"Test {headline} as a share of one modality's vectors is swapped, or of the training "
-        "rows added or removed. Validation, test and the items masked are the clean run's."
+        "rows added or removed. Validation, test and the items masked are the clean run's.",
+        SAME_SEEDS,
     ]
     return Section(
         "Robustness",
         notes,
-        [Table("robustness", table.pivot("label", index=["noise", "model"], values="value"))],
+        [Table("robustness", table)],
         [Plot("robustness", partial(panels, lines, "noise, %", f"test {headline}"))],
     )
 
 
 def _ablation(results: Results, rows: pl.DataFrame) -> Section:
-    figures = figures_of(rows, "model", "variant")
-    notes = ["Test figures without each part of a model, and without each modality."]
+    figures = figures_of(on_same_seeds(rows, ["model"], ["variant"]), "model", "variant")
+    notes = ["Test figures without each part of a model, and without each modality.", SAME_SEEDS]
     if paper := results.paper:
         theirs = paper.figures.join(figures, on=["model", "variant"], how="semi")
         figures = _beside(figures, theirs, paper, "model", "variant")
@@ -99,26 +118,31 @@ def _ablation(results: Results, rows: pl.DataFrame) -> Section:
 
 
 def _sensitivity(results: Results, rows: pl.DataFrame) -> Section:
-    headline, keys = headline_of(rows), ["model", "parameter", "setting", "is_own"]
+    headline, keys = headline_of(rows), ["model", "parameter", "setting", "is_own", *SEEDS]
     number = pl.col("setting").str.split(",").list.eval(pl.element().cast(pl.Float64, strict=False))
     first_seen = pl.col("index").min().over("model", "parameter")
-    points = means_of(rows.filter(headline == FIGURE), *keys).with_row_index()
-    points = points.sort(first_seen, number, "setting").select(
+    points = on_same_seeds(rows.filter(headline == FIGURE), ["model", "parameter"], ["setting"])
+    points = means_of(points, *keys).with_row_index()
+    points = points.sort(first_seen, "seed_list", number, "setting").select(
         *keys, validation="valid_value", test="value"
     )
     plots = []
     for (model,), part in points.partition_by("model", as_dict=True).items():
         lines = part.unpivot(["validation", "test"], index=keys).select(
-            panel="parameter", line="variable", x="setting", y="value", ringed="is_own"
+            panel=_with_seed_list("parameter"),
+            line="variable",
+            x="setting",
+            y="value",
+            ringed="is_own",
         )
         draw = partial(panels, lines, f"settings of {model}", headline, same_scale=False)
         plots.append(Plot(f"sensitivity of {model}", draw))
     notes = [f"{headline} as one setting moves. A ring, and is_own, mark the clean run's setting."]
-    return Section("Sensitivity", notes, [Table("sensitivity", points)], plots)
+    return Section("Sensitivity", [*notes, SAME_SEEDS], [Table("sensitivity", points)], plots)
 
 
 def _tuning(results: Results, rows: pl.DataFrame) -> Section:
-    columns = ["model", "number", "state", "valid_score", "seconds", "settings"]
+    columns = ["model", "number", "seed", "state", "valid_score", "seconds", "settings"]
     ranked = rows.sort("model", "is_best", "valid_score", descending=True, nulls_last=True)
     so_far = pl.when(pl.col("state") == "finished").then("valid_score").cum_max().forward_fill()
     lines = rows.sort("model", "number").select(
@@ -144,11 +168,19 @@ def _most_listed(results: Results) -> Section | None:
     return Section("Most listed items", [note], [Table("most listed", rows)]) if len(rows) else None
 
 
-def _experiment(
-    name: str, build: Callable[[Results, pl.DataFrame], Section], results: Results
-) -> Section | None:
-    rows = results.table(name).rename({"method": "model"}, strict=False)
-    failed = results.table("failed_trials").filter(experiment=name).select("trial", "error")
+_EXPERIMENTS = {
+    "leaderboard": _leaderboard,
+    "robustness": _robustness,
+    "ablation": _ablation,
+    "sensitivity": _sensitivity,
+    "tuning": _tuning,
+    "searches": searches_section,
+}
+
+
+def experiment_section(results: Results, name: str) -> Section | None:
+    rows = results.study(name).rename({"method": "model"}, strict=False)
+    failed = results.study("failed_trials").filter(experiment=name).select("trial", "error")
     if rows.is_empty() and failed.is_empty():
         return None
     section = Section(name.capitalize(), [])
@@ -159,10 +191,15 @@ def _experiment(
         .sort("kind", maintain_order=True)
         .group_by("kind", maintain_order=True)
     ):
-        built = build(results, part.drop("kind"))
+        built = _EXPERIMENTS[name](results, part.drop("kind"))
         section += built.renamed("{} in searches") if of_methods and section.tables else built
     notes, tables = [*section.notes], [*section.tables]
-    if stale := sorted(set(rows.filter(~pl.col("is_current"))["model"])):
+    if results.overrides:
+        notes.append(
+            f"Not the dataset's own results: these ran with {overrides_text(results.overrides)}, "
+            "on the data that it had then."
+        )
+    elif stale := sorted(set(rows.filter(~pl.col("is_current"))["model"])):
         notes.append(
             f"Not current: {', '.join(stale)} ran on other data, settings or code than the "
             "dataset's own as they are now."
@@ -173,25 +210,21 @@ def _experiment(
     return replace(section, notes=notes, tables=tables)
 
 
-_EXPERIMENTS = {
-    "leaderboard": _leaderboard,
-    "robustness": _robustness,
-    "ablation": _ablation,
-    "sensitivity": _sensitivity,
-    "tuning": _tuning,
-    "searches": searches_section,
-}
-_SECTIONS: dict[str, Callable[[Results], Section | None]] = {
-    "models": _trained,
-    **{name: partial(_experiment, name, build) for name, build in _EXPERIMENTS.items()},
-    "items": _most_listed,
-}
+def sections(lake: Lake, dataset: str) -> list[Section]:
+    """Those that have something to show: the dataset's own, then each one-off sweep's."""
+    own = Results(lake, dataset)
+    found = [_trained(own), *(experiment_section(own, name) for name in _EXPERIMENTS)]
+    found.append(_most_listed(own))
+    one_offs = [s for s in all_studies(lake) if s.dataset == dataset and s.overrides]
+    for study in sorted(one_offs, key=lambda study: overrides_text(study.overrides)):
+        if section := experiment_section(replace(own, overrides=study.overrides), study.experiment):
+            mark = f"one-off {digest(study.overrides)[:_DIGITS_IN_A_NAME]}"
+            found.append(replace(section.renamed(f"{{}} {mark}"), title=f"{section.title}, {mark}"))
+    return [section for section in found if section]
 
 
-def sections(lake: Lake, dataset: str, names: Iterable[str] = _SECTIONS) -> list[Section]:
-    """Those that have something to show."""
-    results = Results(lake, dataset)
-    return [section for name in names if (section := _SECTIONS[name](results))]
+def _with_seed_list(column: str) -> pl.Expr:
+    return pl.format("{}, seeds {}", column, "seed_list")
 
 
 def _beside(ours: pl.DataFrame, theirs: pl.DataFrame, paper: Published, *keys: str) -> pl.DataFrame:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
 
+from winnowrec.data_lake.current import Current
 from winnowrec.data_lake.files import digest
 from winnowrec.data_lake.studies import Row
 
@@ -51,6 +52,11 @@ class Experiment(ABC, Generic[SettingsT]):
         """Builds whatever the model's clean run needs."""
         kind = Searching if Subject(model).method else Training
         return digest(kind(self.chain, model, 0).key)
+
+    def is_own(self, clean_runs: Mapping[str, Sequence[str]]) -> bool:
+        """Whether this run's settings made no difference, given each model's clean results."""
+        current = {e.key for e in Current(self.chain.lake, self.chain.name).entries().values()}
+        return all(current.intersection(keys) for keys in clean_runs.values())
 
     def stored(self, trials: Sequence[Trial]) -> Iterator[tuple[Trial, Outcome]]:
         """Those of `trials` that need no work."""

@@ -1,8 +1,8 @@
 """Each model at the settings that did best on validation, over seeds, with paired tests."""
 
 import json
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from statistics import fmean, stdev
@@ -14,7 +14,8 @@ from winnowrec.data_lake import runs
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.files import digest
 from winnowrec.data_lake.store import Facts
-from winnowrec.data_lake.studies import Row
+from winnowrec.data_lake.studies import Row, seed_list
+from winnowrec.models.errors import ModelError
 from winnowrec.models.recommenders import registry
 from winnowrec.models.search.methods import method
 from winnowrec.models.significance import holm, paired_p_value
@@ -24,6 +25,7 @@ from ..stages.chain import NotStoredError
 from ..stages.settings import model_scopes, scoped
 from .experiment import Experiment
 from .settings import LeaderboardSettings
+from .subjects import Subject
 from .trials import Outcome, Trial, run_trial
 
 
@@ -49,8 +51,15 @@ class Leaderboard(Experiment[LeaderboardSettings]):
                 trials += [Trial(model=model, seed=s, settings=settings) for s in self.seeds(model)]
         return trials
 
+    def is_own(self, clean_runs: Mapping[str, Sequence[str]]) -> bool:
+        """A given setting is not searched over, even where it is the dataset's own value."""
+        return super().is_own(clean_runs) and not any(map(self._given, self.models))
+
     def rows(self, outcomes: Sequence[Outcome]) -> list[Row]:
-        chosen = {model: ended for model in self.models if (ended := _chosen(model, outcomes))}
+        models = dict.fromkeys(outcome.trial.model for outcome in outcomes if outcome.run_id)
+        chosen = {model: _chosen(model, outcomes) for model in models}
+        seedless = {model: chosen.pop(model) for model in models if not Subject(model).uses_seed}
+        chosen = _on_shared_seeds(chosen) | seedless
         rows = [row for ended in chosen.values() for row in self._summary(ended)]
         by_user = {model: self._by_user(ended) for model, ended in chosen.items()}
         p_values = {}
@@ -87,14 +96,19 @@ class Leaderboard(Experiment[LeaderboardSettings]):
         lowest = {digest(run["settings"]): run for run in by_seed}.values()
         for run in sorted(lowest, key=lambda run: run["valid_score"], reverse=True):
             changes = self.changes(model, run["settings"])
-            if changes.keys() & scoped(model_scopes(model), self.chain.overrides):
+            if changes.keys() & self._given(model):
                 continue  # what this run was told to use holds for every model
-            # A run on items' earlier texts or pictures is not found again.
-            with suppress(NotStoredError):
+            # A run on items' earlier texts or images is not found again.
+            with suppress(NotStoredError, InputError, ModelError):
+                varied = self.chain.with_settings(changes)
+                _ = training.Training(varied, model, run["seed"]).key  # rebuilds what gc has freed
                 trial = Trial(model=model, seed=run["seed"], settings=changes)
                 if run_trial(self.chain.looking(), trial, self.name).run_id:
                     return changes
         return {}
+
+    def _given(self, model: str) -> set[str]:
+        return set(scoped(model_scopes(model), self.chain.overrides))
 
     def _summary(self, ended: list[Outcome]) -> list[Row]:
         trial, values = ended[0].trial, defaultdict(list)
@@ -106,6 +120,7 @@ class Leaderboard(Experiment[LeaderboardSettings]):
             "model": trial.model,
             "split_method": ingest.interactions(self.chain).artifact.facts["split_method"],
             "seeds": len(ended),
+            "seed_list": seed_list(outcome.trial.seed for outcome in ended),
             "valid_score": fmean(outcome.valid_score or 0 for outcome in ended),
             "train_seconds": fmean(outcome.seconds for outcome in ended),
             "settings": json.dumps(trial.settings),
@@ -133,7 +148,19 @@ def _chosen(model: str, outcomes: Sequence[Outcome]) -> list[Outcome]:
     for outcome in sorted(outcomes, key=lambda outcome: outcome.trial.seed):
         if outcome.trial.model == model and outcome.run_id:
             by_settings[digest(outcome.trial.settings)].append(outcome)
-    return max(by_settings.values(), key=lambda ended: ended[0].valid_score or 0, default=[])
+    best = max(_on_shared_seeds(by_settings).items(), key=lambda item: item[1][0].valid_score or 0)
+    return by_settings[best[0]]
+
+
+def _on_shared_seeds(groups: dict[str, list[Outcome]]) -> dict[str, list[Outcome]]:
+    """Only the seeds that all have finished. If there is none, the fewest groups are left out."""
+    counts = Counter(outcome.trial.seed for ended in groups.values() for outcome in ended)
+    seeds = {name: {outcome.trial.seed for outcome in ended} for name, ended in groups.items()}
+    seeds = {name: own for name, own in seeds.items() if counts.most_common()[0][0] in own}
+    return {
+        name: [o for o in groups[name] if all(o.trial.seed in own for own in seeds.values())]
+        for name in seeds
+    }
 
 
 def _comparison(row: Row) -> tuple[Any, ...]:

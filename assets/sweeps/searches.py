@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import permutations
+from typing import Any
 
 import polars as pl
+from numpy.typing import NDArray
 
-from winnowrec.data_lake.studies import Row
+from winnowrec.data_lake.studies import Row, seed_list
 from winnowrec.models.search import methods
 from winnowrec.models.search.methods import Strategy
 from winnowrec.models.significance import holm, paired_p_value
@@ -35,7 +37,13 @@ class Searches(Experiment[SearchesSettings]):
         return list(dict.fromkeys(name for names in found for name in names))
 
     def trials(self) -> list[Trial]:
-        return [Trial(model=name, seed=seed) for name in self.models for seed in self.seeds(name)]
+        """A method that draws nothing runs once, and that result is its row under every seed."""
+        seeds = list(dict.fromkeys(self.settings.seeds))
+        return [
+            Trial(model=name, seed=s if Subject(name).uses_seed else seeds[0], labels={"seed": s})
+            for name in self.models
+            for s in seeds
+        ]
 
     def batches(self, pending: Sequence[Trial]) -> list[list[Trial]]:
         """The methods of one training share a step; apart, they would wait for each other."""
@@ -56,25 +64,32 @@ class Searches(Experiment[SearchesSettings]):
         found = [
             self.chain.lake.get(searching.STAGE, outcome.search_key)
             .read("found")
-            .with_columns(method=pl.lit(outcome.trial.model))
+            .with_columns(method=pl.lit(outcome.trial.model), seed=outcome.trial.columns["seed"])
             for outcome in outcomes
             if outcome.search_key
         ]
         if not found:
             return []
-        means = pl.concat(found).group_by("pool", "method", "user_id").mean()
-        sides = means.sort(pl.all()).partition_by("pool", "method", as_dict=True)
+        sides = pl.concat(found).sort("pool", "method").partition_by("pool", "method", as_dict=True)
         rows = []
         for ((pool, name), ours), ((other_pool, rival), theirs) in permutations(sides.items(), 2):
-            if pool == other_pool and _is_rival(str(name), str(rival)):
-                first, second = (side["liked_found"].to_numpy() for side in (ours, theirs))
+            seeds = sorted(set(ours["seed"]) & set(theirs["seed"]))
+            if seeds and pool == other_pool and _is_rival(str(name), str(rival)):
+                first, second = (_by_user(side, seeds) for side in (ours, theirs))
                 rows.append(
                     {"pool": pool, "method": name, "rival": rival, "users": len(first)}
                     | {"liked_found": first.mean(), "rival_liked_found": second.mean()}
-                    | {"p_value": paired_p_value(first, second)}
+                    | {"p_value": paired_p_value(first, second), "seed_list": seed_list(seeds)}
                 )
         corrected = holm([row["p_value"] for row in rows])
         return [row | {"p_value": p} for row, p in zip(rows, corrected, strict=True)]
+
+
+def _by_user(found: pl.DataFrame, seeds: list[int]) -> NDArray[Any]:
+    means = (
+        found.filter(pl.col("seed").is_in(seeds)).group_by("user_id").agg(pl.mean("liked_found"))
+    )
+    return means.sort("user_id")["liked_found"].to_numpy()
 
 
 def _is_rival(name: str, rival: str) -> bool:

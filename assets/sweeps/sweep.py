@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
 
 from winnowrec.data_lake import studies
 from winnowrec.data_lake.errors import InputError
@@ -202,16 +203,18 @@ class Sweep:
 def _study(experiment: Experiment[Any], plan: _DatasetPlan, outcomes: list[Outcome]) -> Study:
     clean = [outcome for outcome in outcomes if outcome.trial.is_clean and outcome.run_key]
     failed = {outcome.trial.work: outcome for outcome in outcomes if outcome.error}.values()
+    clean_runs = {
+        model: sorted({str(o.search_key or o.run_key) for o in clean if o.trial.model == model})
+        for model in plan.bases
+    }
     return Study(
         experiment=experiment.name,
         dataset=experiment.chain.name,
         dataset_version=plan.version,
-        overrides=dict(experiment.chain.overrides),
+        overrides={} if experiment.is_own(clean_runs) else dict(experiment.chain.overrides),
+        own_settings=to_jsonable_python(experiment.chain.own_settings),
         bases=plan.bases,
-        clean_runs={
-            model: sorted({str(o.search_key or o.run_key) for o in clean if o.trial.model == model})
-            for model in plan.bases
-        },
+        clean_runs=clean_runs,
         rows=experiment.rows(outcomes),
         failures=[o.trial.columns | {"trial": str(o.trial), "error": o.error} for o in failed],
         comparisons=experiment.comparisons(outcomes),

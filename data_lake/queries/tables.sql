@@ -1,4 +1,5 @@
 -- Every name in the catalog. Bulky ones are replaced by views of this shape on the lake's Parquet.
+-- DuckDB 1.0 cannot read a stored list column whose lists are all empty or null, so allow none.
 
 CREATE TABLE datasets (
     dataset VARCHAR, users BIGINT, items BIGINT, interactions BIGINT, split_method VARCHAR,
@@ -96,7 +97,7 @@ CREATE TABLE answers (
 COMMENT ON TABLE answers IS 'One item in an answered round of a person''s search; liked is null if it was passed over.';
 
 -- In the experiments' tables, value is the test figure. is_current is false once the data, the
--- settings or the model have changed, and for a sweep that was run with other settings.
+-- settings or the model have changed.
 
 CREATE TABLE robustness (
     dataset VARCHAR, model VARCHAR, noise VARCHAR, ratio DOUBLE, seed BIGINT, metric VARCHAR,
@@ -126,7 +127,7 @@ CREATE TABLE leaderboard (
     dataset VARCHAR, dataset_version VARCHAR, split_method VARCHAR, model VARCHAR, metric VARCHAR,
     k INTEGER, mean DOUBLE, deviation DOUBLE, seeds INTEGER, rival VARCHAR, lead DOUBLE,
     p_value DOUBLE, valid_score DOUBLE, train_seconds DOUBLE, settings JSON, settings_tried INTEGER,
-    run_ids VARCHAR[], is_current BOOLEAN
+    run_ids VARCHAR[], is_current BOOLEAN, seed_list VARCHAR
 );
 COMMENT ON TABLE leaderboard IS 'One test figure of a model over seeds, at its best settings on validation; p_value is Holm-corrected.';
 
@@ -138,11 +139,37 @@ COMMENT ON TABLE searches IS 'One figure of one round of a search method, as the
 
 CREATE TABLE search_tests (
     dataset VARCHAR, pool VARCHAR, method VARCHAR, rival VARCHAR, users BIGINT, liked_found DOUBLE,
-    rival_liked_found DOUBLE, p_value DOUBLE
+    rival_liked_found DOUBLE, p_value DOUBLE, seed_list VARCHAR
 );
 COMMENT ON TABLE search_tests IS 'One paired test over users of a search method against a simpler one; p_value is Holm-corrected.';
 
 CREATE TABLE failed_trials (
     dataset VARCHAR, experiment VARCHAR, model VARCHAR, seed BIGINT, trial VARCHAR, error VARCHAR
 );
-COMMENT ON TABLE failed_trials IS 'One trial that an experiment''s latest sweep could not finish.';
+COMMENT ON TABLE failed_trials IS 'One trial of an experiment that could not be finished.';
+
+-- A sweep with `--set` or a preset fills these twins, where overrides tells its rows from others'.
+
+CREATE TABLE one_off_robustness AS SELECT NULL::JSON AS overrides, * EXCLUDE (is_current) FROM robustness;
+COMMENT ON TABLE one_off_robustness IS 'One row as in robustness, of a sweep with one-off settings.';
+
+CREATE TABLE one_off_ablation AS SELECT NULL::JSON AS overrides, * EXCLUDE (is_current) FROM ablation;
+COMMENT ON TABLE one_off_ablation IS 'One row as in ablation, of a sweep with one-off settings.';
+
+CREATE TABLE one_off_sensitivity AS SELECT NULL::JSON AS overrides, * EXCLUDE (is_current) FROM sensitivity;
+COMMENT ON TABLE one_off_sensitivity IS 'One row as in sensitivity, of a sweep with one-off settings.';
+
+CREATE TABLE one_off_tuning AS SELECT NULL::JSON AS overrides, * EXCLUDE (is_current) FROM tuning;
+COMMENT ON TABLE one_off_tuning IS 'One row as in tuning, of a sweep with one-off settings.';
+
+CREATE TABLE one_off_leaderboard AS SELECT NULL::JSON AS overrides, * EXCLUDE (is_current) FROM leaderboard;
+COMMENT ON TABLE one_off_leaderboard IS 'One row as in leaderboard, of a sweep with one-off settings.';
+
+CREATE TABLE one_off_searches AS SELECT NULL::JSON AS overrides, * EXCLUDE (is_current) FROM searches;
+COMMENT ON TABLE one_off_searches IS 'One row as in searches, of a sweep with one-off settings.';
+
+CREATE TABLE one_off_search_tests AS SELECT NULL::JSON AS overrides, * FROM search_tests;
+COMMENT ON TABLE one_off_search_tests IS 'One row as in search_tests, of a sweep with one-off settings.';
+
+CREATE TABLE one_off_failed_trials AS SELECT NULL::JSON AS overrides, * FROM failed_trials;
+COMMENT ON TABLE one_off_failed_trials IS 'One row as in failed_trials, of a sweep with one-off settings.';

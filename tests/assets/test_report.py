@@ -1,9 +1,14 @@
 """The report and the ready queries, over a lake in which every experiment has run."""
 
 import csv
+import json
+import os
 import re
 import shutil
+import subprocess
+import sys
 from importlib.resources import files
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -11,10 +16,20 @@ import pytest
 from tests.shops import items, rows_of
 from tests.sweeps import swept
 from winnowrec.assets.reports.published import published
+from winnowrec.data_lake import catalog
+from winnowrec.data_lake.store import Lake
 from winnowrec.pipelines import api
 
 TITLE = r"=1+1 <script>x</script> \input{x} 5% & a_b"
 RECALL = "metric = 'recall' AND k = 20"
+OLD_DUCKDB = Path(__file__).parents[2] / ".old-duckdb"
+READ_ALL = """
+import duckdb, json, sys
+database = duckdb.connect(sys.argv[1], read_only=True)
+names = [name for (name,) in database.sql("SHOW TABLES").fetchall()]
+tables = {name: database.sql(f"FROM {name}").fetchall() for name in names}
+print(json.dumps([duckdb.__version__, tables], default=str))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -29,6 +44,10 @@ def studied(_finished_shop, tmp_path_factory):
     swept(folder, "tuning", models=["lightgcn"], trials=2)
     swept(folder, "leaderboard", seeds=[0])
     swept(folder, "searches", models=["random", "winnow_greedy"], seeds=[0])
+    search = api.search("shop", user="001", folder=folder)
+    for _ in range(2):
+        first, second, *_ = search.shown["item_id"]
+        search.answer(liked=[first], disliked=[second])
     return folder
 
 
@@ -75,6 +94,21 @@ def test_each_ready_query_runs_from_its_file_as_it_does_by_name(studied):
     assert len(queries) == 6
     for query in queries:
         assert rows_of(studied, query.read_text()) == rows_of(studied, f"FROM {query.stem}") != []
+
+
+@pytest.mark.skipif(not OLD_DUCKDB.exists(), reason="needs the DuckDB 1.0 that .ci/run installs")
+def test_the_oldest_client_reads_the_same_rows_from_every_table_and_view(studied):
+    def read(**variables):
+        command = [sys.executable, "-c", READ_ALL, catalog.publish(Lake.of(studied))]
+        printed = subprocess.check_output(command, env=os.environ | variables)
+        version, tables = json.loads(printed, parse_float=lambda text: round(float(text), 9))
+        return version, {name: sorted(rows, key=str) for name, rows in tables.items()}
+
+    (version, old), (_, new) = read(PYTHONPATH=str(OLD_DUCKDB)), read()
+    assert (version, old.keys()) == ("1.0.0", new.keys())
+    assert [name for name in new if old[name] != new[name]] == []
+    liked = rows_of(studied, "SELECT round, rank, liked FROM answers WHERE rank < 4 ORDER BY ALL")
+    assert liked == [(n, *answer) for n in (1, 2) for answer in enumerate([True, False, None], 1)]
 
 
 def test_the_ready_queries_answer_their_questions(studied):

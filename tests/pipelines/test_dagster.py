@@ -7,7 +7,8 @@ from pathlib import Path
 import dagster as dg
 
 from tests.shops import add_shop, rows_of
-from winnowrec.pipelines.assembly import build_defs
+from winnowrec.assets.resources import Pipeline
+from winnowrec.pipelines.assembly import build_assets, build_defs
 
 
 def test_every_asset_is_described_versioned_and_partitioned_by_dataset(shop):
@@ -49,3 +50,26 @@ def test_a_run_reports_versions_checks_and_a_learning_curve(shop):
     [winnow] = result.asset_materializations_for_node("winnow")
     assert "█" in winnow.metadata["winnow, seed 0: learning curve"].value
     assert winnow.tags["dagster/data_version_is_user_provided"] == "true"
+
+
+def test_a_one_off_is_labelled_and_never_plotted_as_the_assets_own(shop):
+    config = {"folder": str(shop), "settings": {"lightgcn.layers": 1}}
+    config["experiments"] = {"models": ["lightgcn"], "ratios": [0]}
+    assets = build_assets(shop)
+
+    def metadata(name, **options):
+        resources = {"pipeline": Pipeline(**config)}
+        result = dg.materialize(assets, selection=[name], resources=resources, **options)
+        [made] = result.asset_materializations_for_node(name)
+        assert made.metadata["one-off settings"].value == config["settings"]
+        return {key: item.value for key, item in made.metadata.items()}
+
+    found = metadata("baselines", partition_key="shop")
+    plotted = {key.partition(",")[0] for key, value in found.items() if isinstance(value, float)}
+    assert plotted == {"popularity"}
+    assert ["lightgcn" in found[key] for key in ("test_metrics", "one-off test_metrics")] == [
+        False, True
+    ]  # fmt: skip
+    assert {key for key in metadata("robustness") if key.startswith("shop")} == {
+        "shop, one-off: robustness", "shop, one-off: plot of robustness"
+    }  # fmt: skip

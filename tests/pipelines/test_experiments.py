@@ -47,6 +47,8 @@ def test_run_passes_its_options_on_and_says_what_is_incomplete(tmp_path):
     found = result.experiments["sensitivity"]
     assert (found.trials, found.trained, found.failed) == (2, 2, 1)
     assert rows_of(tmp_path, "SELECT seed, config ->> 'layers' FROM runs") == [(7, "1")]
+    assert found.tables["sensitivity"].select("setting", "seed_list").rows() == [("0.01", "7")]
+    assert rows_of(tmp_path, "SELECT overrides FROM one_off_failed_trials") == [('{"layers": 1}',)]
     assert "Incomplete" in (tmp_path / "reports" / "report.html").read_text()
 
 
@@ -75,7 +77,8 @@ def test_a_cancelled_sweep_is_finished_by_reexecution_from_failure(tmp_path):
             for run in instance.get_runs():
                 if steps(run.run_id, dg.DagsterEventType.STEP_SUCCESS):
                     instance.report_run_canceling(run)
-                    return signal.raise_signal(signal.SIGINT)
+                    signal.raise_signal(signal.SIGINT)
+                    return
 
     def from_failure():
         options = dg.ReexecutionOptions.from_failure(cancelled.run_id, instance)

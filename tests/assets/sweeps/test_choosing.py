@@ -8,7 +8,9 @@ import pytest
 from scipy.stats import ttest_rel
 
 from tests.shops import QUICK, add_shop, interactions, rows_of
-from tests.sweeps import swept
+from tests.sweeps import new_sweep, swept
+from winnowrec.assets.stages.chain import Chain
+from winnowrec.assets.sweeps.trials import Outcome, Trial, run_trial
 from winnowrec.data_lake.datasets import DatasetsFile
 from winnowrec.pipelines import api
 
@@ -87,4 +89,29 @@ def test_a_setting_given_to_the_leaderboard_is_not_traded_for_a_better_one(plain
     api.run("shop", models=["lightgcn"], settings={"learning_rate": 0.1}, folder=plain_shop)
     given = {"learning_rate": 2e-6}
     swept(plain_shop, "leaderboard", overrides=given, models=["lightgcn"], seeds=[0])
-    assert rows_of(plain_shop, "SELECT DISTINCT settings FROM leaderboard") == [("{}",)]
+    assert rows_of(plain_shop, "SELECT DISTINCT settings FROM one_off_leaderboard") == [("{}",)]
+    own_value = {"learning_rate": SLOW_START["learning_rate"]}
+    swept(plain_shop, "leaderboard", overrides=own_value, models=["lightgcn"], seeds=[0])
+    assert rows_of(plain_shop, "FROM leaderboard") == []
+
+
+def test_the_leaderboard_finds_settings_whose_graphs_were_freed(shop):
+    tried = Trial(model="content", seed=0, settings={"item_graphs.neighbours": 3})
+    run_trial(Chain(shop, "shop"), tried, "tuning")
+    assert "item_graphs" in api.gc(folder=shop)["kind"]
+    board = new_sweep(shop, "leaderboard", models=["content"], seeds=[0]).experiment("shop")
+    assert tried in board.trials()
+
+
+def test_a_seed_that_one_model_lost_counts_for_none(plain_shop):
+    sweep = new_sweep(plain_shop, "leaderboard", models=["lightgcn", "bpr", "ease"], seeds=[0, 1])
+    board = sweep.experiment("shop")
+    outcomes = [
+        Outcome(trial=trial, error="diverged") if (trial.model, trial.seed) == ("bpr", 0) else ended
+        for trial, ended in board.run(board.trials())
+    ]
+    rows = {row["model"]: row for row in board.rows(outcomes)}
+    assert {model: row["seed_list"] for model, row in rows.items()} == {
+        "lightgcn": "1", "bpr": "1", "ease": "0"
+    }  # fmt: skip
+    assert rows["lightgcn"]["mean"] == outcomes[1].figures()[-1]["value"]

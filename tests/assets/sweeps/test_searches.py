@@ -3,7 +3,7 @@ from itertools import product
 import pytest
 
 from tests.shops import QUICK, rows_of, set_own_settings
-from tests.sweeps import swept
+from tests.sweeps import new_sweep, swept
 from winnowrec.pipelines import api
 
 SHORT = QUICK | {"rounds": 2, "shown": 3}
@@ -31,6 +31,19 @@ def test_every_round_is_recorded_and_the_static_list_is_the_models_own(shop):
     tests = dict(rows_of(shop, f"{wins} WHERE method = 'ease_greedy'"))
     assert tests == {"random": True, "ease_static": False}
     assert swept(shop, "searches", models=["random", "ddm_aeda", "ease"], seeds=[0, 1]).trained == 0
+
+
+def test_methods_are_tested_and_ranked_on_the_seeds_that_they_share(shop):
+    swept(shop, "searches", models=["random", "ease_static"], seeds=[0, 1])
+    ranked = "SELECT method, seed_list FROM best_search ORDER BY 1"
+    assert rows_of(shop, ranked) == [("ease_static", "0 1"), ("random", "0 1")]
+    sweep = new_sweep(shop, "searches", models=["random", "ease_static"], seeds=[0, 1])
+    searches = sweep.experiment("shop")
+    _, *without_the_first = (outcome for _, outcome in searches.run(searches.trials()))
+    [test] = (t for t in searches.comparisons(without_the_first) if t["pool"] == "catalogue")
+    last = f"SELECT value FROM searches WHERE {FOUND} AND pool = 'catalogue' AND round = 2"
+    [(random,)] = rows_of(shop, f"{last} AND method = 'random' AND seed = 1")
+    assert (test["seed_list"], test["rival_liked_found"]) == ("1", pytest.approx(random))
 
 
 def test_the_best_on_validation_leads_people_until_the_settings_change(shop):

@@ -6,10 +6,12 @@ import pytest
 
 from tests.shops import QUICK, interactions, rows_of, set_own_settings
 from tests.sweeps import new_sweep, swept
+from winnowrec.assets.reports.sections import sections
 from winnowrec.assets.sweeps.settings import checked
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.runs import all_runs
 from winnowrec.data_lake.store import Lake
+from winnowrec.data_lake.studies import study_files
 from winnowrec.pipelines import api
 
 SMALL = {"models": ["lightgcn"], "ratios": [0.1, 0.2]}
@@ -72,6 +74,52 @@ def test_a_diverging_trial_is_recorded_once_and_costs_no_other(shop):
     assert ("learning_rate 1e+30" in trial, "Lower learning_rate" in error) == (True, True)
     again = swept(shop, "sensitivity", **options)
     assert (again.trained, len(again.studies[0].failures)) == (0, 1)
+    swept(shop, "sensitivity", models=["lightgcn"], grid={"layers": [0]})
+    assert rows_of(shop, "SELECT trial FROM failed_trials") == [(trial,)]
+
+
+def test_one_off_settings_leave_the_datasets_rows_and_each_other_alone(shop):
+    swept(shop, "robustness", **SMALL)
+    own = rows_of(shop, "FROM robustness ORDER BY ALL"), rows_of(shop, "FROM loss_under_noise")
+    [section] = (part for part in sections(Lake.of(shop), "shop") if part.title == "Robustness")
+    for layers, noise in ((1, "add"), (3, "add"), (1, "remove")):
+        options = {"models": ["lightgcn"], "ratios": [0.2], "noises": [noise]}
+        swept(shop, "robustness", overrides={"layers": layers}, **options)
+    assert own == (
+        rows_of(shop, "FROM robustness ORDER BY ALL"), rows_of(shop, "FROM loss_under_noise")
+    )  # fmt: skip
+    counts = "SELECT overrides ->> 'layers', count(DISTINCT run_id) FROM one_off_robustness"
+    assert rows_of(shop, f"{counts} GROUP BY 1 ORDER BY 1") == [("1", 3), ("3", 2)]
+    first, *others = (part for part in sections(Lake.of(shop), "shop") if "Robust" in part.title)
+    assert first.tables[0].rows.equals(section.tables[0].rows)
+    assert [part.tables[0].rows["noise"].to_list() for part in others] == [
+        ["add", "remove"],
+        ["add"],
+    ]
+    assert len({part.tables[0].name for part in (first, *others)}) == 3
+    assert '{"layers": 3}' in others[1].notes[-1]
+
+
+def test_a_setting_that_changes_nothing_is_no_one_off(shop):
+    swept(shop, "robustness", overrides={"winnow.width": 8}, models=["lightgcn"], ratios=[0])
+    assert (rows_of(shop, RUNS), rows_of(shop, "FROM one_off_robustness")) == ([(1,)], [])
+
+
+def test_one_off_rows_go_when_the_settings_under_them_change(shop):
+    options = {"overrides": {"width": 8}, "ratios": [0]}
+    swept(shop, "robustness", models=["lightgcn"], **options)
+    set_own_settings(shop, QUICK | {"epochs": 1})
+    swept(shop, "robustness", models=["bpr"], **options)
+    assert rows_of(shop, "SELECT DISTINCT model FROM one_off_robustness") == [("bpr",)]
+
+
+def test_a_one_off_study_under_the_plain_name_is_kept(shop):
+    """Version 0.2.0 stored it so."""
+    swept(shop, "robustness", overrides={"width": 8}, models=["lightgcn"], ratios=[0])
+    [path] = study_files(Lake.of(shop))
+    path.rename(path.with_name("robustness.json"))
+    swept(shop, "robustness", models=["popularity"], ratios=[0])
+    assert rows_of(shop, "SELECT DISTINCT model FROM one_off_robustness") == [("lightgcn",)]
 
 
 def test_rows_stop_being_current_with_their_settings_and_go_with_their_data(shop):
