@@ -19,12 +19,19 @@ from .store import Artifact, Lake
 from .studies import Study, all_studies, overrides_text, table_name
 
 _TABLES = "tables.sql"
+_OF_STUDIES = (
+    "robustness", "ablation", "sensitivity", "tuning", "leaderboard", "searches", "search_tests",
+    "failed_trials",
+)  # fmt: skip
+_ONE_OFF_TWIN = """
+    CREATE TABLE one_off_{0} AS SELECT NULL::JSON AS overrides, * NOT LIKE 'is_current' FROM {0};
+    COMMENT ON TABLE one_off_{0} IS 'One row as in {0}, of a sweep with one-off settings.';"""
 
 
 def schema() -> str:
     """The tables, and each ready query as a view whose comment is the file's first line."""
     queries = {f.name: f.read_text("utf-8") for f in (files(__package__) / "queries").iterdir()}
-    statements = [queries.pop(_TABLES)]
+    statements = [queries.pop(_TABLES), *map(_ONE_OFF_TWIN.format, _OF_STUDIES)]
     for file, query in sorted(queries.items()):
         name, comment = file.removesuffix(".sql"), query.partition("\n")[0].removeprefix("-- ")
         statements += [f"CREATE VIEW {name} AS\n{query};", _comment_on_view(name, comment)]

@@ -71,7 +71,7 @@ class Searches(Experiment[SearchesSettings]):
         if not found:
             return []
         sides = pl.concat(found).sort("pool", "method").partition_by("pool", "method", as_dict=True)
-        rows = []
+        rows: list[Row] = []
         for ((pool, name), ours), ((other_pool, rival), theirs) in permutations(sides.items(), 2):
             seeds = sorted(set(ours["seed"]) & set(theirs["seed"]))
             if seeds and pool == other_pool and _is_rival(str(name), str(rival)):

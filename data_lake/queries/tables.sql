@@ -148,28 +148,5 @@ CREATE TABLE failed_trials (
 );
 COMMENT ON TABLE failed_trials IS 'One trial of an experiment that could not be finished.';
 
--- A sweep with `--set` or a preset fills these twins, where overrides tells its rows from others'.
-
-CREATE TABLE one_off_robustness AS SELECT NULL::JSON AS overrides, * EXCLUDE (is_current) FROM robustness;
-COMMENT ON TABLE one_off_robustness IS 'One row as in robustness, of a sweep with one-off settings.';
-
-CREATE TABLE one_off_ablation AS SELECT NULL::JSON AS overrides, * EXCLUDE (is_current) FROM ablation;
-COMMENT ON TABLE one_off_ablation IS 'One row as in ablation, of a sweep with one-off settings.';
-
-CREATE TABLE one_off_sensitivity AS SELECT NULL::JSON AS overrides, * EXCLUDE (is_current) FROM sensitivity;
-COMMENT ON TABLE one_off_sensitivity IS 'One row as in sensitivity, of a sweep with one-off settings.';
-
-CREATE TABLE one_off_tuning AS SELECT NULL::JSON AS overrides, * EXCLUDE (is_current) FROM tuning;
-COMMENT ON TABLE one_off_tuning IS 'One row as in tuning, of a sweep with one-off settings.';
-
-CREATE TABLE one_off_leaderboard AS SELECT NULL::JSON AS overrides, * EXCLUDE (is_current) FROM leaderboard;
-COMMENT ON TABLE one_off_leaderboard IS 'One row as in leaderboard, of a sweep with one-off settings.';
-
-CREATE TABLE one_off_searches AS SELECT NULL::JSON AS overrides, * EXCLUDE (is_current) FROM searches;
-COMMENT ON TABLE one_off_searches IS 'One row as in searches, of a sweep with one-off settings.';
-
-CREATE TABLE one_off_search_tests AS SELECT NULL::JSON AS overrides, * FROM search_tests;
-COMMENT ON TABLE one_off_search_tests IS 'One row as in search_tests, of a sweep with one-off settings.';
-
-CREATE TABLE one_off_failed_trials AS SELECT NULL::JSON AS overrides, * FROM failed_trials;
-COMMENT ON TABLE one_off_failed_trials IS 'One row as in failed_trials, of a sweep with one-off settings.';
+-- Each of these eight has a twin for sweeps with one-off settings, such as one_off_robustness. It has
+-- overrides JSON in front, and no is_current.

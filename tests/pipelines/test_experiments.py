@@ -67,15 +67,15 @@ def test_a_cancelled_sweep_is_finished_by_reexecution_from_failure(tmp_path):
     configure(add_shop(tmp_path), f"{BLOCK}workers = 1\n")
     job = dg.build_reconstructable_job(__name__, "robustness_job", (str(tmp_path),), {}, str(ROOT))
 
-    def steps(run_id, event):
-        entries = instance.all_logs(run_id, event)
+    def started(run_id):
+        entries = instance.all_logs(run_id, dg.DagsterEventType.STEP_START)
         return [entry.step_key for entry in entries if "trials[" in entry.step_key]
 
-    def cancel_after_one_trial():
+    def cancel_in_the_second_trial():
         """As the UI does: the run is marked, and its process interrupted."""
         while not ended.wait(0.02):
             for run in instance.get_runs():
-                if steps(run.run_id, dg.DagsterEventType.STEP_SUCCESS):
+                if len(started(run.run_id)) > 1:
                     instance.report_run_canceling(run)
                     signal.raise_signal(signal.SIGINT)
                     return
@@ -89,14 +89,14 @@ def test_a_cancelled_sweep_is_finished_by_reexecution_from_failure(tmp_path):
 
     with dg.instance_for_test() as instance:
         ended = threading.Event()
-        threading.Thread(target=cancel_after_one_trial).start()
+        threading.Thread(target=cancel_in_the_second_trial).start()
         try:
             with capture_interrupts():
                 cancelled = dg.execute_job(job, instance)
         finally:
             ended.set()
         assert instance.get_run_by_id(cancelled.run_id).status is dg.DagsterRunStatus.CANCELED
-        assert len(steps(cancelled.run_id, dg.DagsterEventType.STEP_START)) < 5
+        assert len(started(cancelled.run_id)) < 5
         api.add("newer", interactions=tmp_path / "rows.csv", folder=tmp_path)  # now the default
         assert from_failure()["trials"] == 5
         assert rows_of(tmp_path, "SELECT count(DISTINCT run_id) FROM robustness") == [(5,)]
