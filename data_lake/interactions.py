@@ -15,6 +15,9 @@ from .errors import InputError
 
 _Share = Annotated[float, Field(gt=0)]
 _LIKED_SHARE_OF_SCALE = 0.8
+_USUAL_TOPS = (1, 5, 10, 20, 100)
+# Strays are at most this share of the ratings; among few ratings, four, or one in eight.
+_STRAY_SHARE, _FEW_STRAYS, _SHARE_OF_FEW = 0.02, 4, 1 / 8
 _DUMP_CORE = 5
 _IDS = ("user_id", "item_id")
 _GOLDEN_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
@@ -182,9 +185,28 @@ def is_like(threshold: float | None) -> pl.Expr:
 
 
 def default_threshold(rows: pl.DataFrame) -> float | None:
-    """4 out of 5, and in proportion on another scale, which the top training rating shows."""
-    top = cast(float | None, rows.filter(pl.col("split") == "train")["rating"].max())
+    """4 out of 5, and in that proportion to the highest training rating that is no stray."""
+    ratings = _training_ratings(rows)
+    top = cast(float | None, ratings.filter(ratings <= scale_top(rows)).max())
     return None if top is None else round(_LIKED_SHARE_OF_SCALE * math.ceil(top), 6)
+
+
+def scale_top(rows: pl.DataFrame, like_threshold: float | None = None) -> float:
+    """Of the smallest usual scale that holds the threshold, and all training ratings but a few.
+
+    Those few are strays. A rare top value is none, since many others lie above the next scale down.
+    """
+    ratings = _training_ratings(rows)
+    given = (ratings > 0).sum()  # 0 and -1 often stand for no rating
+    most_strays = max(_STRAY_SHARE * given, min(_FEW_STRAYS, _SHARE_OF_FEW * given))
+    # Ratings from 1 up are stars, however many are 1.
+    tops = _USUAL_TOPS if (ratings < 1).any() else _USUAL_TOPS[1:]
+    fitting = (top for top in tops if (ratings > top).sum() <= most_strays)
+    return next((top for top in fitting if top >= (like_threshold or 0)), math.inf)
+
+
+def _training_ratings(rows: pl.DataFrame) -> pl.Series:
+    return rows["rating"].filter(rows["split"] == "train")
 
 
 def _require_every_split(rows: pl.DataFrame, method: splits.SplitMethod) -> None:

@@ -55,11 +55,14 @@ class TrainingData:
     def histories(self) -> Histories:
         seen = self.seen
         signs = seen.with_values(self.likes.has(seen.rows, seen.columns).float())
-        unrated = Histories.of_likes(signs, self.users)
+        bare = Histories.of_likes(signs, self.users)
+        if self.like_seconds is not None:
+            bare.seconds.values[signs.values > 0] = self.like_seconds
         return Histories(
             signs,
-            unrated.ratings if self.ratings is None else seen.with_values(self.ratings),
-            unrated.neighbours if self.user_neighbours is None else self.user_neighbours,
+            bare.ratings if self.ratings is None else seen.with_values(self.ratings),
+            bare.seconds,
+            bare.neighbours if self.user_neighbours is None else self.user_neighbours,
         )
 
     @cached_property

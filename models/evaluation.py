@@ -1,4 +1,4 @@
-"""The one evaluator: rank the whole catalogue, mask training items, average over users."""
+"""The one evaluator: rank the whole catalogue, mask each history, average over users."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -81,7 +81,7 @@ class Evaluator:
     targets: SparseMatrix
     """Users × items: the held-out positive rows."""
     seen: SparseMatrix
-    """Users × items: the training rows."""
+    """Users × items: the histories, which are masked."""
     catalogue: Tensor
     """Marks the items that are ranked: those in any split."""
     objective: tuple[str, int] = ("recall", 20)
@@ -145,7 +145,7 @@ class Evaluator:
             bar = wanted.new_zeros(len(users))
             bar.scatter_reduce_(0, targets.rows, wanted, "amax", include_self=False)
             bar += _ROUNDING * (1 + bar.abs())
-            # Any of a user's training items may be among those ahead, and is not ranked.
+            # Any item of a user's history may be among those ahead, and is not ranked.
             room = (k + self.seen.lengths[users]).float()
             for items in self._screens:
                 scores = torch.addmm(score.bias[items], queries, score.items[items].T)

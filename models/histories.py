@@ -1,6 +1,7 @@
 """All that is known of some users, who may be new or may have just answered."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -12,19 +13,22 @@ from .sparse import SparseMatrix
 
 @dataclass(frozen=True)
 class Histories:
-    """`signs` and `ratings` have the same entries: each user's rows, oldest first."""
+    """`signs`, `ratings` and `seconds` have the same entries: each user's rows, oldest first."""
 
     signs: SparseMatrix
     """1 for a positive row, 0 for any other."""
     ratings: SparseMatrix
     """NaN for a row without one."""
+    seconds: SparseMatrix
+    """Each row's time, in float64; NaN for a row without one."""
     neighbours: SparseMatrix
     """These users × the training users: the similarity of each one's nearest."""
 
     @classmethod
     def of_likes(cls, likes: SparseMatrix, training_users: int) -> Self:
         nobody = SparseMatrix.empty((len(likes), training_users), likes.columns.device)
-        return cls(likes, likes.scaled(torch.nan), nobody)
+        unknown = likes.scaled(torch.nan)
+        return cls(likes, unknown, unknown.with_values(unknown.values.double()), nobody)
 
     def __len__(self) -> int:
         return len(self.signs)
@@ -41,17 +45,22 @@ class Histories:
         return self.signs.keep(self.favoured(threshold))
 
     def take(self, users: Tensor) -> Self:
-        parts = self.signs, self.ratings, self.neighbours
+        parts = self.signs, self.ratings, self.seconds, self.neighbours
         return type(self)(*(part.take(users) for part in parts))
 
     def keep(self, entries: Tensor) -> Self:
-        return replace(self, signs=self.signs.keep(entries), ratings=self.ratings.keep(entries))
+        return self._changed(lambda part: part.keep(entries))
 
     def within(self, items: Tensor) -> Self:
         """Only the given ascending items, renumbered from 0."""
-        return replace(self, signs=self.signs.within(items), ratings=self.ratings.within(items))
+        return self._changed(lambda part: part.within(items))
 
     def followed_by(self, signs: SparseMatrix) -> Self:
-        """With answers, which have no ratings, as the latest rows."""
-        unrated = signs.scaled(torch.nan)
-        return replace(self, signs=self.signs + signs, ratings=self.ratings + unrated)
+        """With answers, which have no ratings or times, as the latest rows."""
+        unknown = signs.scaled(torch.nan)
+        parts = self.signs + signs, self.ratings + unknown, self.seconds + unknown
+        return type(self)(*parts, self.neighbours)
+
+    def _changed(self, change: Callable[[SparseMatrix], SparseMatrix]) -> Self:
+        parts = map(change, (self.signs, self.ratings, self.seconds))
+        return type(self)(*parts, self.neighbours)

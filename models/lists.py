@@ -12,7 +12,8 @@ from .errors import ModelError
 from .evaluation import Scorer
 from .histories import Histories
 from .ranking import DotProducts
-from .recommenders.base import BasketRecommender, BasketScorer, HistoryRecommender, Recommender
+from .recommenders.base import BasketRecommender, BasketScorer, HistoryReader, Recommender
+from .recommenders.biases import BiasesConfig, RatingBiases
 from .sparse import SparseMatrix
 
 _WEIGHED_LIKES = 50
@@ -35,11 +36,11 @@ class Lister:
     def scorer(self, histories: Histories, trained_rows: Tensor) -> Scorer:
         """Of rows of `histories`. `trained_rows` has each one's user in the model's data, or -1."""
         score = self._scorer
-        if isinstance(self.model, HistoryRecommender):
+        if isinstance(self.model, HistoryReader):
             return lambda rows: score(histories.take(rows))
         if not isinstance(self.model, BasketRecommender):
             return lambda rows: torch.where(
-                (trained_rows[rows] < 0).unsqueeze(1), self.popularity, score(trained_rows[rows])
+                (trained_rows[rows] < 0).unsqueeze(1), self._impersonal, score(trained_rows[rows])
             )
         if isinstance(score, DotProducts):
             return score.asking(lambda rows: histories.likes.take(rows))
@@ -76,10 +77,18 @@ class Lister:
         return weighed, (scores[-1] - scores[:-1]).T
 
     @cached_property
+    def _impersonal(self) -> Tensor:
+        """For a user whom the model cannot score. A rating model's scores must stay ratings."""
+        if self.model.predicts_ratings and self.model.data.is_rated:
+            biases = RatingBiases(BiasesConfig(), self.model.data)
+            return biases.mean + biases.items
+        return self.popularity
+
+    @cached_property
     @torch.no_grad()
     def _scorer(self) -> Any:
         model = self.model
-        if isinstance(model, HistoryRecommender):
+        if isinstance(model, HistoryReader):
             return model.history_scorer()
         return self._baskets if isinstance(model, BasketRecommender) else model.scorer()
 

@@ -12,6 +12,7 @@ from safetensors.torch import load_file, save_file
 from winnowrec.data_lake.store import Artifact, Facts
 from winnowrec.models.device import pick_device
 from winnowrec.models.evaluation import Evaluator, Ranking
+from winnowrec.models.lists import Lister
 from winnowrec.models.recommenders.base import Recommender
 from winnowrec.models.settings import Settings
 from winnowrec.models.training import Epoch, History, build, fit, train
@@ -73,9 +74,15 @@ class Fitting:
         scorer, depth = self.model.scorer(), max(_LEAST_KEPT_RANKS, *cutoffs)
         test = self.inputs.evaluator("test", self.model.predicts_ratings)
         evaluators = {"valid": self.validation, "test": test}
-        # Both splits mask the training items alone, so a user has one list.
-        lists = test.rank(scorer, depth, torch.cat([self.validation.users, test.users]).unique())
-        rankings = {split: lists.of(evaluator.users) for split, evaluator in evaluators.items()}
+        scorers = dict.fromkeys(evaluators, scorer)
+        if self.model.data.forecasting:
+            scorers["test"] = Lister(self.model).scorer(*self.inputs.histories_before("test"))
+            rankings = {split: evaluators[split].rank(scorers[split], depth) for split in scorers}
+        else:
+            # Both splits have the training rows as the history, so a user has one list.
+            users = torch.cat([self.validation.users, test.users]).unique()
+            lists = test.rank(scorer, depth, users)
+            rankings = {split: lists.of(evaluator.users) for split, evaluator in evaluators.items()}
         by_user = self._by_user(test, rankings["test"], cutoffs)
         self._write(by_user, folder / "user_metrics.parquet")
         if whole:
@@ -96,14 +103,14 @@ class Fitting:
                 for (metric, k), value in evaluator.metrics(rankings[split], cutoffs).items()
             ]
             + [
-                {"split": split, "metric": "rmse", "k": None, "value": rated.rmse(scorer)}
+                {"split": split, "metric": "rmse", "k": None, "value": rated.rmse(scorers[split])}
                 for split, evaluator in evaluators.items()
                 if (rated := evaluator.rated)
             ],
         }
 
     def _by_user(self, test: Evaluator, ranking: Ranking, cutoffs: Sequence[int]) -> pl.DataFrame:
-        users = self.inputs.user_ids.gather(ranking.users.numpy(force=True)).to_frame()
+        users = self._user_ids(ranking).to_frame()
         return pl.concat(
             users.with_columns(metric=pl.lit(metric), k=k, value=values.numpy(force=True))
             for k in dict.fromkeys(cutoffs)
@@ -115,8 +122,10 @@ class Fitting:
         table.with_columns(run_id=pl.lit(self.run_id)).write_parquet(path)
 
     def _lists(self, ranking: Ranking) -> pl.DataFrame:
-        users = self.inputs.user_ids.gather(ranking.users.numpy(force=True))
-        return self.inputs.table_of_lists(users, ranking.items, ranking.scores)
+        return self.inputs.table_of_lists(self._user_ids(ranking), ranking.items, ranking.scores)
+
+    def _user_ids(self, ranking: Ranking) -> pl.Series:
+        return self.inputs.users_before("test").gather(ranking.users.numpy(force=True))
 
     def _vectors(self, by_modality: Mapping[str, torch.Tensor]) -> pl.DataFrame:
         return pl.concat(

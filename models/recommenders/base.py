@@ -87,19 +87,23 @@ class BasketRecommender(Recommender[ConfigT]):
         return lambda users: score(self.data.likes.take(users))
 
 
-class HistoryRecommender(BasketRecommender[ConfigT]):
-    """Reads more of a history than its likes: its dislikes, ratings or neighbours."""
+class HistoryReader(Recommender[ConfigT]):
+    """Reads more of a history than its likes: its dislikes, ratings, times or neighbours."""
 
     @abstractmethod
     def history_scorer(self) -> HistoryScorer: ...
 
-    def basket_scorer(self) -> BasketScorer:
-        score = self.history_scorer()
-        return lambda baskets: score(Histories.of_likes(baskets, self.data.users))
-
     def scorer(self) -> Scorer:
         score = self.history_scorer()
         return lambda users: score(self.data.histories.take(users))
+
+
+class HistoryRecommender(HistoryReader[ConfigT], BasketRecommender[ConfigT]):
+    """Can do with the likes alone, so it serves baskets too."""
+
+    def basket_scorer(self) -> BasketScorer:
+        score = self.history_scorer()
+        return lambda baskets: score(Histories.of_likes(baskets, self.data.users))
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """What models share that read a history in order and predict each next like."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -17,6 +17,8 @@ from .base import GradientRecommender, TrainingConfig
 
 _LEAST_STEPS = 16
 _SCORED_WINDOWS = 512
+
+States = Callable[[Tensor, Tensor], Tensor]
 
 
 class SequentialConfig(TrainingConfig):
@@ -82,14 +84,19 @@ class SequentialRecommender(GradientRecommender[SequentialConfigT]):
             states = self.states(likes.columns[entries], entries)
             yield self.loss(states[filled], likes.columns[entries[filled] + 1])
 
-    def latest_states(self, likes: SparseMatrix, rows: Tensor) -> Tensor:
-        """After the last like of each of these rows; zero for a row with none."""
+    def latest_states(
+        self, likes: SparseMatrix, rows: Tensor, states_of: States | None = None
+    ) -> Tensor:
+        """After the last like of each of these rows; zero for a row with none.
+
+        `states_of` replaces a `states` that takes its entries to be those of the training likes.
+        """
         lengths = likes.lengths[rows].clamp(max=self.config.window)
         starts, order = likes.offsets[rows + 1] - lengths, lengths.argsort(stable=True)
         found = torch.zeros(len(rows), self.state_width, device=rows.device)
         for part in filter(len, order[lengths[order] > 0].split(_SCORED_WINDOWS)):
             entries = Windows.of(starts[part], lengths[part]).entries
-            states = self.states(likes.columns[entries], entries)
+            states = (states_of or self.states)(likes.columns[entries], entries)
             found[part] = states[torch.arange(len(part), device=part.device), lengths[part] - 1]
         return found
 

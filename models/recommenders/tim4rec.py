@@ -6,6 +6,7 @@ Shortcut: every place of a window is trained at once. So that none sees a later 
 log-scaled by constants and gated place by place, where the paper normalises over the window.
 """
 
+from functools import partial
 from typing import ClassVar
 
 import torch
@@ -15,11 +16,11 @@ from torch.nn.functional import pad, silu, softplus
 
 from ..data import TrainingData
 from ..errors import ModelError
-from ..evaluation import Scorer
+from ..histories import Histories
 from ..layers import Dropout
 from ..losses import softmax_loss
 from ..sparse import SparseMatrix
-from .base import Ablations
+from .base import Ablations, HistoryReader, HistoryScorer
 from .sequential import SequentialConfig, SequentialRecommender
 
 _HEADS, _STATE_WIDTH, _CONVOLVED_PLACES = 4, 32, 4
@@ -90,7 +91,7 @@ def state_space(
     return (weights @ (values * steps.unsqueeze(3)).transpose(1, 2)).transpose(1, 2)
 
 
-class TiM4Rec(SequentialRecommender[TiM4RecConfig]):
+class TiM4Rec(SequentialRecommender[TiM4RecConfig], HistoryReader[TiM4RecConfig]):
     config_type = TiM4RecConfig
     ablations: ClassVar[Ablations] = {"w/o time": {"time_aware": False}}
 
@@ -102,8 +103,7 @@ class TiM4Rec(SequentialRecommender[TiM4RecConfig]):
                 "tim4rec needs the real time of each like, but these timestamps are missing or "
                 "only count places. Use truthsr, which needs only their order."
             )
-        gaps = seconds.diff(prepend=seconds[:1]).masked_fill_(data.likes.places == 0, 0)
-        self.gaps = (gaps.clamp(min=0).log1p().float() / _LOG_HOUR) * config.time_aware + 1
+        self.gaps = self._gaps(data.likes.with_values(seconds))
         self.state_width = config.width
         self.ids = nn.Embedding(data.items, config.width)
         nn.init.normal_(self.ids.weight, std=0.02)
@@ -111,11 +111,7 @@ class TiM4Rec(SequentialRecommender[TiM4RecConfig]):
         self.layers = nn.ModuleList(_TimeAwareLayer(config) for _ in range(config.layers))
 
     def states(self, items: Tensor, entries: Tensor) -> Tensor:
-        hidden: Tensor = self.enter(self.ids(items))
-        gaps = self.gaps[entries].unsqueeze(2).expand(-1, -1, _HEADS)
-        for layer in self.layers:
-            hidden, gaps = layer(hidden, gaps)
-        return hidden
+        return self._states(self.gaps, items, entries)
 
     def loss(self, states: Tensor, following: Tensor) -> Tensor:
         items, device = self.data.items, self.data.device
@@ -123,5 +119,24 @@ class TiM4Rec(SequentialRecommender[TiM4RecConfig]):
         unmasked = SparseMatrix.empty((len(states), items), device)
         return softmax_loss(states, self.ids.weight, states.new_zeros(items), wanted, unmasked)
 
-    def scorer(self) -> Scorer:
-        return lambda users: self.latest_states(self.data.likes, users) @ self.ids.weight.T
+    def history_scorer(self) -> HistoryScorer:
+        def score(histories: Histories) -> Tensor:
+            likes = histories.seconds.keep(histories.signs.values > 0)
+            rows = torch.arange(len(likes), device=self.data.device)
+            states_of = partial(self._states, self._gaps(likes))
+            return self.latest_states(likes, rows, states_of) @ self.ids.weight.T
+
+        return score
+
+    def _gaps(self, seconds: SparseMatrix) -> Tensor:
+        """Since the like before. A first like, and one without a time, follows at once."""
+        gaps = seconds.values.diff(prepend=seconds.values[:1]).masked_fill_(seconds.places == 0, 0)
+        scaled = gaps.nan_to_num().clamp(min=0).log1p().float() / _LOG_HOUR
+        return scaled * self.config.time_aware + 1
+
+    def _states(self, gaps: Tensor, items: Tensor, entries: Tensor) -> Tensor:
+        hidden: Tensor = self.enter(self.ids(items))
+        gaps = gaps[entries].unsqueeze(2).expand(-1, -1, _HEADS)
+        for layer in self.layers:
+            hidden, gaps = layer(hidden, gaps)
+        return hidden

@@ -123,6 +123,42 @@ def test_which_ratings_are_likes(scale, settings, liked):
     assert set(prepared(raw, **settings).rows.filter("is_positive")["rating"]) == liked
 
 
+def threshold_of(training, held_out):
+    splits = ["train"] * len(training) + ["valid", "test"]
+    rows = zip([*training, held_out, held_out], splits, strict=True)
+    raw = [("u", str(n), float(rating), split) for n, (rating, split) in enumerate(rows)]
+    return prepared(table(raw, "rating", "split")).like_threshold
+
+
+@pytest.mark.parametrize(
+    ("ratings", "threshold"),
+    [
+        *(([2, 4, 4, 5] * 2 + [stray], 4) for stray in (5.5, 6, 10, 50, 99)),
+        ([2, 4, 4, 5] * 8 + [6, 10, 50, 99], 4),
+        ([1, 2, 3, 4, 5] * 2000 + [6, 10, 50, 99] * 25, 4),
+        ([1, 2, 3, 4] * 8 + [5, 6], 4),
+        ([0.5, 2.5, 3.5, 4, 4.5] * 8 + [45], 4),
+        ([0, 1] * 20 + [5], 0.8),
+        ([*range(1, 10)] * 500 + [10, 99], 8),
+        ([*range(96)] * 50 + [100, 999], 80),
+        # None of these has a stray.
+        ([*range(1, 10)] * 3 + [10], 8),
+        ([*range(1, 10)] * 500 + [10], 8),
+        ([2, 3, 4, 5] * 22 + [6] * 7 + [7, 7, 8, 9, 10], 8),
+        ([0] * 1000 + [*range(1, 11)], 8),
+        ([*range(45)] * 100 + [100], 80),
+        ([*range(1, 8)] * 10, 5.6),
+        ([1] * 100 + [5], 4),
+    ],
+)
+def test_a_few_strays_do_not_move_the_scale_and_a_rare_top_does(ratings, threshold):
+    assert threshold_of(ratings, held_out=max(ratings)) == threshold
+
+
+def test_held_out_ratings_do_not_move_the_scale():
+    assert threshold_of([2, 4, 5], held_out=10) == 4
+
+
 def test_what_cannot_be_split_is_refused_with_the_cause():
     with pytest.raises(InputError, match=r"5-core .* is empty.*--core"):
         prepared(histories([9]), core=5)

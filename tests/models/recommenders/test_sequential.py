@@ -8,6 +8,7 @@ from winnowrec.models.data import TrainingData
 from winnowrec.models.device import pick_device
 from winnowrec.models.errors import ModelError
 from winnowrec.models.evaluation import Evaluator
+from winnowrec.models.lists import Lister
 from winnowrec.models.recommenders.tim4rec import state_space
 from winnowrec.models.recommenders.truthsr import dempster
 from winnowrec.models.training import train
@@ -45,6 +46,24 @@ def test_tim4rec_learns_that_a_long_gap_changes_what_comes_next():
         for on in (True, False)
     )
     assert blind < 0.65 < 0.8 < aware
+
+
+def test_tim4rec_reads_a_longer_history_as_if_it_had_been_built_with_it():
+    whole, _ = planted(forecasting=True)
+    early = whole.likes.places < 4
+    likes = whole.likes.keep(early)
+    model = built(
+        "tim4rec", replace(whole, likes=likes, seen=likes, like_seconds=whole.like_seconds[early])
+    )
+    twin, users = built("tim4rec", whole), torch.arange(whole.users)
+    score = Lister(model).scorer(whole.histories, users)
+    torch.testing.assert_close(
+        score(users), twin.latest_states(whole.likes, users) @ twin.ids.weight.T
+    )
+
+    untimed = replace(whole, like_seconds=None).histories
+    assert (model.history_scorer()(untimed) - score(users)).abs().max() > 1e-4
+    assert not model.history_scorer()(untimed.keep(untimed.signs.values < 0)).any()
 
 
 @both
