@@ -197,7 +197,7 @@ def scale_top(rows: pl.DataFrame, like_threshold: float | None = None) -> float:
     Those few are strays. A rare top value is none, since many others lie above the next scale down.
     """
     ratings = _training_ratings(rows)
-    given = (ratings > 0).sum()  # 0 and -1 often stand for no rating
+    given = int((ratings > 0).sum())  # 0 and -1 often stand for no rating
     most_strays = max(_STRAY_SHARE * given, min(_FEW_STRAYS, _SHARE_OF_FEW * given))
     # Ratings from 1 up are stars, however many are 1.
     tops = _USUAL_TOPS if (ratings < 1).any() else _USUAL_TOPS[1:]

@@ -62,5 +62,5 @@ class Histories:
         return type(self)(*parts, self.neighbours)
 
     def _changed(self, change: Callable[[SparseMatrix], SparseMatrix]) -> Self:
-        parts = map(change, (self.signs, self.ratings, self.seconds))
+        parts = change(self.signs), change(self.ratings), change(self.seconds)
         return type(self)(*parts, self.neighbours)

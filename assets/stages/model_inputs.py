@@ -35,7 +35,7 @@ class ModelInputs:
 
     @cached_property
     def user_ids(self) -> pl.Series:
-        return self._in("train")["user_id"].unique().sort()
+        return self._rows_in("train")["user_id"].unique().sort()
 
     @cached_property
     def item_ids(self) -> pl.Series:
@@ -49,11 +49,11 @@ class ModelInputs:
     def _train(self) -> pl.DataFrame:
         """What models learn from. A row that noise added takes its neighbour's time."""
         if not (noisy := self.artifacts.get("noisy_interactions")):
-            return self._in("train")
+            return self._rows_in("train")
         times = pl.col("timestamp").forward_fill().backward_fill().over("user_id")
         return noisy.read("training").with_columns(times)
 
-    def _in(self, *splits: str) -> pl.DataFrame:
+    def _rows_in(self, *splits: str) -> pl.DataFrame:
         return self._all_rows.filter(pl.col("split").is_in(splits))
 
     @cached_property
@@ -79,12 +79,14 @@ class ModelInputs:
 
     def users_before(self, split: str) -> pl.Series:
         """Those with a history by then, in the order of its evaluator's rows: `user_ids` first."""
-        others = self._in(*self._later_history(split)).join(self._user_places, "user_id", "anti")
+        others = self._rows_in(*self._later_history(split)).join(
+            self._user_places, "user_id", "anti"
+        )
         return pl.concat([self.user_ids, others["user_id"].unique().sort()])
 
     def histories_before(self, split: str) -> tuple[Histories, torch.Tensor]:
         """`histories_of` the `users_before` it: what a model is given to predict that split."""
-        rows = pl.concat([self._train, self._in(*self._later_history(split))])
+        rows = pl.concat([self._train, self._rows_in(*self._later_history(split))])
         if self._later_history(split):
             # People's answers are training rows, but may be later than the validation rows.
             rows = rows.sort("timestamp", maintain_order=True)
@@ -153,7 +155,7 @@ class ModelInputs:
     def evaluator(self, split: str, of_ratings: bool = False) -> Evaluator:
         """The same under any noise: the users scored, their targets and the items masked."""
         users, data = self.users_before(split), self.training_data
-        rows = self._in(split).filter(pl.col("user_id").is_in(users.implode()))
+        rows = self._rows_in(split).filter(pl.col("user_id").is_in(users.implode()))
         # In a tiny catalogue every list of 20 holds every target, and only the order can differ.
         objective = ("ndcg" if self.catalogue.sum() < _TINY_CATALOGUE else "recall", 20)
         rated, with_rating = None, rows.filter(self._ratings.is_not_null())
@@ -161,7 +163,7 @@ class ModelInputs:
             ratings = self.by_user(with_rating, with_rating["rating"], users)
             rated = HeldOutRatings(ratings, data.rating_limits)
         targets = self.by_user(rows.filter("is_positive"), user_ids=users)
-        seen = self.by_user(self._in("train", *self._later_history(split)), user_ids=users)
+        seen = self.by_user(self._rows_in("train", *self._later_history(split)), user_ids=users)
         return Evaluator(targets, seen, self.catalogue, objective, rated)
 
     def table_of_lists(
@@ -207,7 +209,7 @@ class ModelInputs:
     @property
     def _like_seconds(self) -> torch.Tensor | None:
         """In the order of the likes' entries."""
-        if self._in("train")["timestamp"].null_count():
+        if self._rows_in("train")["timestamp"].null_count():
             return None
         likes = self._train.filter("is_positive").sort("user_id", maintain_order=True)
         return likes.select(_SECONDS).to_series().to_torch().to(self.device)
