@@ -20,6 +20,18 @@ def _away_from_the_developers_own_lake():
         yield
 
 
+@pytest.fixture(params=["float32", "bfloat16"])
+def precision(request, monkeypatch):
+    """Runs a test as on a processor without bfloat16, and as on one with it."""
+    import torch
+
+    native = request.param == "bfloat16"
+    capabilities = {**torch.cpu.get_capabilities(), "avx512_bf16": native}
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **options: native)
+    return getattr(torch, request.param)
+
+
 @pytest.fixture(scope="session")
 def _finished_shop(tmp_path_factory):
     folder = add_shop(tmp_path_factory.mktemp("shop"), content=True)

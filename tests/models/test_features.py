@@ -9,7 +9,6 @@ import torch
 from PIL import Image
 
 from winnowrec.data_lake.demo.drawing import draw_product
-from winnowrec.models.device import fast_dtype
 from winnowrec.models.errors import ModelError
 from winnowrec.models.features import image, text
 from winnowrec.models.features.category import multi_hot
@@ -27,15 +26,17 @@ def cosines(vectors):
     return unit @ unit.T
 
 
-def test_texts_of_one_meaning_are_near():
-    encode = text.Encoder(encoder_folder(MINILM, Path()), CPU, fast_dtype(CPU))
+def test_texts_of_one_meaning_are_near(precision):
+    encode = text.Encoder(encoder_folder(MINILM, Path()), CPU, precision)
     similar = cosines(
         encode(["infant feeding bottle", "baby milk flask", "electric guitar strings"])
     )
     assert similar[0, 1] > similar[0, 2] + 0.3
 
 
-def test_pictures_alike_are_near_whatever_their_form_and_a_broken_one_is_missing(tmp_path):
+def test_pictures_alike_are_near_whatever_their_form_and_a_broken_one_is_missing(
+    tmp_path, precision
+):
     random = np.random.default_rng(0)
     mug = draw_product("mug", "red", random)
     clear = np.array(mug.convert("RGBA"))
@@ -50,7 +51,7 @@ def test_pictures_alike_are_near_whatever_their_form_and_a_broken_one_is_missing
     for name, picture in pictures.items():
         picture.save(tmp_path / name)
     (tmp_path / "cut.png").write_bytes((tmp_path / "mug.png").read_bytes()[:100])
-    encode = image.Encoder(encoder_folder(RESNET, Path()), CPU, fast_dtype(CPU))
+    encode = image.Encoder(encoder_folder(RESNET, Path()), CPU, precision)
     vectors = encode([tmp_path / name for name in [*pictures, "cut.png"]])
     similar = cosines(vectors)[0]
     assert vectors.shape == (6, 2048)

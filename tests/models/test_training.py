@@ -83,8 +83,7 @@ def test_row_adamw_is_adamw_on_the_rows_that_have_a_gradient(sparse):
     torch.testing.assert_close(ours[0], start[0] if sparse else theirs[0])
 
 
-def test_the_fused_softmax_has_the_plain_ones_value_and_gradients(monkeypatch):
-    monkeypatch.setattr(losses, "fast_dtype", lambda device: torch.float32)
+def test_the_fused_softmax_has_the_plain_ones_value_and_gradients(monkeypatch, precision):
     monkeypatch.setattr(losses, "block_rows", lambda width, device: 1)
     torch.manual_seed(0)
     inputs = [torch.randn(*shape, requires_grad=True) for shape in ((4, 3), (6, 3), (6,))]
@@ -92,8 +91,10 @@ def test_the_fused_softmax_has_the_plain_ones_value_and_gradients(monkeypatch):
     logits = (inputs[0] @ inputs[1].T + inputs[2]).masked_fill(masked.dense() > 0, -torch.inf)
     plain = -logits.log_softmax(1)[targets.rows, targets.columns].mean()
     fused = losses.softmax_loss(*inputs, targets, masked)
-    torch.testing.assert_close(fused, plain)
-    torch.testing.assert_close(*(torch.autograd.grad(2 * loss, inputs) for loss in (fused, plain)))
+    tolerance = {"atol": 0.03, "rtol": 0.03} if precision == torch.bfloat16 else {}
+    torch.testing.assert_close(fused, plain, **tolerance)
+    gradients = (torch.autograd.grad(2 * loss, inputs) for loss in (fused, plain))
+    torch.testing.assert_close(*gradients, **tolerance)
 
 
 def test_contrast_is_info_nce_on_cosines():

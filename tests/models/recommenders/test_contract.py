@@ -49,7 +49,7 @@ def all_scores(model):
 
 
 @every_model
-def test_learns_a_planted_pattern(name, settings):
+def test_learns_a_planted_pattern(name, settings, precision):
     data, validation = planted()
     model, _ = fitted(name, settings, data, validation, epochs=10)
     if name == "popularity":

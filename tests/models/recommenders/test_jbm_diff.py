@@ -8,6 +8,8 @@ from winnowrec.models.recommenders.jbm_diff import JBMDiff, JBMDiffConfig, confi
 from winnowrec.models.recommenders.registry import PRESETS
 from winnowrec.models.training import build
 
+pytestmark = pytest.mark.usefixtures("precision")
+
 
 def first_loss(**settings):
     model = build(JBMDiff, JBMDiffConfig(width=8, **settings), planted()[0], seed=0).train()

@@ -28,22 +28,24 @@ def cold_recall(model, validation):
     return replace(validation, objective=("recall", 5)).measure(model.scorer())
 
 
-def test_ranks_cold_items_from_their_content_at_least_as_well_as_similarity():
+def test_ranks_cold_items_from_their_content_at_least_as_well_as_similarity(precision):
     data, validation = planted(cold=40)
     model, similarity = trained(data, validation), ContentSimilarity(Settings(), data)
     assert cold_recall(model, validation) > max(0.9, cold_recall(similarity, validation))
 
 
-def test_an_unsold_item_like_the_basket_outranks_unrelated_sold_ones():
+def test_an_unsold_item_like_the_basket_outranks_unrelated_sold_ones(precision):
     data, _ = planted(cold=20)
     warm_targets = replace(planted(cold=20)[1], targets=data.likes)
     model = trained(data, replace(warm_targets, seen=data.likes.keep(data.likes.places == 0)))
     with torch.no_grad():
-        scores = model.scorer()(torch.arange(1, device=data.device))[0].cpu()
-    assert scores[ITEMS - GROUPS] > scores[torch.arange(ITEMS) % GROUPS != 0].quantile(0.9)
+        scores = model.scorer()(torch.arange(GROUPS, device=data.device)).cpu()
+    unsold = scores[:, -GROUPS:].diagonal().unsqueeze(1)
+    unrelated = torch.arange(ITEMS) % GROUPS != torch.arange(GROUPS).unsqueeze(1)
+    assert (unsold > scores)[unrelated].float().mean() > 0.8
 
 
-def test_a_sampled_step_changes_only_its_items_and_their_neighbours():
+def test_a_sampled_step_changes_only_its_items_and_their_neighbours(precision):
     data, _ = planted(modalities=("text",))
     config = WinnowConfig(width=8, full_softmax_items=1, sampled_items=2, batch_size=1)
     model = build(Winnow, config, data, seed=0).train()
@@ -67,7 +69,7 @@ def test_a_step_hides_some_of_each_history_and_keeps_some(forecasting):
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="builds its baskets on the CPU")
-def test_under_a_split_by_time_the_latest_item_counts_most():
+def test_under_a_split_by_time_the_latest_item_counts_most(precision):
     model = trained(*planted(forecasting=True))
     with torch.no_grad():
         scores = model.basket_scorer()(matrix([[0, 1], [1, 0]], ITEMS))
@@ -75,7 +77,7 @@ def test_under_a_split_by_time_the_latest_item_counts_most():
     assert by_group.argmax(1).tolist() == [1, 0]
 
 
-def test_blend_finds_a_signal_that_winnow_was_denied():
+def test_blend_finds_a_signal_that_winnow_was_denied(precision):
     data, validation = planted()
     validation = replace(validation, objective=("ndcg", 20))
     crippled = {"learning_rate": 1e-9, "sharpness": 1e-3, "content_weight": 0}
@@ -86,7 +88,7 @@ def test_blend_finds_a_signal_that_winnow_was_denied():
         assert blended.scorer()(torch.arange(USERS, device=data.device)).isfinite().all()
 
 
-def test_an_item_with_only_dislikes_is_not_lifted_as_new():
+def test_an_item_with_only_dislikes_is_not_lifted_as_new(precision):
     data, validation = planted(cold=20)
     new, disliked = ITEMS - 2 * GROUPS, ITEMS - GROUPS
     pair = torch.tensor([[5], [disliked]], device=data.device)

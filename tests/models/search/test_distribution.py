@@ -38,7 +38,7 @@ def test_samples_have_the_mean_of_equation_15_and_the_covariance_of_equation_17(
         np.testing.assert_allclose(np.cov(samples.T), covariance, atol=0.04)
 
 
-def test_a_sample_is_matched_by_pearson_to_an_available_item():
+def test_a_sample_is_matched_by_pearson_to_an_available_item(precision):
     items = torch.randn(50, 12, generator=torch.Generator().manual_seed(0))
     samples = (3 * items[[7, 20]] + 100).unsqueeze(0)  # a cosine would be swamped by the shift
     available = torch.ones(1, 50, dtype=torch.bool)

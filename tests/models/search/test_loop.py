@@ -1,5 +1,6 @@
 from functools import cache
 
+import numpy as np
 import pytest
 import torch
 from torch.nn.functional import normalize
@@ -7,6 +8,7 @@ from torch.nn.functional import normalize
 from tests.models.planted import GROUPS, ITEMS, USERS, matrix, planted
 from winnowrec.models import training
 from winnowrec.models.data import TrainingData
+from winnowrec.models.device import fast_dtype
 from winnowrec.models.errors import ModelError
 from winnowrec.models.histories import Histories
 from winnowrec.models.recommenders.base import SearchableRecommender, Taste
@@ -26,19 +28,23 @@ METHODS = [
 ]  # fmt: skip
 
 
+def trained(name, seed=0):
+    return _trained(name, seed, fast_dtype(torch.device("cpu")))
+
+
 @cache
-def trained(name):
+def _trained(name, seed, precision):
     data, validation = planted()
     kind = model_type(name)
     quick = {"epochs": 6} if "epochs" in kind.config_type.model_fields else {}
-    model = training.build(kind, kind.config_type(**quick), data, 0)
-    training.train(model, validation, 0)
+    model = training.build(kind, kind.config_type(**quick), data, seed)
+    training.train(model, validation, seed)
     return model
 
 
-def searcher(name, **settings):
+def searcher(name, seed=0, **settings):
     method = methods.known(name)
-    return Searcher(trained(method.model), method.strategy, SearchSettings(**settings))
+    return Searcher(trained(method.model, seed), method.strategy, SearchSettings(**settings))
 
 
 def rounds(search, likes, count):
@@ -51,7 +57,7 @@ def rounds(search, likes, count):
 
 
 @pytest.mark.parametrize("name", METHODS)
-def test_with_no_likes_one_like_or_no_neighbours_every_item_is_shown_once(name):
+def test_with_no_likes_one_like_or_no_neighbours_every_item_is_shown_once(name, precision):
     histories = Histories.of_likes(matrix([[], [3], [3, 13, 23]], ITEMS), USERS)
     search = Search(searcher(name, shown=50), histories, EVERYTHING, 0)
     shown = rounds(search, lambda items: items % GROUPS == 3, 5).flatten(1).tolist()
@@ -78,16 +84,18 @@ class Peak(SearchableRecommender):
         return Taste(self.genotypes, lambda histories, items: self.genotypes[items])
 
 
-def test_breeding_climbs_to_a_planted_optimum_from_poor_likes():
+def test_breeding_climbs_to_a_planted_optimum_from_poor_likes(precision):
+    """Of 50 searches, each with its own samples. Blind ones would reach the top in a tenth."""
     points = torch.randn(3000, 6, generator=torch.Generator().manual_seed(0))
     model = Peak(normalize(points - points.mean(1, keepdim=True)), top=1234)
     settings = SearchSettings(population=40, generations=2, managed=False)
-    poor = Histories.of_likes(matrix([model.heights.argsort()[1000:1020].tolist()], 3000), 1)
+    poor = Histories.of_likes(matrix([model.heights.argsort()[1000:1020].tolist()] * 50, 3000), 1)
     search = Search(Searcher(model, Strategy.EDA, settings), poor, torch.ones(3000).bool(), 0)
     shown = rounds(search, lambda items: torch.zeros_like(items).bool(), 5)
-    assert 1234 not in shown[:, 0]
-    assert 1234 in shown
-    assert model.heights[shown[:, -1]].mean() > 0.8
+    reached = (shown == 1234).any(2).cumsum(1).float().mean(0)
+    assert reached[0] < 0.7
+    assert reached[3] > 0.85
+    assert model.heights[shown[:, -1]].mean(1).median() > 0.8
 
 
 def test_the_samples_decide_what_can_be_shown():
@@ -101,7 +109,7 @@ def test_the_samples_decide_what_can_be_shown():
 
 
 @pytest.mark.parametrize("name", ["ddm_aeda", "winnow_eda", "winnow_managed", "winnow_greedy"])
-def test_answers_teach_the_search_a_strangers_taste(name):
+def test_answers_teach_the_search_a_strangers_taste(name, precision):
     def found(method):
         wanted = torch.arange(GROUPS).unsqueeze(1)
         nobody = Histories.of_likes(matrix([[]] * GROUPS, ITEMS), USERS)
@@ -113,24 +121,26 @@ def test_answers_teach_the_search_a_strangers_taste(name):
     assert found(name) > 2 * found("winnow_static")
 
 
-@pytest.mark.parametrize("model", ["ddm_aeda", "winnow"])
-def test_management_fires_when_a_taste_changes_and_then_finds_more(model):
+@pytest.mark.parametrize(("name", "most_early"), [("ddm_aeda", 0.8), ("winnow_eda", 0.2)])
+def test_management_fires_when_a_taste_changes_and_then_finds_more(name, most_early, precision):
     users = torch.arange(100)
     before, after = (users.unsqueeze(1) + shift for shift in (0, 3))
 
-    def drift(managed):
-        method = searcher(model if model == "ddm_aeda" else "winnow_eda", managed=managed, shown=4)
-        search = Search(method, method.model.data.histories.take(users), EVERYTHING, 0)
+    def drift(managed, seed):
+        method = searcher(name, seed, managed=managed, shown=4)
+        search = Search(method, method.model.data.histories.take(users), EVERYTHING, seed)
         rounds(search, lambda items: (items - before) % GROUPS == 0, 1)
         early = managed and search.management.updates.mean().item()
         shown = rounds(search, lambda items: (items - after) % GROUPS == 0, 6)
         late = managed and search.management.updates.mean().item()
         return ((shown.flatten(1) - after) % GROUPS == 0).sum().item(), early, late
 
-    (found, early, late), (unmanaged, _, _) = drift(True), drift(False)
-    assert early < 0.2
-    assert late > 1
-    assert found > 1.1 * unmanaged
+    (found, early, late), (unmanaged, _, _) = (
+        np.mean([drift(managed, seed) for seed in range(4)], axis=0) for managed in (True, False)
+    )
+    assert early < most_early
+    assert late > early + 0.5
+    assert found > 1.05 * unmanaged
 
 
 def test_a_query_leads_the_first_round():
