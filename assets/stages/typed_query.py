@@ -29,7 +29,7 @@ class QueryMatcher:
         if len(query) > LONGEST_QUERY:
             raise InputError(f"A query is at most {LONGEST_QUERY} characters.")
         encoder, places, vectors = self._encoder_and_items
-        found = normalize(torch.from_numpy(encoder([query]))) @ vectors.T
+        found = normalize(torch.from_numpy(encoder.query(query))) @ vectors.T
         return found.mean().repeat(1, len(self.item_ids)).index_copy_(1, places, found)
 
     @cached_property

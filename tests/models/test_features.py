@@ -1,5 +1,6 @@
 """The real encoders, from the hub."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -7,14 +8,16 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from sentence_transformers.base.modules import Dense
 
 from winnowrec.data_lake.demo.drawing import draw_product
 from winnowrec.models.errors import ModelError
 from winnowrec.models.features import image, text
 from winnowrec.models.features.category import multi_hot
-from winnowrec.models.features.hub import encoder_folder
+from winnowrec.models.features.hub import encoder_files, encoder_folder
+from winnowrec.models.features.pictures import upright
 from winnowrec.models.features.reduction import reduced
-from winnowrec.models.features.review import review_vectors
+from winnowrec.models.features.review import review_vectors, words
 
 CPU = torch.device("cpu")
 RESNET = "timm/resnet50.a1_in1k"
@@ -69,6 +72,75 @@ def test_an_encoder_can_be_a_folder_but_never_a_pickle(tmp_path):
         encoder_folder("./no/such/folder", tmp_path)
 
 
+@pytest.fixture
+def minilm(tmp_path):
+    """A folder of one's own, with links to MiniLM's files."""
+    source = encoder_folder(MINILM, Path())
+    return shutil.copytree(
+        source, tmp_path / "mine", copy_function=lambda a, b: Path(b).symlink_to(a)
+    )
+
+
+def rewrite(path, change):
+    content = json.loads(path.read_bytes())
+    path.unlink()
+    path.write_text(json.dumps(change(content)))
+
+
+def test_a_subfolders_weights_are_in_the_key_and_are_never_a_pickle(minilm, tmp_path):
+    dense = {"name": "3", "path": "3_Dense", "type": "sentence_transformers.models.Dense"}
+    rewrite(minilm / "modules.json", lambda modules: [*modules, dense])
+    (tmp_path / "dense").mkdir()
+    (minilm / "3_Dense").symlink_to(tmp_path / "dense")
+    Dense(384, 8).save(str(tmp_path / "dense"), safe_serialization=False)
+    with pytest.raises(ModelError, match="all its weights in"):
+        text.Encoder(minilm, CPU, torch.float32)
+    Dense(384, 8).save(str(tmp_path / "dense"))
+    assert text.Encoder(minilm, CPU, torch.float32)(["a mug"]).shape == (1, 8)
+    assert minilm / "3_Dense" / "model.safetensors" in encoder_files(minilm)
+
+
+@pytest.mark.parametrize(
+    ("prompts", "default", "before_item", "before_query"),
+    [
+        ({"query": "query: ", "passage": "passage: "}, None, "passage: ", "query: "),
+        ({"query": "find: ", "document": "item: "}, "query", "item: ", "find: "),
+        ({"query": "find: "}, None, "", "find: "),
+        ({"all": "text: "}, "all", "text: ", "text: "),
+    ],
+)
+def test_saved_prompts_go_before_items_and_queries(
+    prompts, default, before_item, before_query, minilm
+):
+    plain = text.Encoder(minilm, CPU, torch.float32)
+    saved = {"prompts": prompts, "default_prompt_name": default}
+    rewrite(minilm / "config_sentence_transformers.json", lambda config: config | saved)
+    encode = text.Encoder(minilm, CPU, torch.float32)
+    np.testing.assert_allclose(encode(["a mug"]), plain([f"{before_item}a mug"]), atol=1e-6)
+    np.testing.assert_allclose(encode.query("cup"), plain([f"{before_query}cup"]), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "white"),
+    [
+        ("16.png", "<u2", 65535),
+        ("16.tiff", ">u2", 65535),
+        ("32.tiff", "i4", 65535),
+        ("8 in 32.tiff", "i4", 255),
+        ("float.tiff", "f4", 1),
+    ],
+)
+def test_deep_greys_keep_their_shades(name, kind, white, tmp_path):
+    shades = np.array([[0, 51, 102, 204]])
+    Image.fromarray((shades * white / 255).astype(kind)).save(tmp_path / name)
+    assert np.array_equal(upright(tmp_path / name, 4).convert("L"), shades)
+
+
+def test_a_deep_grey_that_is_transparent_shows_white(tmp_path):
+    Image.fromarray(np.array([[0, 25700]], np.uint16)).save(tmp_path / "a.png", transparency=0)
+    assert np.array_equal(upright(tmp_path / "a.png", 2).convert("L"), [[255, 100]])
+
+
 @pytest.mark.parametrize(("module", "name"), [(image, MINILM), (text, RESNET)])
 def test_an_encoder_of_the_other_kind_is_refused(module, name):
     with pytest.raises(ModelError, match="is not a"):
@@ -85,6 +157,31 @@ def test_doc2vec_repeats_finds_topics_and_leaves_wordless_items_missing():
     assert cosines(vectors)[0, 2] > cosines(vectors)[0, 1] + 0.2
     assert not vectors[4:].any()
     assert not review_vectors([(0, "hapax")], items=1, width=4, epochs=1, seed=0).any()
+
+
+@pytest.mark.parametrize(
+    ("review", "expected"),
+    [
+        ("A GOOD café, 10/10 ❤️!", "good café"),
+        ("质量很好，赞。iPhone手机", "质量 量很 很好 赞 iphone 手机"),
+        ("コーヒーが好き", "コー ーヒ ヒー ーが が好 好き"),
+        ("ดีมาก", "ดี ีม มา าก"),
+        ("बहुत अच्छा", "बहुत अच्छा"),
+        ("정말 좋아요", "정말 좋아요"),
+    ],
+)
+def test_every_script_gives_words(review, expected):
+    assert words(review) == expected.split()
+
+
+def test_doc2vec_finds_topics_in_text_without_spaces():
+    random = np.random.default_rng(0)
+    topics = [
+        [chr(first + n) + chr(first + n + 64) for n in range(64)] for first in (0x4E00, 0x5E00)
+    ]
+    reviews = [(item, "".join(random.choice(topics[item % 2], 30))) for item in [0, 1, 2, 3] * 20]
+    similar = cosines(review_vectors(reviews, items=4, width=16, epochs=10, seed=0))
+    assert similar[0, 2] > similar[0, 1] + 0.2
 
 
 def test_multi_hot_keeps_the_commonest_categories():
