@@ -1,21 +1,100 @@
 """Where the arithmetic runs, and how precisely."""
 
 import ctypes
-import os
+import logging
 import platform
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 
 import torch
 
+from .errors import DeviceError
+
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_GPU_IS_FULL = (
+    "The GPU ran out of memory. Close other programs that use it, lower batch_size or an "
+    "experiment's workers, or set device=cpu."
+)
+_MEMORY_IS_FULL = (
+    "The machine ran out of memory. Lower batch_size, width or an experiment's workers."
+)
 
 
-def pick_device() -> torch.device:
-    """CUDA where there is one, set up so that a seed repeats."""
-    if not torch.cuda.is_available():
+def pick_device(wanted: str = "auto") -> torch.device:
+    """`wanted` is the setting `device`. With auto, it is the GPU if torch can compute on one."""
+    if wanted == "cpu":
         return torch.device("cpu")
-    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-    torch.use_deterministic_algorithms(True, warn_only=True)
-    return torch.device("cuda")
+    if torch.cuda.is_available() and _gpu_computes():
+        return torch.device("cuda")
+    if wanted == "cuda":
+        raise DeviceError(
+            f"device is cuda, but torch {torch.__version__} finds no GPU that it can compute on. "
+            "Install a build of torch for this GPU and its driver, or set device=cpu."
+        )
+    return torch.device("cpu")
+
+
+@cache
+def _gpu_computes() -> bool:
+    """torch also calls a GPU available that it has no kernels for."""
+    try:
+        with _naming_full_memory():
+            torch.ones(1, device="cuda").add(1).item()
+    except RuntimeError as error:
+        reason = str(error).partition("\n")[0]
+        logging.getLogger("winnowrec").warning("torch cannot compute on the GPU: %s", reason)
+        return False
+    return True
+
+
+@contextmanager
+def computing() -> Iterator[None]:
+    """Around work with tensors: a seed repeats on a GPU, and a lack of memory is explained."""
+    with _naming_full_memory(), _DETERMINISM.held():
+        yield
+
+
+@contextmanager
+def _naming_full_memory() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        # CUDA, cuBLAS and torch's allocator for the CPU differ only in their words.
+        if isinstance(error, MemoryError) or "DefaultCPUAllocator" in str(error):
+            raise DeviceError(_MEMORY_IS_FULL) from error
+        if "out of memory" in str(error) or "_ALLOC_FAILED" in str(error):
+            raise DeviceError(_GPU_IS_FULL) from error
+        raise
+
+
+class _Determinism:
+    """torch has one switch for a whole process, so the last thread to finish turns it back."""
+
+    def __init__(self) -> None:
+        self._turn, self._holders = threading.Lock(), 0
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with self._turn:
+            is_ours = self._holders > 0 or (
+                torch.cuda.is_available() and not torch.are_deterministic_algorithms_enabled()
+            )
+            self._count(is_ours, 1)
+        try:
+            yield
+        finally:
+            with self._turn:
+                self._count(is_ours, -1)
+
+    def _count(self, is_ours: bool, change: int) -> None:
+        if is_ours:
+            self._holders += change
+            torch.use_deterministic_algorithms(self._holders > 0, warn_only=self._holders > 0)
+
+
+_DETERMINISM = _Determinism()
 
 
 def fast_dtype(device: torch.device) -> torch.dtype:

@@ -7,3 +7,7 @@ class ModelError(Exception):
 
 class DivergedError(ModelError):
     """Training produced numbers that are not finite."""
+
+
+class DeviceError(OSError):
+    """The machine lacks the GPU or the memory. No `ModelError`, or a model would lose by it."""

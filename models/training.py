@@ -14,7 +14,7 @@ from torch import Tensor
 
 from . import checkpoints
 from .data import TrainingData
-from .device import keep_freed_memory
+from .device import computing, keep_freed_memory
 from .errors import DivergedError
 from .evaluation import Evaluator
 from .recommenders.base import GradientRecommender, Recommender
@@ -51,12 +51,14 @@ class History:
         return max(self.epochs, key=lambda epoch: epoch.valid_score).epoch if self.epochs else 0
 
 
+@computing()
 def build(model_type: type[Model], config: Settings, data: TrainingData, seed: int) -> Model:
     keep_freed_memory()
     torch.manual_seed(seed)
     return model_type(config, data).to(data.device).eval()
 
 
+@computing()
 def train(
     model: Recommender[Any],
     validation: Evaluator,
@@ -73,6 +75,7 @@ def train(
     return history
 
 
+@computing()
 def refit(
     model: Recommender[Any],
     judged: Mapping[str, Tensor],
@@ -89,6 +92,7 @@ def refit(
     return history
 
 
+@computing()
 @torch.no_grad()
 def fit(model: Recommender[Any], validation: Evaluator, history: History) -> None:
     started = time.perf_counter()

@@ -31,7 +31,7 @@ def encoded(
     present = [content for listed in contents for content in listed]
     if not present:
         return [], lambda: (nothing(len(contents)), {})
-    from winnowrec.models.device import fast_dtype, pick_device
+    from winnowrec.models.device import computing, fast_dtype, pick_device
     from winnowrec.models.features.hub import encoder_files, encoder_folder
 
     folder, device = encoder_folder(encoder_name, chain.folder), pick_device()
@@ -43,6 +43,7 @@ def encoded(
     def encoder() -> Any:
         return import_module(module).Encoder(folder, device, fast_dtype(device))
 
+    @computing()
     def encode(chunk: list[str], done: int, total: int) -> Vectors:
         chain.log(
             f"Encoding new {modality}s with {encoder_name}: {done + len(chunk):,} of {total:,}"

@@ -47,7 +47,7 @@ def _item_graph(chain: Chain, modality: str, features: Result) -> Result:
     settings = chain.settings("item_graphs", GraphSettings)
 
     def build(folder: Path) -> Facts:
-        from winnowrec.models.device import pick_device
+        from winnowrec.models.device import computing, pick_device
         from winnowrec.models.nearest import approximate_neighbours, nearest_neighbours
 
         ids, vectors = features.artifact.read("features", "item_id", "vector")
@@ -58,7 +58,8 @@ def _item_graph(chain: Chain, modality: str, features: Result) -> Result:
                 f"The {modality} graph is approximate, with a recall of {facts['recall']:.3f}"
             )
         else:
-            graph = nearest_neighbours(vectors.to_torch().to(device), k)
+            with computing():
+                graph = nearest_neighbours(vectors.to_torch().to(device), k)
         edges = pl.DataFrame(
             {
                 "item_id": ids.gather(graph.rows.numpy(force=True)),

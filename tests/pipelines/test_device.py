@@ -22,7 +22,7 @@ def gpu(feed, monkeypatch):
     # Their code, since each module has imported the functions themselves.
     monkeypatch.setattr(fast_dtype, "__code__", (lambda device: torch.float32).__code__)
     api.run("shop", select=["text_features"], folder=feed)  # transformers sees through it
-    monkeypatch.setattr(pick_device, "__code__", (lambda: torch.device("cuda")).__code__)
+    monkeypatch.setattr(pick_device, "__code__", (lambda wanted: torch.device("cuda")).__code__)
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
     with PretendGpu():
         yield
