@@ -1,12 +1,13 @@
 """Where a run's steps go: this process, local processes, or Celery workers."""
 
-import os
 from collections.abc import Mapping
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
+import joblib
 import psutil
 
 from winnowrec.assets.stages.settings import resolve
@@ -16,6 +17,9 @@ from winnowrec.data_lake.errors import InputError
 
 PRELOADING = f"{__package__}.preloading"
 _BYTES_A_WORKER = 3 << 30
+_OWN_CGROUPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
+"""By the controller's name in versions 2 and 1 of cgroups."""
 
 _CONFIG = {
     "workers": dg.Field(int, is_required=False, description="Local processes for trials."),
@@ -53,7 +57,20 @@ def build_executor(folder: Path) -> dg.ExecutorDefinition:
 
 
 def _default_workers() -> int:
-    return max(1, min(os.cpu_count() or 1, psutil.virtual_memory().total // _BYTES_A_WORKER))
+    return max(1, min(int(joblib.cpu_count()), _usable_memory() // _BYTES_A_WORKER))
+
+
+def _usable_memory() -> int:
+    """The machine's bytes, or the lowest limit of this process's cgroup and those above it."""
+    limits = [psutil.virtual_memory().total]
+    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []:
+        _, controller, path = line.split(":", 2)
+        if name := _LIMIT_FILES.get(controller):
+            own = Path(path.lstrip("/"))
+            for group in (own, *own.parents):
+                with suppress(OSError, ValueError):  # hidden by a container, or "max"
+                    limits.append(int((_CGROUPS / controller / group / name).read_text()))
+    return min(limits)
 
 
 def _created(
