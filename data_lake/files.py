@@ -31,7 +31,7 @@ def file_digest(path: Path) -> str:
 
 def flush(path: Path) -> None:
     """Put a file on disk before a rename makes it visible."""
-    with path.open("rb") as file:
+    with path.open("r+b") as file:  # Windows refuses to flush what is open only for reading
         os.fsync(file.fileno())
 
 
