@@ -31,6 +31,9 @@ faults: install
 
 # `dagster asset materialize` reads no file to find the definitions, only this variable.
 .venv/installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' || { \
+		echo 'winnowrec needs Python 3.11 to 3.13, since gensim has no build for 3.14.' \
+			'Name one, as in: make PYTHON=python3.13' >&2; exit 1; }
 	$(PYTHON) -m venv .venv
 	@echo 'Installing about 7 GB, most of it torch. This takes a few minutes.'
 	$(BIN)/pip install --quiet --editable '.[dev]'

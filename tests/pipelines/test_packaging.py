@@ -1,17 +1,62 @@
 """The product as others install and extend it."""
 
+import ast
 import os
 import re
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
+from importlib.metadata import packages_distributions
 from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 
 from tests.shops import add_shop, rows_of
 
 ROOT = Path(__file__).parents[2]
 PACKAGES = ["assets", "data_lake", "models", "pipelines"]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+EXTRAS = {"celery_workers.py": "celery"}
+
+
+def imported_by(path):
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            yield node.module.partition(".")[0]
+
+
+def test_every_package_that_the_source_imports_is_declared():
+    providers, undeclared = packages_distributions(), set()
+    for path in (path for package in PACKAGES for path in (ROOT / package).rglob("*.py")):
+        extra = PROJECT["optional-dependencies"].get(EXTRAS.get(path.name), [])
+        declared = {canonicalize_name(Requirement(r).name) for r in PROJECT["dependencies"] + extra}
+        for module in set(imported_by(path)) - sys.stdlib_module_names - {"winnowrec"}:
+            if declared.isdisjoint(map(canonicalize_name, providers.get(module, []))):
+                undeclared.add(module)
+    assert undeclared == set()
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+@pytest.mark.parametrize("minor", range(10, 15))
+def test_make_takes_the_pythons_that_pip_would_and_names_them(minor, tmp_path):
+    python = tmp_path / "python.py"
+    python.write_text(
+        f"import sys\nsys.version_info = (3, {minor}, 0)\n"
+        "exec(sys.argv[2]) if sys.argv[1] == '-c' else sys.exit('makes the environment')"
+    )
+    (tmp_path / "pyproject.toml").touch()
+    command = ["make", "-f", ROOT / "Makefile", f"PYTHON={sys.executable} {python}"]
+    said = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
+    works = f"3.{minor}" in SpecifierSet(PROJECT["requires-python"])
+    assert works == (11 <= minor <= 13)
+    assert ("makes the environment" in said, "Python 3.11 to 3.13" in said) == (works, not works)
 
 
 def test_the_wheel_holds_every_source_file_under_one_name(tmp_path):
