@@ -14,6 +14,7 @@ from winnowrec.models.features import Vectors
 
 from .chain import Chain
 from .code import code_digest
+from .settings import DeviceSettings
 
 EXTRACTORS = "winnowrec.models.features"
 
@@ -34,7 +35,8 @@ def encoded(
     from winnowrec.models.device import computing, fast_dtype, pick_device
     from winnowrec.models.features.hub import encoder_files, encoder_folder
 
-    folder, device = encoder_folder(encoder_name, chain.folder), pick_device()
+    device = pick_device(chain.settings("hardware", DeviceSettings).device)
+    folder = encoder_folder(encoder_name, chain.folder)
     weights = {str(path.relative_to(folder)): file_digest(path) for path in encoder_files(folder)}
     module = f"{EXTRACTORS}.{modality}"
     identity = digest([weights, str(fast_dtype(device)), code_digest(f"{EXTRACTORS}.hub", module)])

@@ -12,7 +12,7 @@ from .chain import Chain, Result, stage
 from .code import code_digest
 from .features import MODALITIES
 from .noise import noisy_features
-from .settings import ContentSettings, GraphSettings
+from .settings import ContentSettings, DeviceSettings, GraphSettings
 
 
 def code() -> str:
@@ -51,7 +51,8 @@ def _item_graph(chain: Chain, modality: str, features: Result) -> Result:
         from winnowrec.models.nearest import approximate_neighbours, nearest_neighbours
 
         ids, vectors = features.artifact.read("features", "item_id", "vector")
-        device, k, facts = pick_device(), min(settings.neighbours, len(ids)), {}
+        device = pick_device(chain.settings("hardware", DeviceSettings).device)
+        k, facts = min(settings.neighbours, len(ids)), {}
         if device.type == "cpu" and len(ids) > settings.most_exact_items:
             graph, facts["recall"] = approximate_neighbours(vectors.to_torch(), k)
             chain.log(

@@ -25,6 +25,11 @@ from winnowrec.models.settings import Settings, Several
 ModalityName = Literal["text", "review", "image", "category"]
 
 
+class DeviceSettings(Settings):
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Not among `STAGE_SETTINGS`, since it is in no key and makes no run a trial."""
+
+
 class FeatureSettings(Settings):
     feature_width: PositiveInt = 128
     """Models read each modality reduced to at most this many columns."""
@@ -160,6 +165,7 @@ def resolve(scope: str, kind: type[SettingsT], *layers: Mapping[str, Any]) -> Se
 def check(models: Iterable[str], *layers: Mapping[str, Any]) -> None:
     """Refuse a name that nothing reads, and a value that a stage or one of `models` would."""
     scopes = STAGE_SETTINGS | {"search": SearchSettings} | dict(_model_settings(models))
+    scopes["hardware"] = DeviceSettings
     for scope, kind in scopes.items():
         resolve(scope, kind, *layers)
     given = {name for layer in layers for name in layer}
