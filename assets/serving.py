@@ -9,6 +9,7 @@ import polars as pl
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.serving import Serving
 
+from .report import ONE_OFF_SETTINGS
 from .reporting import Materialization, materialized, preview
 from .resources import Pipeline
 from .retraining import publishing
@@ -36,7 +37,7 @@ def champion(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materiali
     metadata = {name: result.artifact.facts[name] for name in ("model", "run_id", "valid_score")}
     metadata["decisions"] = preview(pl.LazyFrame([made.model_dump() for made in decisions]))
     if publishing.is_trial(chain):
-        metadata = {"one_off_settings": chain.overrides, "unpublished": metadata["model"]}
+        metadata = {ONE_OFF_SETTINGS: chain.overrides, "unpublished": metadata["model"]}
     return materialized(chain, "champion", [result], metadata)
 
 
@@ -74,7 +75,7 @@ def recommendations(
         "preview": preview(result.artifact.scan("recommendations")),
     }
     if is_trial:
-        metadata = {"one_off_settings": chain.overrides, "unpublished": result.artifact.folder}
+        metadata = {ONE_OFF_SETTINGS: chain.overrides, "unpublished": result.artifact.folder}
     yield materialized(chain, "recommendations", [result], metadata, checks)
     if errors := [fault for name, fault in faults.items() if fault and name != _VOLUME]:
         raise InputError("\n".join(errors))

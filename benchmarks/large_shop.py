@@ -10,15 +10,19 @@ from pathlib import Path
 from processes import program, timed
 from shop import write_shop
 
+from winnowrec.data_lake.datasets import Dataset, DatasetsFile
+
 EPOCHS = 3
 
 
 def main(folder: Path, users: int = 500_000) -> None:
     write_shop(folder, users)
+    dataset = Dataset(interactions="orders.csv", settings={"epochs": EPOCHS})
+    DatasetsFile(folder).put("shop", dataset)
     for words in (
         "add shop --interactions orders.csv --items products.csv",
-        f"run shop --select recommendations --set epochs={EPOCHS}",
-        f"run shop --select recommendations --set epochs={EPOCHS}",  # nothing to do
+        "run shop --select recommendations",
+        "run shop --select recommendations",  # nothing to do
         "recommend shop --user 1",
         "recommend shop --items 1,2",
         "sql 'SELECT count(DISTINCT user_id), count(*) FROM recommendations'",

@@ -102,10 +102,10 @@ class State(BaseModel):
     def set_aside_drops(self) -> list[Drop]:
         return [drop for drop in self.drops if drop.fault and drop.identity in self.set_aside]
 
-    def latest_refused(self) -> list[Drop]:
+    def latest_refused(self, but: Drop | None = None) -> list[Drop]:
         """The last files of rows, as far back as all are set aside."""
-        latest = [drop for drop in self.drops if drop.role == "interactions"][-WITNESSES - 1 :]
-        return list(takewhile(lambda drop: drop.fault, reversed(latest)))
+        of_rows = [drop for drop in self.drops if drop.role == "interactions" and drop is not but]
+        return list(takewhile(lambda drop: drop.fault, reversed(of_rows[-WITNESSES:])))
 
 
 @dataclass(frozen=True)

@@ -274,7 +274,9 @@ def forget(name: str, user: str, *, force: bool = False, folder: AnyPath = ".") 
     from winnowrec.assets.retraining import operating
 
     with _publishing(name, folder) as chain:
-        return operating.forget(chain, user, force)
+        erased = operating.forget(chain, user, force)
+    catalog.publish(chain.lake, force=True)  # a publication keeps the generation before it
+    return erased
 
 
 def gc(

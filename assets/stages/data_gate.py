@@ -175,7 +175,7 @@ class DataGate:
 
     def _witnesses(self, drop: Drop) -> list[Drop]:
         """Other files that are set aside: beside it in a feed, or the snapshots before it."""
-        others = self._present if self._adds_rows else self.state.latest_refused()
+        others = self._present if self._adds_rows else self.state.latest_refused(but=drop)
         return [
             other
             for other in others

@@ -28,6 +28,8 @@ class QueryMatcher:
         """1 × items; the mean for an item without text."""
         if len(query) > LONGEST_QUERY:
             raise InputError(f"A query is at most {LONGEST_QUERY} characters.")
+        if query != query.encode(errors="replace").decode():
+            raise InputError("The query is not valid Unicode. Send it as UTF-8.")
         encoder, places, vectors = self._encoder_and_items
         found = normalize(torch.from_numpy(encoder.query(query))) @ vectors.T
         return found.mean().repeat(1, len(self.item_ids)).index_copy_(1, places, found)

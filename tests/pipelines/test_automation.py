@@ -60,7 +60,7 @@ def failed_checks(result):
 
 
 @pytest.mark.parametrize("schedule", ["30 2 * * *", "on_change"])
-def test_a_replay_with_a_cut_off_drop_and_a_drop_of_garbage(feed, instance, server, schedule):
+def test_a_replay_with_two_bad_drops_and_a_quiet_day(feed, instance, server, schedule):
     configure(
         feed, f'[datasets.shop.retrain]\nschedule = "{schedule}"\nwebhook = "{server.address}"'
     )
@@ -73,7 +73,7 @@ def test_a_replay_with_a_cut_off_drop_and_a_drop_of_garbage(feed, instance, serv
     assert rows_of(feed, "FROM recommendations WHERE item_id = 'i220'")
 
     for name, rows, words in (
-        ("day-3.csv", day(3)[:100], "100 rows"),
+        ("day-3.csv", day(3).drop("timestamp"), "lost the column"),
         ("day-4.csv", shuffled(day(4)), "mismatched"),
     ):
         drop(feed, name, rows)
@@ -86,8 +86,9 @@ def test_a_replay_with_a_cut_off_drop_and_a_drop_of_garbage(feed, instance, serv
         assert name in server.posted[-1]["error"]
         assert words in server.posted[-1]["error"]
 
-    drop(feed, "day-5.csv", day(5))
-    assert daemon.tick().success
+    drop(feed, "day-5.csv", day(5, 100))
+    result = daemon.tick()
+    assert (result.success, failed_checks(result)) == (True, ["usual_volume"])
     assert (champion(feed) not in (first, second), len(server.posted)) == (True, 2)
     assert rows_of(feed, "SELECT DISTINCT day(timestamp) - 1 FROM interactions ORDER BY 1") == [
         (0,),

@@ -6,9 +6,11 @@ import pytest
 from fastapi.testclient import TestClient
 from typer.testing import CliRunner
 
+from tests.feeds import retrain, write_items
 from tests.shops import ITEMS, QUICK, interactions, rows_of, set_own_settings
 from winnowrec.pipelines import api
 from winnowrec.pipelines.cli import app
+from winnowrec.pipelines.searching import Search
 from winnowrec.pipelines.service.app import build_app
 
 SEARCHES = "/datasets/shop/searches"
@@ -98,3 +100,20 @@ def test_answers_feed_the_next_training_only_when_asked_and_never_the_held_out_r
     assert "winnow" in api.run("shop", models=["winnow"], folder=shop).computed
     new = {("001", liked, "train", True), ("001", disliked, "train", False)}
     assert set(rows_of(shop, rows)) == before | new
+
+
+def test_an_item_that_sells_out_is_in_no_later_round(feed):
+    search = api.search("shop", user="u1", folder=feed)
+    sold_out = {f"i{n}" for n in range(1, 300, 10)}  # all of this user's kind
+    assert sold_out & set(search.shown["item_id"])
+    write_items(feed, unavailable=sold_out)
+    retrain(feed)
+    search.answer(liked=search.shown["item_id"][:1])
+    again = Search(search.guide, search.guide.start("u1", ""))
+    for one in (search, again):
+        assert (len(one.shown), sold_out & set(one.shown["item_id"])) == (10, set())
+
+
+def test_a_query_that_is_not_unicode_is_refused(shop):
+    with pytest.raises(api.InputError, match="Unicode"):
+        api.search("shop", query="caf\udce9", folder=shop)

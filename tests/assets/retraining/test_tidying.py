@@ -1,13 +1,19 @@
 """`gc` and `forget`."""
 
+import time
+
+import duckdb
 import polars as pl
 import pytest
+from fastapi.testclient import TestClient
 
-from tests.feeds import champion, day, drop, retrain, served
+from tests.feeds import champion, configure, day, drop, retrain, served
 from tests.shops import rows_of
 from winnowrec.assets.stages import ingest
+from winnowrec.data_lake import catalog
 from winnowrec.data_lake.store import Lake
 from winnowrec.pipelines import api
+from winnowrec.pipelines.service.app import build_app
 
 TABLES = ("runs", "metrics", "trial_metrics", "rankings", "promotions", "answers", "interactions")
 
@@ -51,6 +57,22 @@ def test_gc_frees_only_what_nothing_needs_and_only_once_approved(feed):
     assert api.rollback("shop", folder=feed) == first
 
 
+def test_a_retraining_clears_what_it_supersedes_but_not_what_is_read_or_anothers(feed):
+    lake, first = Lake.of(feed), served(feed)
+    day(9, 1000).write_csv(feed / "other.csv")
+    api.add("other", interactions=feed / "other.csv", folder=feed)
+    others = [part for part in lake.artifacts("drop") if part.made_for == "other"]
+    with duckdb.connect(catalog.publish(lake), read_only=True) as shell:
+        for number in (2, 3, 4):
+            drop(feed, f"day-{number}.csv", day(number))
+            retrain(feed)
+        assert shell.sql("FROM recommendations ORDER BY ALL").fetchall() == first
+    assert [part.folder.exists() for part in others] == [True]
+    kept = {stage: len(lake.keys(stage)) for stage in ("candidate", "window", "lists", "champion")}
+    assert kept == {"candidate": 2, "window": 1, "lists": 3, "champion": 4}
+    assert retrain(feed).computed == []
+
+
 @pytest.mark.parametrize("verb", ["add", "export"])
 def test_gc_waits_for_a_command_that_is_building(feed, monkeypatch, verb):
     stage, refusals = ingest.interactions, []
@@ -72,14 +94,15 @@ def test_gc_waits_for_a_command_that_is_building(feed, monkeypatch, verb):
 def test_forget_leaves_no_trace_and_keeps_the_person_out(feed):
     person = "jo@example.org"
     for number in (2, 3):
-        drop(
-            feed,
-            f"day-{number}.csv",
-            day(number).with_columns(pl.col("user_id").replace("u7", person)),
-        )
+        rows = day(number).with_columns(pl.col("user_id").replace("u7", person))
+        with drop(feed, f"day-{number}.csv", rows).open("a") as file:
+            file.write(f"i1,i2,{person}\n")
         api.run(
             "shop", select=["recommendations", "user_neighbours"], models=["lightgcn"], folder=feed
         )
+    (feed / "feed" / "no header.csv").write_text(f"{person},i1\n")
+    with pytest.raises(api.InputError, match=person):
+        retrain(feed)
     search = api.search("shop", user=person, folder=feed)
     search.answer(liked=search.shown["item_id"][:1])
     others = [row for row in served(feed) if row[1] != person]
@@ -89,6 +112,40 @@ def test_forget_leaves_no_trace_and_keeps_the_person_out(feed):
     assert len(api.recommend("shop", user="u1", folder=feed).items) == 10
     assert "champion" in retrain(feed).computed
     assert traces(feed, person) == []
+
+
+def test_forget_refuses_an_id_that_the_lake_has_not_seen_unless_forced(feed):
+    with pytest.raises(api.InputError, match="nothing of the user 'u220'"):
+        api.forget("shop", "u220", folder=feed)
+    assert not (Lake.of(feed).root / "forgotten").exists()
+    api.forget("shop", "u220", force=True, folder=feed)
+    drop(feed, "day-2.csv", day(2))
+    api.run("shop", select=["items"], folder=feed)
+    users = rows_of(feed, "SELECT DISTINCT user_id FROM interactions WHERE day(timestamp) = 3")
+    assert set(day(2)["user_id"]) - {user for (user,) in users} == {"u220"}
+
+
+def test_after_forget_a_champion_with_a_vector_for_each_user_serves_the_others_on(feed):
+    def ask(http, user, k=10):
+        answer = http.get("/datasets/shop/recommendations", params={"user_id": user, "k": k})
+        return answer.raise_for_status().json()
+
+    configure(feed, 'candidates = ["lightgcn"]\nmargin = 0.99')
+    retrain(feed)
+    with TestClient(build_app(feed), "http://127.0.0.1") as http:
+        before = ask(http, "u1", 20)
+        assert (before["model"], ask(http, "u7")["is_popular"]) == ("lightgcn", False)
+        api.forget("shop", "u7", folder=feed)
+        deadline = time.monotonic() + 60
+        while not ask(http, "u7")["is_popular"]:
+            assert time.monotonic() < deadline
+        assert ask(http, "u1", 20) == before
+    with TestClient(build_app(feed), "http://127.0.0.1") as http:
+        longer = ask(http, "u1", 30)["items"]
+        assert (len(longer), longer[:20]) == (30, before["items"])
+    [left] = Lake.of(feed).root.rglob("*.safetensors")
+    assert Lake.of(feed).get("champion", left.parent.name).facts["model"] == "winnow"
+    assert "champion" in retrain(feed).computed
 
 
 def test_forget_leaves_another_datasets_user_of_that_id(feed):

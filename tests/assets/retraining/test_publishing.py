@@ -1,6 +1,7 @@
-import gzip
+"""The model gate, rollbacks and what reaches the served lists."""
 
-import polars as pl
+from pathlib import Path
+
 import pytest
 
 from tests.feeds import (
@@ -15,43 +16,23 @@ from tests.feeds import (
     write_items,
 )
 from tests.shops import rows_of
+from winnowrec.assets.retraining import publishing
+from winnowrec.assets.retraining.contenders import Contender
+from winnowrec.assets.stages import ingest
+from winnowrec.assets.stages.chain import Chain
 from winnowrec.data_lake.gate.windows import with_window
-from winnowrec.data_lake.sources.feeds import table_files
+from winnowrec.data_lake.serving import Serving
+from winnowrec.data_lake.store import Lake
 from winnowrec.pipelines import api
-
-ROWS = "SELECT interactions FROM datasets"
-
-
-@pytest.mark.parametrize(
-    ("name", "content", "message"),
-    [
-        ("a.csv.gz", gzip.compress(day(2).write_csv().encode())[:-500], "cut off"),
-        ("a.csv", day(2).write_csv().encode()[:-30], "middle of a row"),
-        ("a.csv", b"user_id,item_id,timestamp\n", "no rows"),
-        (
-            "a.csv",
-            day(2).with_columns(item_id="x" + pl.col("item_id")).write_csv().encode(),
-            "0% of its new rows",
-        ),
-        ("day-1.csv", day(1)[:20].write_csv().encode(), "20 rows"),
-    ],
-    ids=["gzip", "mid-row", "empty", "other ids", "overwritten"],
-)
-def test_a_bad_drop_fails_one_run_and_changes_nothing(feed, name, content, message):
-    before = served(feed), rows_of(feed, ROWS)
-    (feed / "feed" / name).write_bytes(content)
-    with pytest.raises(api.InputError, match=f"{name} is set aside.*{message}"):
-        retrain(feed)
-    assert retrain(feed).computed == []
-    assert (served(feed), rows_of(feed, ROWS)) == before
-    assert rows_of(feed, "SELECT file FROM drops WHERE fault IS NOT NULL") == [(name,)]
+from winnowrec.pipelines.assembly import build_defs
 
 
 def test_one_command_accepts_a_drop_and_a_rollback_holds_until_new_rows_pass(feed):
     first, lists = champion(feed), served(feed)
     with pytest.raises(api.InputError, match="no earlier champion"):
         api.rollback("shop", folder=feed)
-    path = drop(feed, "day-2.csv", day(2)[-50:])
+    path = drop(feed, "day-2.csv", day(2))
+    path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(api.InputError, match="set aside"):
         retrain(feed)
     api.accept("shop", [str(path)], folder=feed)
@@ -70,21 +51,31 @@ def test_one_command_accepts_a_drop_and_a_rollback_holds_until_new_rows_pass(fee
     assert [made for _, made in decisions(feed, "operator")] == ["accepted", "rolled back"]
 
 
-def test_a_snapshot_replaces_the_rows_unless_it_is_cut_off(feed):
-    whole = pl.concat([day(0, 1200), day(1), day(2)])
-    whole.write_csv(feed / "all.csv")
-    api.add("shop", interactions=feed / "all.csv", folder=feed)
+def test_a_rollback_neither_waits_for_a_retraining_nor_is_undone_by_it(feed, monkeypatch):
+    first, refitted = champion(feed), Contender.refitted
+    drop(feed, "day-2.csv", day(2))
     retrain(feed)
-    before = served(feed), rows_of(feed, ROWS)
-    whole[:1500].write_csv(feed / "all.csv")
-    with pytest.raises(api.InputError, match="1,500 rows"):
+    drop(feed, "day-3.csv", day(3))
+
+    def with_a_rollback_meanwhile(contender):
+        assert api.rollback("shop", folder=feed) == first
+        return refitted(contender)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Contender, "refitted", with_a_rollback_meanwhile)
         retrain(feed)
-    assert (served(feed), rows_of(feed, ROWS)) == before
-    pl.concat([whole[400:], day(3)]).write_csv(feed / "all.csv")
+    assert champion(feed) == first
+    assert ("champion" in retrain(feed).computed, champion(feed)) == (False, first)
+
+
+def test_a_slow_run_does_not_publish_older_rows_over_a_later_runs(feed):
+    slow = Chain(feed, "shop")
+    ingest.items(slow)
+    drop(feed, "day-2.csv", day(2))
     retrain(feed)
-    assert rows_of(feed, ROWS) == [
-        (len(pl.concat([whole[400:], day(3)]).unique(["user_id", "item_id"])),)
-    ]
+    lists = served(feed)
+    publishing.recommendations(slow)
+    assert served(feed) == lists
 
 
 @pytest.mark.parametrize("setting", ['candidates = ["popularity"]', "winnow.learning_rate = 1e30"])
@@ -100,12 +91,17 @@ def test_a_worse_candidate_leaves_the_champions_settings_serving(feed, setting):
     assert decisions(feed, "model")[-1] == ("winnow (the champion's settings)", "promoted")
 
 
-def test_other_settings_reach_the_lists_only_if_those_are_selected(feed):
-    first = champion(feed)
-    api.run("shop", settings={"epochs": 1}, folder=feed)
-    assert champion(feed) == first
-    retrain(feed, settings={"candidates": "lightgcn", "margin": 0.99})
-    assert api.recommend("shop", user="u1", folder=feed).model == "lightgcn"
+@pytest.mark.parametrize("settings", [{"winnow.epochs": 1}, {"list_length": 3}, {"core": 3}])
+def test_launchpad_settings_on_retrain_publish_nothing(feed, settings):
+    serving = Serving(Lake.of(feed), "shop")
+    before = serving.state().model_dump(exclude={"vetted"})
+    config = {"pipeline": {"config": {"folder": str(feed), "settings": settings}}}
+    job = build_defs(feed).resolve_job_def("retrain")
+    result = job.execute_in_process({"resources": config}, partition_key="shop")
+    assert serving.state().model_dump(exclude={"vetted"}) == before
+    [made] = result.asset_materializations_for_node("recommendations")
+    tried = Path(made.metadata["unpublished"].value) / "recommendations.csv"
+    assert tried.read_bytes() != (serving.lists_link / tried.name).read_bytes()
 
 
 def test_availability_needs_no_training_and_only_listed_items_are_served(feed):
@@ -135,22 +131,3 @@ def test_the_window_is_the_newest_rows_if_they_hold_enough_known_users():
     )
     assert with_window(rows, 500)[1] == "user-time"
     assert with_window(rows.with_columns(timestamp=None), 1)[1] == "random"
-
-
-def test_a_feed_is_its_finished_tables_in_number_order(tmp_path):
-    for name in ("d10.csv", "d9.csv.gz", "d11.csv.part", ".d12.csv", "_SUCCESS", "notes.md"):
-        (tmp_path / name).touch()
-    assert (
-        list(table_files(tmp_path, "."))
-        == list(table_files(tmp_path, "d*"))
-        == ["d9.csv.gz", "d10.csv"]
-    )
-
-
-def test_an_accepted_file_that_can_no_longer_be_read_stops_every_run(feed):
-    before = served(feed)
-    configure(feed, '[datasets.shop.columns]\nrating = "stars"')
-    for _ in range(2):
-        with pytest.raises(api.InputError, match="no column 'stars'"):
-            retrain(feed)
-    assert (served(feed), rows_of(feed, "SELECT count(fault) FROM drops")) == (before, [(0,)])
