@@ -15,7 +15,7 @@ def save(path: Path, tensors: Mapping[str, Tensor], epochs: str) -> None:
     partial, on_cpu = path.with_suffix(".partial"), {n: t.cpu() for n, t in tensors.items()}
     try:
         save_file(on_cpu, partial, {"epochs": epochs, "checksum": _checksum(on_cpu, epochs)})
-        with partial.open("rb") as file:
+        with partial.open("r+b") as file:  # Windows flushes no read-only handle
             os.fsync(file.fileno())
         partial.replace(path)
     finally:

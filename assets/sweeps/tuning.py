@@ -5,10 +5,11 @@ brings it to where it stopped.
 """
 
 import json
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
+
+import joblib
 
 from winnowrec.data_lake.datasets import DatasetsFile
 from winnowrec.data_lake.errors import InputError, unknown
@@ -40,7 +41,7 @@ class Tuning(Experiment[TuningSettings]):
     @property
     def threads(self) -> int:
         """A model's trials follow one another, so they share the cores only with other models'."""
-        return self.settings.threads or max(1, (os.cpu_count() or 1) // len(self.models))
+        return self.settings.threads or max(1, int(joblib.cpu_count()) // len(self.models))
 
     def trials(self) -> list[Trial]:
         """Places for trials. Each gets its settings when the ones before it have ended."""

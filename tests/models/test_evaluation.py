@@ -65,7 +65,7 @@ def test_largest_equals_topk(width, k, tied):
 
 
 @pytest.mark.parametrize("items", [10, 3000])
-def test_the_shortlist_gives_the_full_precision_ranking(items):
+def test_the_shortlist_gives_the_full_precision_ranking(items, precision):
     torch.manual_seed(0)
     users, rows = torch.randn(300, 64), torch.arange(300)
     score = DotProducts(lambda rows: users[rows], torch.randn(items, 64), torch.randn(items))

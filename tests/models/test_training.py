@@ -1,10 +1,11 @@
 import math
+import os
 
 import pytest
 import torch
 
 from tests.models.planted import matrix, planted
-from winnowrec.models import losses, training
+from winnowrec.models import checkpoints, losses, training
 from winnowrec.models.errors import DivergedError
 from winnowrec.models.recommenders.base import GradientRecommender, TrainingConfig
 from winnowrec.models.row_adamw import RowAdamW
@@ -95,6 +96,13 @@ def test_the_fused_softmax_has_the_plain_ones_value_and_gradients(monkeypatch, p
     torch.testing.assert_close(fused, plain, **tolerance)
     gradients = (torch.autograd.grad(2 * loss, inputs) for loss in (fused, plain))
     torch.testing.assert_close(*gradients, **tolerance)
+
+
+def test_a_checkpoint_is_flushed_through_a_handle_that_may_write(tmp_path, monkeypatch):
+    written = []
+    monkeypatch.setattr(os, "fsync", lambda handle: written.append(os.write(handle, b"")))
+    checkpoints.save(tmp_path / "checkpoint", {"weights": torch.ones(1)}, "[]")
+    assert written == [0]
 
 
 def test_contrast_is_info_nce_on_cosines():
