@@ -30,7 +30,7 @@ def best_seconds(work: Callable[[], object]) -> float:
 
 def main(dataset: str) -> None:
     lake = Lake.of(Path.cwd())
-    loaded = Loaded(lake, serving_run(lake, dataset, None))
+    loaded = Loaded(lake, serving_run(lake, dataset, None), "auto")
     users = loaded.inputs.user_ids.head(MOST_USERS)
     rows = loaded.inputs.rows.join(users.to_frame(), "user_id", "semi", maintain_order="left")
     shelf = Shelf(loaded, rows, loaded.latest["items"], repeats=False)

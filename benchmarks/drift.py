@@ -45,7 +45,7 @@ def main(dataset: str, *names: str) -> None:
     settings = chain.settings("search", SearchSettings)
     for name in names or ("ddm_aeda", methods.DEFAULT):
         method = methods.known(name)
-        loaded = Loaded(chain.lake, trained(chain, method.model, 0).artifact)
+        loaded = Loaded(chain.lake, trained(chain, method.model, 0).artifact, chain.device)
         (on, updated), (off, _) = (
             drift(loaded, Searcher(loaded.model, method.strategy, settings.model_copy(update=how)))
             for how in ({"managed": True}, {"managed": False})

@@ -63,7 +63,7 @@ def materialize(
     made, stages = [], [name for name in select if name not in (*sweeps, _REPORT)]
     try:
         if stages or not select or (models and not sweeps):
-            serves = not (settings or preset or seeds or select or models)
+            serves = not (settings.keys() - {"device"} or preset or seeds or select or models)
             try:
                 made += in_process(
                     CHAIN | _SERVED if serves else _selection([] if sweeps else trained, stages)

@@ -111,6 +111,7 @@ class Contender:
                 self._checkpoint("judged"),
                 folder,
                 log,
+                self.chain.device,
             )
 
         found = self.chain.cached(CANDIDATE, self.key, build).artifact
@@ -125,7 +126,13 @@ class Contender:
 
             self.chain.log(f"{self.model}: refitting on all rows")
             return refit(
-                self.model, self.config, inputs, self.judged, self._checkpoint(CHAMPION), folder
+                self.model,
+                self.config,
+                inputs,
+                self.judged,
+                self._checkpoint(CHAMPION),
+                folder,
+                self.chain.device,
             ) | {
                 "run_id": digest([CHAMPION, self.key])[: training.RUN_ID_LENGTH],
                 "dataset": self.chain.name,

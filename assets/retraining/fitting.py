@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 from winnowrec.data_lake.clock import now
 from winnowrec.data_lake.store import Artifact, Facts
 from winnowrec.models import training
-from winnowrec.models.device import pick_device
+from winnowrec.models.device import computing, pick_device
 from winnowrec.models.recommenders import registry
 from winnowrec.models.recommenders.base import Recommender
 
@@ -21,6 +21,7 @@ from ..stages.model_inputs import ModelInputs
 _SEED = 0
 
 
+@computing()
 def judge(
     name: str,
     config: Mapping[str, Any],
@@ -28,8 +29,9 @@ def judge(
     checkpoint: Path,
     folder: Path,
     log: Callable[[str], None],
+    device: str,
 ) -> Facts:
-    inputs, model = _built(name, config, artifacts)
+    inputs, model = _built(name, config, artifacts, device)
     whole = inputs.evaluator("valid")
     history = training.train(
         model, whole, _SEED, checkpoint, lambda epoch: log(described(epoch, whole))
@@ -47,6 +49,7 @@ def judge(
     }
 
 
+@computing()
 def refit(
     name: str,
     config: Mapping[str, Any],
@@ -54,9 +57,10 @@ def refit(
     judged: Artifact,
     checkpoint: Path,
     folder: Path,
+    device: str,
 ) -> Facts:
     """Its part of a `RunRecord`."""
-    inputs, model = _built(name, config, artifacts)
+    inputs, model = _built(name, config, artifacts, device)
     chosen = load_file(judged.folder / WEIGHTS)
     history = training.refit(model, chosen, judged.facts["best_epoch"], _SEED, checkpoint)
     save_file(model.state_dict(), folder / WEIGHTS)
@@ -75,9 +79,9 @@ def refit(
 
 
 def _built(
-    name: str, config: Mapping[str, Any], artifacts: Mapping[str, Artifact]
+    name: str, config: Mapping[str, Any], artifacts: Mapping[str, Artifact], device: str
 ) -> tuple[ModelInputs, Recommender[Any]]:
-    inputs, kind = ModelInputs(artifacts, pick_device()), registry.model_type(name)
+    inputs, kind = ModelInputs(artifacts, pick_device(device)), registry.model_type(name)
     return inputs, training.build(
         kind, kind.config_type.model_validate(config), inputs.training_data, _SEED
     )

@@ -186,7 +186,8 @@ def listed(chain: Chain, serving: Artifact, inputs: dict[str, Artifact]) -> Resu
 
         chain.log(f"Listing {settings.list_length} items for each user")
         rows = inputs["interactions"].read("interactions")
-        shelf = Shelf(Loaded(chain.lake, serving), rows, inputs["items"], settings.allow_repeats)
+        loaded = Loaded(chain.lake, serving, chain.device)
+        shelf = Shelf(loaded, rows, inputs["items"], settings.allow_repeats)
         table = shelf.all_lists(settings.list_length)
         if table.is_empty():
             raise InputError(

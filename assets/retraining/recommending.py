@@ -34,7 +34,7 @@ def recommend(
     from .shelf import Shelf, Wish
 
     run = (latest_run if model else serving_run)(chain.lake, chain.name, model)
-    loaded, wish = Loaded(chain.lake, run), Wish(k)
+    loaded, wish = Loaded(chain.lake, run, chain.device), Wish(k)
     rows = loaded.inputs.rows.clear() if user_id is None else loaded.rows_of(user_id)
     shelf = Shelf(loaded, rows, loaded.latest["items"], repeats)
     found = shelf.for_basket(basket, wish) if user_id is None else shelf.for_user(user_id, wish)

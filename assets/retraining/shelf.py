@@ -10,6 +10,7 @@ from torch import Tensor
 
 from winnowrec.data_lake.errors import InputError, NotFoundError
 from winnowrec.data_lake.store import Artifact
+from winnowrec.models.device import computing
 from winnowrec.models.evaluation import Scorer
 from winnowrec.models.histories import Histories
 from winnowrec.models.lists import Lister
@@ -41,6 +42,7 @@ class Listed:
 
 
 class Shelf:
+    @computing()
     def __init__(self, loaded: Loaded, rows: pl.DataFrame, items: Artifact, repeats: bool) -> None:
         """With `repeats`, a list may hold what the user has liked. A dislike never comes back."""
         self.record, self._inputs, self._repeats = loaded.record, loaded.inputs, repeats
@@ -60,6 +62,7 @@ class Shelf:
         """With `all_lists`' own result, most requests for a user need no scoring."""
         self._ready = self._inputs.by_user(lists, lists["score"], self._user_ids)
 
+    @computing()
     def all_lists(self, k: int) -> pl.DataFrame:
         """user_id, rank, item_id and score."""
         score = self._lister.scorer(self._histories, self._trained_rows)
@@ -86,6 +89,7 @@ class Shelf:
             else self._trained_rows[row] >= 0
         )
 
+    @computing()
     @torch.no_grad()
     def for_user(self, user_id: str, wish: Wish) -> list[Listed]:
         """Popular items, unless `is_personal`."""
@@ -102,6 +106,7 @@ class Shelf:
                 )
         return self._list(self._lister.scorer(history, self._trained_rows[rows]), history, wish)
 
+    @computing()
     @torch.no_grad()
     def for_basket(self, item_ids: Sequence[str], wish: Wish) -> list[Listed]:
         """`item_ids` are oldest first."""
@@ -110,6 +115,7 @@ class Shelf:
             self._lister.scorer(history, self._tensor([-1])), history, self._without(item_ids, wish)
         )
 
+    @computing()
     @torch.no_grad()
     def similar(self, item_id: str, wish: Wish) -> list[Listed]:
         history = self._basket([item_id])

@@ -19,7 +19,7 @@ from winnowrec.data_lake.files import digest
 from winnowrec.data_lake.serving import Drop
 from winnowrec.data_lake.store import Artifact, Facts, Lake
 
-from .settings import STAGE_SETTINGS, SettingsT, names_read, resolve
+from .settings import STAGE_SETTINGS, DeviceSettings, SettingsT, names_read, resolve
 
 Scopes = Mapping[str, type[BaseModel]]
 """The kind of settings of each stage or model that a result depends on."""
@@ -54,6 +54,17 @@ class Chain:
     chosen_files: list[Drop] | None = None
     """An operator's, which are read in place of those that the data gate would admit."""
     started_at: datetime = field(default_factory=now)
+
+    def __post_init__(self) -> None:
+        """`device` leaves the overrides, since a run on another one is no trial of settings."""
+        given, names = self.overrides, names_read("hardware", DeviceSettings)
+        self._hardware = {name: given[name] for name in names if name in given}
+        self.overrides = {name: value for name, value in given.items() if name not in names}
+        resolve("hardware", DeviceSettings, self._hardware)
+
+    @property
+    def device(self) -> str:
+        return resolve("hardware", DeviceSettings, self.own_settings, self._hardware).device
 
     @cached_property
     def lake(self) -> Lake:

@@ -14,7 +14,6 @@ from winnowrec.models.features import Vectors
 
 from .chain import Chain
 from .code import code_digest
-from .settings import DeviceSettings
 
 EXTRACTORS = "winnowrec.models.features"
 
@@ -35,7 +34,7 @@ def encoded(
     from winnowrec.models.device import computing, fast_dtype, pick_device
     from winnowrec.models.features.hub import encoder_files, encoder_folder
 
-    device = pick_device(chain.settings("hardware", DeviceSettings).device)
+    device = pick_device(chain.device)
     folder = encoder_folder(encoder_name, chain.folder)
     weights = {str(path.relative_to(folder)): file_digest(path) for path in encoder_files(folder)}
     module = f"{EXTRACTORS}.{modality}"

@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from winnowrec.data_lake.store import Artifact, Facts
-from winnowrec.models.device import pick_device
+from winnowrec.models.device import computing, pick_device
 from winnowrec.models.evaluation import Evaluator, Ranking
 from winnowrec.models.lists import Lister
 from winnowrec.models.recommenders.base import Recommender
@@ -31,6 +31,7 @@ def described(epoch: Epoch, validation: Evaluator) -> str:
 
 
 class Fitting:
+    @computing()
     def __init__(
         self,
         run_id: str,
@@ -38,9 +39,10 @@ class Fitting:
         config: Settings,
         seed: int,
         artifacts: Mapping[str, Artifact],
+        device: str,
     ) -> None:
         self.run_id, self.seed = run_id, seed
-        self.inputs = ModelInputs(artifacts, pick_device())
+        self.inputs = ModelInputs(artifacts, pick_device(device))
         self.model = build(model_type, config, self.inputs.training_data, seed)
         self.validation = self.inputs.evaluator("valid", model_type.predicts_ratings)
         self.history = History()
@@ -68,6 +70,7 @@ class Fitting:
         self.history = History([Epoch(**epoch) for epoch in run.facts["epochs"]])
         fit(self.model, self.validation, self.history)
 
+    @computing()
     @torch.no_grad()
     def finish(self, folder: Path, cutoffs: Sequence[int], *, whole: bool) -> Facts:
         """Write each user's scores, and if `whole` the rest. Returns its part of the record."""

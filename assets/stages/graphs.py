@@ -12,7 +12,7 @@ from .chain import Chain, Result, stage
 from .code import code_digest
 from .features import MODALITIES
 from .noise import noisy_features
-from .settings import ContentSettings, DeviceSettings, GraphSettings
+from .settings import ContentSettings, GraphSettings
 
 
 def code() -> str:
@@ -51,7 +51,7 @@ def _item_graph(chain: Chain, modality: str, features: Result) -> Result:
         from winnowrec.models.nearest import approximate_neighbours, nearest_neighbours
 
         ids, vectors = features.artifact.read("features", "item_id", "vector")
-        device = pick_device(chain.settings("hardware", DeviceSettings).device)
+        device = pick_device(chain.device)
         k, facts = min(settings.neighbours, len(ids)), {}
         if device.type == "cpu" and len(ids) > settings.most_exact_items:
             graph, facts["recall"] = approximate_neighbours(vectors.to_torch(), k)

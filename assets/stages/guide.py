@@ -14,6 +14,7 @@ from winnowrec.data_lake.answers import Answers, Round, SearchRecord, as_rows
 from winnowrec.data_lake.clock import now
 from winnowrec.data_lake.errors import ConflictError, InputError
 from winnowrec.data_lake.store import Artifact
+from winnowrec.models.device import computing
 from winnowrec.models.search import methods
 from winnowrec.models.search.loop import Search, Searcher
 from winnowrec.models.search.settings import SearchSettings
@@ -31,7 +32,8 @@ class Guide:
 
     def __init__(self, chain: Chain, method: str, run: Artifact) -> None:
         self.chain, self.method, self.run_key = chain, method, run.key
-        self.loaded, self.store = Loaded(chain.lake, run), Answers(chain.lake, chain.name)
+        self.loaded = Loaded(chain.lake, run, chain.device)
+        self.store = Answers(chain.lake, chain.name)
         settings = chain.settings("search", SearchSettings)
         self.searcher = Searcher(self.loaded.model, methods.known(method).strategy, settings)
         self.item_ids, self.device = self.loaded.inputs.item_ids, self.loaded.inputs.device
@@ -41,12 +43,14 @@ class Guide:
         self._turn, self._items_key = threading.Lock(), ""
         self._follow_the_catalogue()
 
+    @computing()
     def start(self, user_id: str | None, query: str) -> SearchRecord:
         record = self.store.new(user_id, " ".join(query.split()), self.method)
         with self._turn:
             self._follow_the_catalogue()
             return self._show(record, self._replayed(record))
 
+    @computing()
     def answer(
         self, search_id: str, number: int, liked: Collection[str], disliked: Collection[str]
     ) -> SearchRecord:

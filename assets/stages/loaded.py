@@ -13,7 +13,7 @@ from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.runs import RunRecord, all_runs
 from winnowrec.data_lake.serving import LISTS, Serving
 from winnowrec.data_lake.store import WEIGHTS, Artifact, Lake
-from winnowrec.models.device import pick_device
+from winnowrec.models.device import computing, pick_device
 from winnowrec.models.recommenders import registry
 from winnowrec.models.recommenders.base import Recommender
 from winnowrec.models.stored_lists import StoredLists
@@ -51,12 +51,13 @@ def latest_run(lake: Lake, dataset: str, model: str | None) -> Artifact:
 
 
 class Loaded:
-    def __init__(self, lake: Lake, run: Artifact) -> None:
+    @computing()
+    def __init__(self, lake: Lake, run: Artifact, device: str) -> None:
         self.record = record = RunRecord(**run.facts)
         artifacts = {name: lake.get(*place) for name, place in record.inputs.items()}
         for artifact in (run, *artifacts.values()):
             artifact.require_undamaged()
-        self._lake, self.inputs = lake, ModelInputs(artifacts, pick_device())
+        self._lake, self.inputs = lake, ModelInputs(artifacts, pick_device(device))
         has_weights = (run.folder / WEIGHTS).exists()
         self.model = self._trained(run) if has_weights else self._as_it_listed(run)
 

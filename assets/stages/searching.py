@@ -52,8 +52,8 @@ class Searching:
             from .simulating import simulate
 
             content = [part.artifact for part in self._content]
-            strategy, lake = self.method.strategy, self.chain.lake
-            return simulate(lake, run.artifact, content, strategy, self._settings, folder)
+            strategy, lake, device = self.method.strategy, self.chain.lake, self.chain.device
+            return simulate(lake, run.artifact, content, strategy, self._settings, folder, device)
 
         result = self.chain.cached(f"{STAGE}/{self.name}/{self.seed}", self.key, build)
         return run, self.chain.offer(result, [run], {"search": SearchSettings}, code())

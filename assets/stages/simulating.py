@@ -13,6 +13,7 @@ import torch
 
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.store import Artifact, Facts, Lake
+from winnowrec.models.device import computing
 from winnowrec.models.features import REDUCED_FILE
 from winnowrec.models.search.loop import Searcher
 from winnowrec.models.search.methods import CATALOGUE, RATED, Strategy
@@ -25,6 +26,7 @@ _EARLIER = {"valid": ("train",), "test": ("train", "valid")}
 _OF_A_LIST = ("hit_rate", "map", "ndcg")
 
 
+@computing()
 def simulate(
     lake: Lake,
     run: Artifact,
@@ -32,9 +34,10 @@ def simulate(
     strategy: Strategy,
     settings: SearchSettings,
     folder: Path,
+    device: str,
 ) -> Facts:
     """Writes what each test user found, for paired tests."""
-    loaded = Loaded(lake, run)
+    loaded = Loaded(lake, run, device)
     inputs, searcher = loaded.inputs, Searcher(loaded.model, strategy, settings)
     parts = [np.load(part.folder / REDUCED_FILE) for part in content]
     vectors = np.hstack([np.zeros((len(inputs.item_ids), 0), np.float32), *parts])

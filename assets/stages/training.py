@@ -149,7 +149,7 @@ class Training:
             chain.log(f"{self.model}, seed {self.seed}: {message}")
 
         artifacts = {part.name: part.artifact for part in self._inputs}
-        fitting = Fitting(run_id, self._type, self._config, self.seed, artifacts)
+        fitting = Fitting(run_id, self._type, self._config, self.seed, artifacts, chain.device)
         if base and not experiment and chain.settings(base, kind) == self._config:
             fitting.continue_from(trained(chain, base, self.seed).artifact)
         else:

@@ -11,7 +11,7 @@ from winnowrec.data_lake import runs
 from winnowrec.data_lake.corruption import Noise
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.store import Artifact, Facts
-from winnowrec.models.errors import DivergedError, ModelError
+from winnowrec.models.errors import DeviceError, DivergedError, ModelError
 from winnowrec.models.search.methods import method
 
 from ..stages.chain import Chain, NotStoredError
@@ -103,7 +103,7 @@ def run_trial(chain: Chain, trial: Trial, experiment: str, pruner: Pruner | None
             return _searched(trial, Searching(*chosen))
         training = Training(*chosen)
         return _outcome(trial, _ended(training, trial, experiment, pruner), pruner)
-    except (ModelError, InputError) as error:
+    except (DeviceError, ModelError, InputError) as error:
         # These can pass, as when memory is freed or a download works, so the next run tries again.
         return Outcome(trial=trial, error=str(error))
 

@@ -16,7 +16,7 @@ from fastapi.responses import JSONResponse
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 
 from winnowrec.data_lake.errors import ConflictError, InputError, NotFoundError
-from winnowrec.models.errors import ModelError
+from winnowrec.models.errors import DeviceError, ModelError
 
 from . import list_routes, search_routes
 from .guard import Guard
@@ -24,7 +24,7 @@ from .shelves import Shelves
 
 _LOOPBACK = ("127.0.0.1", "localhost")
 _SHORTEST_TOKEN, _BACKLOG = 16, 2048
-_STATUSES: dict[type[Exception], int] = {NotFoundError: 404, ConflictError: 409}
+_STATUSES: dict[type[Exception], int] = {NotFoundError: 404, ConflictError: 409, DeviceError: 503}
 _PAGE_FILES = {
     "/": ("search.html", "text/html"),
     "/search.js": ("search.js", "text/javascript"),
@@ -45,7 +45,7 @@ def build_app(folder: Path, token: str | None = None) -> FastAPI:
     app.add_middleware(Guard, token)
     if not token:  # or any site could read from here, by pointing a name of its own at this machine
         app.add_middleware(TrustedHostMiddleware, allowed_hosts=_LOOPBACK)
-    for kind in (InputError, ModelError):
+    for kind in (DeviceError, InputError, ModelError):
         app.add_exception_handler(kind, _explain)
     app.exception_handler(RequestValidationError)(_list_problems)
     app.include_router(list_routes.router(shelves))

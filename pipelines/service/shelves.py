@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from winnowrec.assets.retraining.shelf import Shelf, Wish
+from winnowrec.assets.stages.chain import Chain
 from winnowrec.assets.stages.loaded import Loaded
 from winnowrec.data_lake.datasets import DatasetsFile
 from winnowrec.data_lake.errors import NotFoundError
@@ -62,7 +63,8 @@ class Shelves:
                 if changed != before:
                     self._tried[serving.dataset] = changed, revision
                     if (state := serving.state()).lists and state.revision != revision:
-                        self._loaded[serving.dataset] = _shelf(serving.lake, state.lists)
+                        device = Chain(self._folder, serving.dataset).device
+                        self._loaded[serving.dataset] = _shelf(serving.lake, state.lists, device)
                         self._tried[serving.dataset] = changed, state.revision
             except Exception as error:  # whatever it is, the old champion goes on serving
                 logging.getLogger("winnowrec").warning(
@@ -70,11 +72,11 @@ class Shelves:
                 )
 
 
-def _shelf(lake: Lake, key: str) -> Shelf:
+def _shelf(lake: Lake, key: str, device: str) -> Shelf:
     lists = lake.get(LISTS, key)
     facts = lists.facts
     rows, items = (lake.get(*facts["inputs"][name]) for name in ("interactions", "items"))
-    loaded = Loaded(lake, lake.get(CHAMPION, facts["champion"]))
+    loaded = Loaded(lake, lake.get(CHAMPION, facts["champion"]), device)
     shelf = Shelf(loaded, rows.read("interactions"), items, facts["allow_repeats"])
     shelf.remember(lists.read("recommendations"))
     shelf.for_user("", Wish())  # builds its look-ups before a request has to

@@ -58,5 +58,5 @@ def test_the_manual_lists_exactly_the_settings_that_there_are():
     page = (Path(__file__).parents[2] / "docs" / "settings.md").read_text()
     first_cells = "".join(re.findall(r"^\| (`.+?) \|", page, re.MULTILINE))
     kinds = [*settings.STAGE_SETTINGS.values(), *(model_type(m).config_type for m in BUILT_IN)]
-    kinds.append(SearchSettings)
+    kinds += [SearchSettings, settings.DeviceSettings]
     assert set(re.findall(r"\w+", first_cells)) == {f for kind in kinds for f in kind.model_fields}

@@ -1,5 +1,8 @@
 """Every tensor is on the picked device, shown without a GPU. `test_cuda.py` needs a real one."""
 
+import asyncio
+from types import SimpleNamespace
+
 import pytest
 import torch
 
@@ -8,10 +11,14 @@ from tests.pretend_gpu import CUDA, PretendGpu
 from tests.shops import rows_of
 from winnowrec.assets.stages.chain import Chain
 from winnowrec.assets.stages.searching import Searching
-from winnowrec.models import training
+from winnowrec.data_lake.datasets import DatasetsFile
+from winnowrec.data_lake.errors import InputError
+from winnowrec.models import device, training
 from winnowrec.models.device import fast_dtype, pick_device
+from winnowrec.models.errors import DeviceError
 from winnowrec.models.recommenders.registry import BUILT_IN
 from winnowrec.pipelines import api
+from winnowrec.pipelines.service.shelves import Shelves
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="all tests run on the real one")
 QUICK = {"epochs": 1, "neighbours": 5}
@@ -57,3 +64,28 @@ def test_the_gates_lists_and_searches_work_on_the_gpu_from_a_champion_of_the_cpu
         search = api.search("shop", user="u1", method=method, folder=feed)
         search.answer(liked=search.shown["item_id"][:2])
         assert (len(search.liked), len(search.shown)) == (2, 10)
+
+
+def test_device_cpu_keeps_retraining_serving_and_search_off_the_gpu(feed, monkeypatch):
+    monkeypatch.setattr(device, "_gpu_computes", lambda: pytest.fail("the GPU was tried"))
+    pretence = SimpleNamespace(**vars(torch) | {"cuda": SimpleNamespace(is_available=lambda: True)})
+    monkeypatch.setattr(device, "torch", pretence)
+    before = champion(feed)
+    drop(feed, "day-2.csv", day(2))
+    retrain(feed, settings={"device": "cpu"})
+    assert champion(feed) != before
+    assert rows_of(feed, "SELECT DISTINCT overrides FROM runs") == [("{}",)]
+    DatasetsFile(feed).update_settings("shop", {"device": "cpu"})
+    assert len(api.recommend("shop", items=["i0"], folder=feed).items) == 10
+    assert len(api.search("shop", user="u1", folder=feed).shown) == 10
+    assert asyncio.run(Shelves(feed).get("shop")).knows("u1")
+
+
+def test_a_missing_gpu_stops_a_retraining_and_no_other_model_takes_over(feed):
+    before = champion(feed)
+    drop(feed, "day-2.csv", day(2))
+    with pytest.raises(InputError, match="'auto', 'cpu' or 'cuda'"):
+        retrain(feed, settings={"device": "gpu"})
+    with pytest.raises(DeviceError, match="finds no GPU"):
+        retrain(feed, settings={"device": "cuda"})
+    assert champion(feed) == before
