@@ -28,6 +28,7 @@ from measuring import Measured, measured
 from processes import program, resident_gigabytes, timed
 from shop import write_shop
 
+from winnowrec.data_lake.datasets import Dataset, DatasetsFile
 from winnowrec.data_lake.store import LAKE_VARIABLE
 from winnowrec.pipelines import api
 from winnowrec.pipelines.execution import PRELOADING
@@ -112,7 +113,10 @@ def in_a_shell(folder: Path) -> None:
 def through_python(folder: Path) -> Iterator[Row]:
     """Each in a new process that has done its imports."""
     (bare := folder / "rows alone").mkdir()  # all that the peers are given
-    run, rows = partial(api.run, "shop", settings={"epochs": peers.EPOCHS}), folder / "orders.csv"
+    settings, rows = {"epochs": peers.EPOCHS}, folder / "orders.csv"
+    # Its own too, or nothing would be published.
+    DatasetsFile(bare).put("shop", Dataset(interactions=str(rows), settings=settings))
+    run = partial(api.run, "shop", settings=settings)
     calls: dict[str, Callable[[], object]] = {
         "add, rows alone": partial(api.add, "shop", interactions=rows, folder=bare),
         "train bpr": partial(run, models=["bpr"], folder=bare),

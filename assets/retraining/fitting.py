@@ -9,13 +9,13 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from winnowrec.data_lake.clock import now
-from winnowrec.data_lake.store import Artifact, Facts
+from winnowrec.data_lake.store import WEIGHTS, Artifact, Facts
 from winnowrec.models import training
 from winnowrec.models.device import computing, pick_device
 from winnowrec.models.recommenders import registry
 from winnowrec.models.recommenders.base import Recommender
 
-from ..stages.fitting import WEIGHTS, described
+from ..stages.fitting import described
 from ..stages.model_inputs import ModelInputs
 
 _SEED = 0

@@ -105,17 +105,19 @@ class DataGate:
         peers = [replaced] if replaced else self._peers(drop)
         if fault := shapes.column_fault(facts, [self._stored(peer).facts for peer in peers]):
             return fault
-        if drop.role == _ITEMS:
-            return replaced and shapes.items_fault(
-                self._stored(drop).read("rows"),
-                self._stored(replaced).read("rows"),
-                older_and_newest(self._judge.accepted)[1],
-            )
+        if drop.role == _ROWS:
+            return self._rows_fault(drop, replaced)
+        if not replaced:
+            return None
+        new, old = (self._stored(file).read("rows") for file in (drop, replaced))
+        return shapes.items_fault(new, old, older_and_newest(self._judge.accepted)[1])
+
+    def _rows_fault(self, drop: Drop, replaced: Drop | None) -> str | None:
         rows = self._rows([drop])
-        fault = self._split_fault(rows) or (replaced and self._shrinking_fault(rows, replaced))
-        if not fault:
-            fault, gain = self._judge.judge(rows, [self._rows([w]) for w in self._witnesses(drop)])
-            drop.standing = Standing(gain=gain.value, error=gain.error) if gain else Standing()
+        if fault := self._split_fault(rows) or self._shrinking_fault(rows, replaced):
+            return fault
+        fault, gain = self._judge.judge(rows, [self._rows([w]) for w in self._witnesses(drop)])
+        drop.standing = Standing(gain=gain.value, error=gain.error) if gain else Standing()
         return fault
 
     def _split_fault(self, rows: pl.DataFrame) -> str | None:
@@ -131,8 +133,10 @@ class DataGate:
             )
         return None
 
-    def _shrinking_fault(self, rows: pl.DataFrame, old: Drop) -> str | None:
-        if not self._settings.least_drop_share or len(rows) >= shapes.LEAST_KEPT_SHARE * old.rows:
+    def _shrinking_fault(self, rows: pl.DataFrame, old: Drop | None) -> str | None:
+        if not old or len(rows) >= shapes.LEAST_KEPT_SHARE * old.rows:
+            return None
+        if not self._settings.least_drop_share:
             return None
         if self._adds_rows:  # a name may be used again for new rows, and old ones may have moved
             before = self._rows([old])

@@ -9,7 +9,7 @@ import polars as pl
 import torch
 from safetensors.torch import load_file, save_file
 
-from winnowrec.data_lake.store import Artifact, Facts
+from winnowrec.data_lake.store import WEIGHTS, Artifact, Facts
 from winnowrec.models.device import computing, pick_device
 from winnowrec.models.evaluation import Evaluator, Ranking
 from winnowrec.models.lists import Lister
@@ -19,7 +19,6 @@ from winnowrec.models.training import Epoch, History, build, fit, train
 
 from .model_inputs import ModelInputs
 
-WEIGHTS = "weights.safetensors"
 _LEAST_KEPT_RANKS = 20
 _PAIRED_METRICS = ("recall", "ndcg")
 

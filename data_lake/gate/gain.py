@@ -60,7 +60,7 @@ def _gain(everyone: csr_array, histories: csr_array, targets: csr_array) -> Gain
     columns, popularity = np.unique(targets.indices), everyone.sum(0)
     frequencies, bought = targets.sum(0)[columns], everyone[:, columns]
     alike = diags_array(popularity**-0.5) @ everyone.T @ diags_array(everyone.sum(1) ** -0.5)
-    gains = []
+    gains: list[float] = []
     for start in range(0, histories.shape[0], _BLOCK):
         had, wanted = histories[start : start + _BLOCK], targets[start : start + _BLOCK]
         scores = ((had @ alike).power(2) @ bought).toarray()
@@ -69,7 +69,7 @@ def _gain(everyone: csr_array, histories: csr_array, targets: csr_array) -> Gain
         gains += map(_lead, scores, wanted[:, columns].toarray() > 0, rivals)
     counts = targets.sum(1)
     weights = counts.clip(max=_FULL_WEIGHT) / counts.clip(max=_FULL_WEIGHT).sum()
-    mean = weights @ gains
+    mean = weights @ np.array(gains)
     # By chance a lead is uniform on -1 to 1, which bounds the error where the users are few.
     variance = max(weights**2 @ (gains - mean) ** 2, weights**2 @ (1 / 3 / counts))
     return Gain(float(mean), float(np.sqrt(variance)))
