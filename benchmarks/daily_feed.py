@@ -60,7 +60,7 @@ def retrain(folder: Path) -> float:
         print(error)
     lake = Lake.of(folder)
     size, unneeded = (
-        garbage.described(paths)["megabytes"].sum()
+        float(garbage.described(paths)["megabytes"].sum())
         for paths in ([lake.root], garbage.garbage(lake))
     )
     print(f"  the lake has {size:.0f} MB, and after gc {size - unneeded:.0f} MB", flush=True)
