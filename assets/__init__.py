@@ -1,1 +1,1 @@
-"""The asset graph and its resource; `stages` holds the plain functions under it."""
+"""The asset graph. Each folder is one part: plain functions, and Dagster's in `definitions`."""

@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from winnowrec.assets.retraining.shelf import Shelf
-from winnowrec.assets.stages.loaded import Loaded, serving_run
-from winnowrec.data_lake.store import Lake
+from winnowrec.assets.serving.served_model import Shelf
+from winnowrec.assets.training.loaded import Loaded, serving_run
+from winnowrec.data_lake.storage.store import Lake
 
 K, REPEATS, MOST_USERS = 20, 2, 40_000
 

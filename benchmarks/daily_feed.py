@@ -13,13 +13,13 @@ from pathlib import Path
 import polars as pl
 from xopen import xopen
 
-from winnowrec.assets.stages import ingest
-from winnowrec.assets.stages.chain import Chain
-from winnowrec.assets.stages.data_gate import DataGate
-from winnowrec.data_lake import garbage
-from winnowrec.data_lake.serving import Serving
+from winnowrec.assets.cache.context import Chain
+from winnowrec.assets.ingest import ingestion
+from winnowrec.assets.ingest.data_gate import DataGate
+from winnowrec.data_lake.records.serving import Serving
 from winnowrec.data_lake.sources.tables import TablesSource
-from winnowrec.data_lake.store import Lake
+from winnowrec.data_lake.storage import garbage
+from winnowrec.data_lake.storage.store import Lake
 from winnowrec.pipelines import api
 
 NAME, FIRST_DAYS, MANY_CUSTOMERS = "retail", 3, 50
@@ -44,7 +44,7 @@ def set_aside_on_trial(folder: Path, files: dict[str, pl.DataFrame]) -> set[str]
     for name, rows in files.items():
         rows.write_csv(folder / "feed" / name)
     chain = Chain(folder, NAME)
-    source, state = ingest.source(chain), Serving(chain.lake, NAME).state()
+    source, state = ingestion.source(chain), Serving(chain.lake, NAME).state()
     assert isinstance(source, TablesSource)
     DataGate(chain, source, state).vet()
     for name in files:
@@ -91,11 +91,13 @@ def main(path: Path, most_days: int | None) -> None:
                 api.add(NAME, interactions=feed, items=folder / "items.csv", folder=folder)
                 retrain(folder)
             elif number >= FIRST_DAYS:
-                turned_away |= {drop.file for drop in ingest.set_aside_drops(Chain(folder, NAME))}
+                turned_away |= {
+                    drop.file for drop in ingestion.set_aside_drops(Chain(folder, NAME))
+                }
                 if day == days[-1] or days[number + 1].isocalendar()[1] != day.isocalendar()[1]:
                     print(f"{day}: caught {share(caught, shuffled)}; set aside {turned_away or 0}")
                     sizes.append(retrain(folder))
-        for_good = ingest.set_aside_drops(Chain(folder, NAME))
+        for_good = ingestion.set_aside_drops(Chain(folder, NAME))
         late = {f"late-{file}": shuffled[file] for file in caught}
         still = set_aside_on_trial(folder, late)
         served = api.sql("SELECT count(DISTINCT user_id) FROM recommendations", folder=folder)

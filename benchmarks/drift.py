@@ -10,12 +10,12 @@ from pathlib import Path
 
 import torch
 
-from winnowrec.assets.stages.chain import Chain
-from winnowrec.assets.stages.loaded import Loaded
-from winnowrec.assets.stages.training import trained
+from winnowrec.assets.cache.context import Chain
+from winnowrec.assets.training.loaded import Loaded
+from winnowrec.assets.training.trainings import trained
 from winnowrec.models.search import methods
 from winnowrec.models.search.loop import Search, Searcher
-from winnowrec.models.search.settings import SearchSettings
+from winnowrec.models.search.search_settings import SearchSettings
 from winnowrec.models.significance import paired_p_value
 
 ROUNDS_BEFORE, ROUNDS_AFTER, MOST_USERS = 2, 5, 1000

@@ -17,11 +17,11 @@ from sentence_transformers import SentenceTransformer
 from torchvision import models
 from torchvision.transforms import v2
 
-from winnowrec.assets.stages import ingest
-from winnowrec.assets.stages.chain import Chain
-from winnowrec.assets.stages.pictures import picture_files
-from winnowrec.assets.stages.settings import ImageSettings, TextSettings
-from winnowrec.data_lake.items import item_texts
+from winnowrec.assets.cache.context import Chain
+from winnowrec.assets.cache.settings import ImageSettings, TextSettings
+from winnowrec.assets.ingest import ingestion
+from winnowrec.assets.ingest.images import picture_files
+from winnowrec.data_lake.prepare.catalogue import item_texts
 from winnowrec.models.device import fast_dtype
 from winnowrec.models.features import image, text
 from winnowrec.models.features.hub import encoder_folder
@@ -68,7 +68,7 @@ def main(dataset: str) -> None:
     folder = encoder_folder(ImageSettings().image_encoder, chain.folder)
     compare("pictures", paths, plain_pictures(folder), image.Encoder(folder, CPU, dtype))
     texts = (
-        item_texts(ingest.items(chain).artifact.read("items")).drop_nulls().head(TEXTS).to_list()
+        item_texts(ingestion.items(chain).artifact.read("items")).drop_nulls().head(TEXTS).to_list()
     )
     folder = encoder_folder(TextSettings().text_encoder, chain.folder)
     plain = SentenceTransformer(str(folder), device="cpu").encode

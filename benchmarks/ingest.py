@@ -127,7 +127,7 @@ def main(*cases: str) -> None:
         kind, _, count = case.partition(":")
         with tempfile.TemporaryDirectory() as folder:
             path = measured({"amazon": amazon, "yelp": yelp}[kind], Path(folder), int(count)).result
-            found = measured(ours, path, imports=("winnowrec.assets.stages.ingest",))
+            found = measured(ours, path, imports=("winnowrec.assets.ingest.ingestion",))
             print(f"{case}, {path.stat().st_size >> 20:,} MB: {found}; {found.result:,} rows kept")
             if kind == "amazon" and int(count) <= PANDAS_UP_TO:
                 peer = measured(with_pandas, path, imports=("pandas",))

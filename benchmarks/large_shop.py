@@ -10,7 +10,7 @@ from pathlib import Path
 from processes import program, timed
 from shop import write_shop
 
-from winnowrec.data_lake.datasets import Dataset, DatasetsFile
+from winnowrec.data_lake.records.datasets import Dataset, DatasetsFile
 
 EPOCHS = 3
 

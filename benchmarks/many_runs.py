@@ -14,9 +14,10 @@ from pathlib import Path
 from processes import program, timed
 from shop import write_shop
 
-from winnowrec.data_lake import catalog, runs
-from winnowrec.data_lake.files import digest
-from winnowrec.data_lake.store import Lake
+from winnowrec.data_lake.records import runs
+from winnowrec.data_lake.sql import catalog
+from winnowrec.data_lake.storage.files import digest
+from winnowrec.data_lake.storage.store import Lake
 from winnowrec.pipelines import api
 
 EPOCHS = 30

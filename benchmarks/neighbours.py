@@ -10,7 +10,7 @@ import torch
 from measuring import measured
 from torch.nn.functional import normalize
 
-from winnowrec.models.nearest import approximate_neighbours, nearest_neighbours
+from winnowrec.models.neighbours.nearest_items import approximate_neighbours, nearest_neighbours
 
 WIDTH, LATENT_WIDTH, K = 384, 32, 10
 

@@ -28,11 +28,11 @@ from measuring import Measured, measured
 from processes import program, resident_gigabytes, timed
 from shop import write_shop
 
-from winnowrec.data_lake.datasets import Dataset, DatasetsFile
-from winnowrec.data_lake.store import LAKE_VARIABLE
+from winnowrec.data_lake.records.datasets import Dataset, DatasetsFile
+from winnowrec.data_lake.storage.store import LAKE_VARIABLE
 from winnowrec.pipelines import api
-from winnowrec.pipelines.execution import PRELOADING
-from winnowrec.pipelines.output import show
+from winnowrec.pipelines.cli.output import show
+from winnowrec.pipelines.orchestration.execution import PRELOADING
 
 Row = tuple[str, str, Measured]
 """The feature, the way in, and what it took."""
@@ -62,7 +62,7 @@ COMMANDS = {
 }
 PRELOADED = (
     PRELOADING,
-    "winnowrec.pipelines.materializing",
+    "winnowrec.pipelines.orchestration.materializing",
     "scipy.stats",
     "dagster._core.storage.runs",
 )

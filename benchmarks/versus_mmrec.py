@@ -20,7 +20,7 @@ import numpy as np
 import polars as pl
 
 from winnowrec.pipelines import api
-from winnowrec.pipelines.output import show
+from winnowrec.pipelines.cli.output import show
 
 TRUE_WIDTHS = {"image_feat.npy": 4096, "text_feat.npy": 384}
 TARGET_RECALL = 0.1

@@ -18,12 +18,12 @@ from torch.nn.functional import normalize
 
 from winnowrec.data_lake.demo.shop import write_shop
 from winnowrec.data_lake.sources.recognise import recognise
-from winnowrec.data_lake.store import Lake
+from winnowrec.data_lake.storage.store import Lake
 from winnowrec.models.data import Modality, TrainingData
 from winnowrec.models.recommenders.winnow import Winnow, WinnowConfig
 from winnowrec.models.sparse import SparseMatrix
-from winnowrec.models.training import build, step
-from winnowrec.pipelines.output import show
+from winnowrec.models.training.trainer import build, step
+from winnowrec.pipelines.cli.output import show
 
 DEFAULT_USERS = [50_000, 100_000, 200_000, 400_000]
 STEPS, BATCH = 8, 2048

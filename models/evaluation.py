@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .edges import Edges
 from .errors import DivergedError
-from .ranking import DotProducts, block_rows, top_k
+from .ranking.top_items import DotProducts, block_rows, top_k
 from .sparse import SparseMatrix
 
 Scorer = Callable[[Tensor], Tensor]

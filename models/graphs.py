@@ -6,7 +6,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from .ranking import top_k
+from .ranking.top_items import top_k
 from .sparse import SparseMatrix
 
 _PROBED_LIKES = 50_000

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from .device import fast_dtype
 from .layers import unit
-from .ranking import block_rows
+from .ranking.top_items import block_rows
 from .sparse import SparseMatrix
 
 # Contrast within groups of this size costs time in step with the batch, not with its square.

@@ -13,17 +13,18 @@ from typing import Any
 
 import polars as pl
 
-from winnowrec.assets.retraining import recommending
-from winnowrec.assets.retraining.recommending import Recommendation
-from winnowrec.assets.stages import adding
-from winnowrec.assets.stages.adding import Added, AnyPath
-from winnowrec.assets.stages.chain import Chain
-from winnowrec.data_lake import catalog, garbage
-from winnowrec.data_lake.datasets import DEMO, DatasetsFile
-from winnowrec.data_lake.erasing import Erased
+from winnowrec.assets.cache.context import Chain
+from winnowrec.assets.ingest import adding
+from winnowrec.assets.ingest.adding import Added, AnyPath
+from winnowrec.assets.serving import recommending
+from winnowrec.assets.serving.recommending import Recommendation
 from winnowrec.data_lake.errors import InputError
-from winnowrec.data_lake.runs import all_runs, summary_table
-from winnowrec.data_lake.store import Lake
+from winnowrec.data_lake.records.datasets import DEMO, DatasetsFile
+from winnowrec.data_lake.records.runs import all_runs, summary_table
+from winnowrec.data_lake.sql import catalog
+from winnowrec.data_lake.storage import garbage
+from winnowrec.data_lake.storage.erasing import Erased
+from winnowrec.data_lake.storage.store import Lake
 from winnowrec.models.errors import ModelError
 
 from .searching import Search
@@ -129,7 +130,7 @@ def add(
 
 def export(name: str, out: AnyPath, *, folder: AnyPath = ".") -> list[Path]:
     """Write the dataset's split and features into a new MMRec folder. Returns its files."""
-    from winnowrec.assets.stages.exporting import export
+    from winnowrec.assets.features.exporting import export
 
     return export(_chain(name, folder), Path(out))
 
@@ -150,7 +151,7 @@ def run(
     """
     base = Path(folder).resolve()
     DatasetsFile(base).get(name)
-    from .materializing import materialize
+    from .orchestration.materializing import materialize
 
     assets = materialize(
         base,
@@ -177,9 +178,9 @@ def run(
 
 
 def _swept(base: Path, dataset: str, experiment: str, metadata: Mapping[str, Any]) -> Swept:
-    from winnowrec.assets.report import ONE_OFF_SETTINGS
-    from winnowrec.assets.reports.results import Results
-    from winnowrec.assets.reports.sections import experiment_section
+    from winnowrec.assets.experiments.findings.results import Results
+    from winnowrec.assets.experiments.findings.sections import experiment_section
+    from winnowrec.assets.report.definitions import ONE_OFF_SETTINGS
 
     results = Results(Lake.of(base), dataset, metadata.get(ONE_OFF_SETTINGS, {}))
     section = experiment_section(results, experiment)
@@ -189,7 +190,7 @@ def _swept(base: Path, dataset: str, experiment: str, metadata: Mapping[str, Any
 
 def report(out: AnyPath | None = None, *, folder: AnyPath = ".") -> Path:
     """Write all that has been run into `out`, by default reports/. Returns the page's path."""
-    from winnowrec.assets.reports.writing import DEFAULT_FOLDER, write_report
+    from winnowrec.assets.report.writing import DEFAULT_FOLDER, write_report
 
     return write_report(Lake.of(Path(folder)), Path(out or Path(folder) / DEFAULT_FOLDER))[0]
 
@@ -234,7 +235,7 @@ def search(
     folder: AnyPath = ".",
 ) -> Search:
     """Start an interactive search from a user's history, from some words, from both or neither."""
-    from winnowrec.assets.stages.guides import Guides
+    from winnowrec.assets.search.engines import Guides
 
     guide = Guides(Path(folder).resolve()).fresh(name, method)
     return Search(guide, guide.start(user, query))
@@ -252,10 +253,10 @@ def serve(
 def accept(name: str, files: Sequence[str] = (), *, folder: AnyPath = ".") -> None:
     """Let files that the data gate set aside into the next training; with none, accept that the
     dataset has lost rows or users."""
-    from winnowrec.assets.retraining import operating
+    from winnowrec.assets.ingest import accepting
 
     with _publishing(name, folder) as chain, chain.lake.in_use():
-        operating.accept(chain, files)
+        accepting.accept(chain, files)
 
 
 def rollback(name: str, *, folder: AnyPath = ".") -> str:

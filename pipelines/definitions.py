@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from winnowrec.pipelines.assembly import build_defs
+from winnowrec.pipelines.orchestration.assembly import build_defs
 from winnowrec.pipelines.start_up import collect_garbage_less
 
 collect_garbage_less()

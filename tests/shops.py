@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from winnowrec.data_lake.datasets import DatasetsFile
 from winnowrec.data_lake.demo.drawing import OUTLINES, draw_product
+from winnowrec.data_lake.records.datasets import DatasetsFile
 from winnowrec.pipelines import api
 
 KINDS = list(OUTLINES)[:4]

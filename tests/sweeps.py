@@ -2,10 +2,10 @@
 
 import uuid
 
-from winnowrec.assets.stages.chain import Chain
-from winnowrec.assets.sweeps.settings import EXPERIMENT_SETTINGS
-from winnowrec.assets.sweeps.sweep import EXPERIMENTS, Sweep
-from winnowrec.data_lake.store import Lake
+from winnowrec.assets.cache.context import Chain
+from winnowrec.assets.cache.experiment_settings import EXPERIMENT_SETTINGS
+from winnowrec.assets.experiments.sweep import EXPERIMENTS, Sweep
+from winnowrec.data_lake.storage.store import Lake
 
 
 def new_sweep(folder, name, log=lambda message: None, overrides=None, **settings):

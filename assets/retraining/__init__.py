@@ -1,1 +1,1 @@
-"""From each new file to served lists: the two gates, the champion, and its lists."""
+"""Choose the champion, and publish it with its lists."""

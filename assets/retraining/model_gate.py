@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from winnowrec.data_lake.serving import Decision
+from winnowrec.data_lake.records.serving import Decision
 from winnowrec.models.errors import ModelError
 from winnowrec.models.significance import paired_p_value
 
-from .contenders import Contender, window
+from .candidates import Contender, window
 
 _LEVEL = 0.05
 _WINDOWS = {

@@ -1,24 +1,27 @@
 """Choose the champion and publish it with its lists, in one step."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-import polars as pl
-
-from winnowrec.data_lake import lists
+from winnowrec.assets.cache.context import Chain, Result, stage
+from winnowrec.assets.cache.settings import STAGE_SETTINGS, ChampionSettings, resolve
+from winnowrec.assets.ingest import ingestion
+from winnowrec.assets.ingest.dataset_gate import require_little_lost
+from winnowrec.assets.serving.listing import listed
 from winnowrec.data_lake.clock import now
 from winnowrec.data_lake.errors import InputError
-from winnowrec.data_lake.files import digest
-from winnowrec.data_lake.serving import CHAMPION, KEPT_CHAMPIONS, LISTS, Decision, Serving, State
-from winnowrec.data_lake.store import WEIGHTS, Artifact, Facts, Lake
+from winnowrec.data_lake.records.serving import (
+    CHAMPION,
+    KEPT_CHAMPIONS,
+    LISTS,
+    Decision,
+    Serving,
+    State,
+)
+from winnowrec.data_lake.storage.files import digest
+from winnowrec.data_lake.storage.store import WEIGHTS, Artifact, Lake
 from winnowrec.models.recommenders import registry
 
-from ..stages import ingest
-from ..stages.chain import Chain, Result, stage
-from ..stages.code import code_digest
-from ..stages.settings import STAGE_SETTINGS, ChampionSettings, ListSettings, resolve
-from .contenders import Contender
-from .dataset_gate import require_little_lost
+from .candidates import Contender
 from .model_gate import contest
 
 _BASELINE = "popularity"
@@ -30,10 +33,6 @@ class Winner:
     refitted: Artifact
     decisions: list[Decision]
     """Its own comes last."""
-
-
-def code() -> str:
-    return code_digest(__name__, f"{__package__}.shelf")
 
 
 def is_trial(chain: Chain) -> bool:
@@ -53,7 +52,7 @@ def champion(chain: Chain) -> Result:
     if is_trial(chain):
         chain.log("These settings are for this run alone, so nothing is published.")
         return Result(CHAMPION, _winner(chain, serving.state()).refitted, computed=True)
-    version = ingest.interactions(chain).artifact.table_digest("interactions")
+    version = ingestion.interactions(chain).artifact.table_digest("interactions")
     margin = chain.settings("champion", ChampionSettings).margin
     with chain.lake.lock(f"retraining-{chain.name}"):
         state, winner = serving.state(), None
@@ -133,7 +132,7 @@ def _winner(chain: Chain, state: State) -> Winner:
 
 def _promote(chain: Chain, state: State, winner: Winner) -> None:
     if not state.champions:
-        state.drops = list(ingest.admitted_drops(chain))
+        state.drops = list(ingestion.admitted_drops(chain))
         state.admit(state.drops)
     if state.champions[-1:] != [winner.refitted.key]:
         state.champions = [*state.champions, winner.refitted.key][-KEPT_CHAMPIONS:]
@@ -169,36 +168,7 @@ def _relist(chain: Chain, state: State) -> Result:
 
 def _latest_lists(chain: Chain, serving: Artifact) -> Result:
     inputs = {
-        "interactions": ingest.interactions(chain).artifact,
-        "items": ingest.items(chain).artifact,
+        "interactions": ingestion.interactions(chain).artifact,
+        "items": ingestion.items(chain).artifact,
     }
     return listed(chain, serving, inputs)
-
-
-def listed(chain: Chain, serving: Artifact, inputs: dict[str, Artifact]) -> Result:
-    """A champion's lists for these rows and items."""
-    settings = chain.settings("recommendations", ListSettings)
-    places = {name: (part.stage, part.key) for name, part in inputs.items()}
-
-    def build(folder: Path) -> Facts:
-        from ..stages.loaded import Loaded
-        from .shelf import Shelf
-
-        chain.log(f"Listing {settings.list_length} items for each user")
-        rows = inputs["interactions"].read("interactions")
-        loaded = Loaded(chain.lake, serving, chain.device)
-        shelf = Shelf(loaded, rows, inputs["items"], settings.allow_repeats)
-        table = shelf.all_lists(settings.list_length)
-        if table.is_empty():
-            raise InputError(
-                "No item is on offer to anyone. Check the items file's column available."
-            )
-        lists.write(table.with_columns(run_id=pl.lit(serving.facts["run_id"])), folder)
-        counts = {"users": table["user_id"].n_unique(), "rows": len(table)}
-        return counts | {
-            "champion": serving.key,
-            "inputs": places,
-            "allow_repeats": settings.allow_repeats,
-        }
-
-    return chain.cached(LISTS, [serving.key, places, settings, code()], build)

@@ -6,7 +6,8 @@ from functools import cached_property
 
 import polars as pl
 
-from ..serving import WITNESSES
+from winnowrec.data_lake.records.serving import WITNESSES
+
 from .gain import LEAST_USERS, Gain, personal_gain
 
 _ROW = ["user_id", "item_id", "timestamp"]

@@ -7,10 +7,11 @@ from statistics import median
 
 import polars as pl
 
-from ..sources.blocks import kind_of
-from ..sources.intake import MOST_REJECTED_SHARE
-from ..sources.table_file import JSON_KINDS
-from ..store import Facts
+from winnowrec.data_lake.sources.formats.blocks import kind_of
+from winnowrec.data_lake.sources.formats.table_file import JSON_KINDS
+from winnowrec.data_lake.sources.intake import MOST_REJECTED_SHARE
+from winnowrec.data_lake.storage.store import Facts
+
 from .new_rows import known_share
 
 LEAST_KEPT_SHARE = 0.9

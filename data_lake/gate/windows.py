@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from .. import splits
-from ..errors import InputError
+from winnowrec.data_lake.errors import InputError
+from winnowrec.data_lake.prepare import splits
 
 _TRIED_PERCENTAGES = (5, 10, 20)
 _OF_A_USER = 10

@@ -3,10 +3,11 @@
 import glob
 from pathlib import Path
 
-from ..errors import InputError
-from .blocks import kind_of
+from winnowrec.data_lake.errors import InputError
+
 from .file_order import in_order
-from .table_file import JSON_KINDS
+from .formats.blocks import kind_of
+from .formats.table_file import JSON_KINDS
 
 # Not a writer's temporary names, such as .part and .tmp, nor its markers, such as _SUCCESS.
 _TABLE_KINDS = (".csv", ".tsv", ".txt", ".parquet", ".pq", ".xlsx", ".xls", ".zip", *JSON_KINDS)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from ..errors import InputError
+from winnowrec.data_lake.errors import InputError
 
 # The first group with a spelling that fits every name counts.
 _SPELLINGS = (

@@ -5,7 +5,8 @@ from datetime import date, datetime
 import polars as pl
 from pydantic import BaseModel, ConfigDict
 
-from ..errors import InputError, unknown
+from winnowrec.data_lake.errors import InputError, unknown
+
 from .intake import Intake
 
 _SUGGESTIONS = 20

@@ -8,8 +8,9 @@ from typing import Self
 
 import polars as pl
 
-from ..files import read_record, write_atomically
-from ..store import Lake
+from winnowrec.data_lake.storage.files import read_record, write_atomically
+from winnowrec.data_lake.storage.store import Lake
+
 from .intake import Intake
 
 

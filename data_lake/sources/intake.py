@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from ..errors import InputError
+from winnowrec.data_lake.errors import InputError
 
 MOST_REJECTED_SHARE = 0.02
 REJECTED = pl.Schema({"file": pl.String(), "line": pl.Int64(), "reason": pl.String()})

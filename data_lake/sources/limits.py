@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..errors import InputError
+from winnowrec.data_lake.errors import InputError
 
 LONGEST_LINE = 16 << 20
 MOST_ARCHIVED_FILES = 1_000_000

@@ -10,8 +10,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ..errors import InputError
-from ..splits import SPLITS
+from winnowrec.data_lake.errors import InputError
+from winnowrec.data_lake.prepare.splits import SPLITS
+
 from .filters import Filters
 from .forgotten import Forgotten
 from .intake import Intake

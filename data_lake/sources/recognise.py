@@ -3,14 +3,15 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from ..errors import InputError
-from ..store import Lake
-from . import yelp
-from .amazon import AmazonSource
-from .archives import is_archive, is_hidden, unpacked
-from .mmrec import MMRecSource
+from winnowrec.data_lake.errors import InputError
+from winnowrec.data_lake.storage.store import Lake
+
+from .dumps import yelp
+from .dumps.amazon import AmazonSource
+from .dumps.mmrec import MMRecSource
+from .dumps.yelp import YelpSource
+from .formats.archives import is_archive, is_hidden, unpacked
 from .raw import Source
-from .yelp import YelpSource
 
 _DEPTH, _NAMED_FILES = 4, 8
 _PICTURE_WORDS = ("photo", "image", "picture")

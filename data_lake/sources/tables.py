@@ -5,14 +5,15 @@ from pathlib import Path
 
 import polars as pl
 
-from ..errors import InputError, unknown
-from ..store import Artifact
-from . import cells
-from .blocks import reading
+from winnowrec.data_lake.errors import InputError, unknown
+from winnowrec.data_lake.storage.store import Artifact
+
+from .formats import cells
+from .formats.blocks import reading
+from .formats.table_file import Spellings, TableFile, plain_header
 from .headers import INTERACTION_HEADERS, ITEM_HEADERS
 from .intake import Intake, Screen
 from .raw import INTERACTIONS, ITEMS, Source, completed, conform, tidy_names
-from .table_file import Spellings, TableFile, plain_header
 
 
 class TablesSource(Source):

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from huggingface_hub import get_cached_repo_tree, snapshot_download, try_to_load_from_cache
 from huggingface_hub.errors import CachedRepoTreeNotFoundError, LocalEntryNotFoundError
 
-from ..errors import ModelError
+from winnowrec.models.errors import ModelError
 
 # Settings, vocabularies and safetensors: nothing that is executed or unpickled.
 _NEEDED = ("*.json", "*.jinja", "*.txt", "*.model", "*.spm", "*.codes", "*.safetensors")

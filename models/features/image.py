@@ -14,9 +14,10 @@ from torch import Tensor, nn
 from torchvision import models
 from torchvision.transforms.v2 import functional as transforms
 
-from ..errors import ModelError
+from winnowrec.models.errors import ModelError
+
 from . import Vectors
-from .pictures import upright
+from .decoding import upright
 
 _SIDE, _CROP_SHARE = 224, 0.95
 _IMAGENET_MEAN, _IMAGENET_DEVIATION = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]

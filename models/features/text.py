@@ -9,7 +9,8 @@ from safetensors import SafetensorError
 from sentence_transformers import SentenceTransformer
 from transformers.utils.logging import disable_progress_bar
 
-from ..errors import ModelError
+from winnowrec.models.errors import ModelError
+
 from . import Vectors
 from .hub import only_encoder_files
 

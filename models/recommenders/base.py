@@ -10,12 +10,12 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from ..data import TrainingData
-from ..evaluation import Evaluator, Scorer
-from ..histories import Histories
-from ..ranking import DotProducts
-from ..settings import Fraction, Range, Settings
-from ..sparse import SparseMatrix
+from winnowrec.models.data import TrainingData
+from winnowrec.models.evaluation import Evaluator, Scorer
+from winnowrec.models.histories import Histories
+from winnowrec.models.ranking.top_items import DotProducts
+from winnowrec.models.settings import Fraction, Range, Settings
+from winnowrec.models.sparse import SparseMatrix
 
 BasketScorer = Callable[[SparseMatrix], Tensor]
 """Baskets × items to a fresh block of scores of that shape."""

@@ -6,11 +6,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ..data import TrainingData
-from ..evaluation import Evaluator
-from ..graphs import degree_normalised
-from ..ranking import block_rows, largest
-from ..sparse import SparseMatrix
+from winnowrec.models.data import TrainingData
+from winnowrec.models.evaluation import Evaluator
+from winnowrec.models.graphs import degree_normalised
+from winnowrec.models.ranking.top_items import block_rows, largest
+from winnowrec.models.sparse import SparseMatrix
+
 from .base import BasketScorer
 from .winnow import Winnow, WinnowConfig
 

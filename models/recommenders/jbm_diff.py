@@ -12,13 +12,14 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-from ..data import Modality, TrainingData
-from ..device import fast_dtype, mixed_precision
-from ..diffusion import Diffusion
-from ..graphs import co_like_shares
-from ..losses import contrast
-from ..settings import Fraction, Range
-from ..sparse import SparseMatrix
+from winnowrec.models.data import Modality, TrainingData
+from winnowrec.models.device import fast_dtype, mixed_precision
+from winnowrec.models.diffusion import Diffusion
+from winnowrec.models.graphs import co_like_shares
+from winnowrec.models.losses import contrast
+from winnowrec.models.settings import Fraction, Range
+from winnowrec.models.sparse import SparseMatrix
+
 from .base import Ablations, Grid, Space
 from .pairwise import PairwiseConfig, PairwiseRecommender, Triples, bpr_losses
 

@@ -12,14 +12,15 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveIn
 from torch import Tensor, nn
 from torch.nn.functional import pad, softplus
 
-from ..data import TrainingData
-from ..device import fast_dtype
-from ..evaluation import Scorer
-from ..graphs import bipartite, degree_normalised, propagate
-from ..layers import xavier
-from ..losses import CONTRAST_GROUP, contrast
-from ..ranking import DotProducts
-from ..sparse import SparseMatrix
+from winnowrec.models.data import TrainingData
+from winnowrec.models.device import fast_dtype
+from winnowrec.models.evaluation import Scorer
+from winnowrec.models.graphs import bipartite, degree_normalised, propagate
+from winnowrec.models.layers import xavier
+from winnowrec.models.losses import CONTRAST_GROUP, contrast
+from winnowrec.models.ranking.top_items import DotProducts
+from winnowrec.models.sparse import SparseMatrix
+
 from .base import GradientRecommender, TrainingConfig
 
 # Bounded, because a user may have liked every item. What is left after it is a rare tie.

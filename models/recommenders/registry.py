@@ -4,7 +4,7 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import TYPE_CHECKING, Any
 
-from ..errors import ModelError
+from winnowrec.models.errors import ModelError
 
 if TYPE_CHECKING:
     from .base import Recommender
@@ -13,38 +13,38 @@ ENTRY_POINT_GROUP = "winnowrec.models"
 DEFAULT_MODEL = "winnow"
 
 BUILT_IN = {
-    "biases": "biases:Biases",
+    "biases": "baselines.simple.biases:Biases",
     "blend": "blend:Blend",
-    "bm3": "bm3:BM3",
-    "bpr": "bpr:BPR",
-    "content": "content:ContentSimilarity",
-    "diffmm": "diffmm:DiffMM",
-    "dsvae_preference": "rival_preferences:DsvaePreference",
-    "ease": "ease:Ease",
-    "freedom": "freedom:Freedom",
-    "grcn": "grcn:GRCN",
-    "hccf": "hccf:HCCF",
+    "bm3": "baselines.multimodal.bm3:BM3",
+    "bpr": "baselines.collaborative.bpr:BPR",
+    "content": "baselines.simple.content:ContentSimilarity",
+    "diffmm": "baselines.multimodal.diffmm:DiffMM",
+    "dsvae_preference": "ddm_aeda.rival_preferences:DsvaePreference",
+    "ease": "baselines.simple.ease:Ease",
+    "freedom": "baselines.multimodal.freedom:Freedom",
+    "grcn": "baselines.multimodal.grcn:GRCN",
+    "hccf": "baselines.collaborative.hccf:HCCF",
     "jbm_diff": "jbm_diff:JBMDiff",
-    "lattice": "lattice:Lattice",
-    "lgmrec": "lgmrec:LGMRec",
-    "lightgcn": "lightgcn:LightGCN",
-    "mcdrec": "mcdrec:MCDRec",
-    "mgcn": "mgcn:MGCN",
-    "micro": "micro:Micro",
-    "mlp_preference": "rival_preferences:MlpPreference",
-    "mmgcl": "mmgcl:MMGCL",
-    "mmgcn": "mmgcn:MMGCN",
-    "mmssl": "mmssl:MMSSL",
-    "ncl": "ncl:NCL",
-    "popularity": "popularity:Popularity",
-    "preference_denoiser": "preference_denoiser:PreferenceDenoiser",
-    "rbm_preference": "rival_preferences:RbmPreference",
-    "sgl": "sgl:SGL",
-    "sht": "sht:SHT",
-    "slmrec": "slmrec:SLMRec",
-    "tim4rec": "tim4rec:TiM4Rec",
-    "truthsr": "truthsr:TruthSR",
-    "vbpr": "vbpr:VBPR",
+    "lattice": "baselines.multimodal.lattice:Lattice",
+    "lgmrec": "baselines.multimodal.lgmrec:LGMRec",
+    "lightgcn": "baselines.collaborative.lightgcn:LightGCN",
+    "mcdrec": "baselines.multimodal.mcdrec:MCDRec",
+    "mgcn": "baselines.multimodal.mgcn:MGCN",
+    "micro": "baselines.multimodal.micro:Micro",
+    "mlp_preference": "ddm_aeda.rival_preferences:MlpPreference",
+    "mmgcl": "baselines.multimodal.mmgcl:MMGCL",
+    "mmgcn": "baselines.multimodal.mmgcn:MMGCN",
+    "mmssl": "baselines.multimodal.mmssl:MMSSL",
+    "ncl": "baselines.collaborative.ncl:NCL",
+    "popularity": "baselines.simple.popularity:Popularity",
+    "preference_denoiser": "ddm_aeda.preference_denoiser:PreferenceDenoiser",
+    "rbm_preference": "ddm_aeda.rival_preferences:RbmPreference",
+    "sgl": "baselines.collaborative.sgl:SGL",
+    "sht": "baselines.collaborative.sht:SHT",
+    "slmrec": "baselines.multimodal.slmrec:SLMRec",
+    "tim4rec": "baselines.sequential.tim4rec:TiM4Rec",
+    "truthsr": "baselines.sequential.truthsr:TruthSR",
+    "vbpr": "baselines.multimodal.vbpr:VBPR",
     "winnow": "winnow:Winnow",
 }
 

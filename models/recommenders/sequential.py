@@ -9,10 +9,11 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from ..data import TrainingData
-from ..errors import ModelError
-from ..settings import Fraction
-from ..sparse import SparseMatrix
+from winnowrec.models.data import TrainingData
+from winnowrec.models.errors import ModelError
+from winnowrec.models.settings import Fraction
+from winnowrec.models.sparse import SparseMatrix
+
 from .base import GradientRecommender, TrainingConfig
 
 _LEAST_STEPS = 16

@@ -13,14 +13,15 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import dropout, embedding, normalize
 
-from ..data import TrainingData
-from ..evaluation import Evaluator
-from ..graphs import co_like_shares, normalised, rank_weighted
-from ..losses import softmax_loss
-from ..ranking import DotProducts
-from ..row_adamw import RowAdamW
-from ..settings import Fraction, Range
-from ..sparse import SparseMatrix
+from winnowrec.models.data import TrainingData
+from winnowrec.models.evaluation import Evaluator
+from winnowrec.models.graphs import co_like_shares, normalised, rank_weighted
+from winnowrec.models.losses import softmax_loss
+from winnowrec.models.ranking.top_items import DotProducts
+from winnowrec.models.settings import Fraction, Range
+from winnowrec.models.sparse import SparseMatrix
+from winnowrec.models.training.row_adamw import RowAdamW
+
 from .base import (
     Ablations,
     BasketScorer,

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..sparse import SparseMatrix
+from winnowrec.models.sparse import SparseMatrix
 
 _REACH = 20
 _MOST_OCCURRENCES = 100

@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ..device import fast_dtype
-from ..ranking import largest
-from .settings import SearchSettings
+from winnowrec.models.device import fast_dtype
+from winnowrec.models.ranking.top_items import largest
+
+from .search_settings import SearchSettings
 
 _BLOCK_CORRELATIONS = {"cpu": 1 << 22, "cuda": 1 << 28}
 

@@ -6,10 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..histories import Histories
-from ..recommenders.base import Recommender, Taste
+from winnowrec.models.histories import Histories
+from winnowrec.models.recommenders.base import Recommender, Taste
+
 from .distribution import best, draw, match, ratios, standardised
-from .settings import SearchSettings
+from .search_settings import SearchSettings
 
 _EVERYONES_VOTE = 1.0
 """What being the most liked item of all counts for, beside a neighbour's similarity."""

@@ -7,20 +7,21 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..histories import Histories
-from ..lists import Lister
-from ..recommenders.base import (
+from winnowrec.models.histories import Histories
+from winnowrec.models.ranking.list_builder import Lister
+from winnowrec.models.recommenders.base import (
     HistoryScorer,
     Recommender,
     SearchableRecommender,
     Taste,
 )
-from ..sparse import SparseMatrix
+from winnowrec.models.sparse import SparseMatrix
+
 from .distribution import best
 from .evolution import Breeder, Evolution, marked
 from .management import Management, Updater
 from .methods import Strategy
-from .settings import SearchSettings
+from .search_settings import SearchSettings
 
 _HINT_WEIGHT = 3.0
 """A deviation of likeness to the query counts as this many of the model's scores."""

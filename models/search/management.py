@@ -4,10 +4,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ..recommenders.base import Taste
-from ..sparse import SparseMatrix
+from winnowrec.models.recommenders.base import Taste
+from winnowrec.models.sparse import SparseMatrix
+
 from .companions import Companions
-from .settings import SearchSettings
+from .search_settings import SearchSettings
 
 # A round's answers weigh this much of the next round's, in the accuracy and the rate of likes.
 _MEMORY = 0.5

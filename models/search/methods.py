@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from ..errors import ModelError
-from ..recommenders import registry
-from ..settings import Range
+from winnowrec.models.errors import ModelError
+from winnowrec.models.recommenders import registry
+from winnowrec.models.settings import Range
 
 
 class Strategy(StrEnum):
@@ -116,7 +116,11 @@ def of_model(model: str) -> list[str]:
 
 
 def _strategies(model: str) -> list[Strategy]:
-    from ..recommenders.base import BasketRecommender, Recommender, SearchableRecommender
+    from winnowrec.models.recommenders.base import (
+        BasketRecommender,
+        Recommender,
+        SearchableRecommender,
+    )
 
     needs = {
         Strategy.STATIC: Recommender,

@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ..data import TrainingData
-from ..evaluation import list_metrics
-from ..histories import Histories
-from ..ranking import block_rows
+from winnowrec.models.data import TrainingData
+from winnowrec.models.evaluation import list_metrics
+from winnowrec.models.histories import Histories
+from winnowrec.models.ranking.top_items import block_rows
+
 from .loop import Search, Searcher
 from .methods import RATED, Strategy
 

@@ -20,7 +20,7 @@ from winnowrec.models.errors import DeviceError, ModelError
 
 from . import list_routes, search_routes
 from .guard import Guard
-from .shelves import Shelves
+from .served_models import Shelves
 
 _LOOPBACK = ("127.0.0.1", "localhost")
 _SHORTEST_TOKEN, _BACKLOG = 16, 2048

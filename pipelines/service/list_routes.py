@@ -6,10 +6,10 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field
 
-from winnowrec.assets.retraining.shelf import Listed, Shelf, Wish
+from winnowrec.assets.serving.served_model import Listed, Shelf, Wish
 from winnowrec.data_lake.errors import InputError, NotFoundError
 
-from .shelves import Shelves
+from .served_models import Shelves
 
 _MOST, _NAMED_IN_A_NOTE = 1000, 5
 

@@ -7,14 +7,14 @@ from typing import Annotated
 from fastapi import APIRouter, Response
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from winnowrec.assets.stages.guide import Guide
-from winnowrec.assets.stages.guides import Guides
-from winnowrec.data_lake.answers import Answers, SearchRecord
-from winnowrec.data_lake.current import Current
-from winnowrec.data_lake.datasets import DatasetsFile
+from winnowrec.assets.search.engine import Guide
+from winnowrec.assets.search.engines import Guides
 from winnowrec.data_lake.errors import NotFoundError
-from winnowrec.data_lake.store import Lake
-from winnowrec.models.features.pictures import upright
+from winnowrec.data_lake.records.answers import Answers, SearchRecord
+from winnowrec.data_lake.records.datasets import DatasetsFile
+from winnowrec.data_lake.storage.current import Current
+from winnowrec.data_lake.storage.store import Lake
+from winnowrec.models.features.decoding import upright
 
 _EXAMPLE_USERS = 3
 _PICTURE_SIDE = 384

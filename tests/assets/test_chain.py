@@ -17,8 +17,8 @@ from tests.shops import (
     rows_of,
     set_own_settings,
 )
-from winnowrec.data_lake.current import Current
-from winnowrec.data_lake.store import Lake
+from winnowrec.data_lake.storage.current import Current
+from winnowrec.data_lake.storage.store import Lake
 from winnowrec.pipelines import api
 
 CONTENT_MODELS = {"preference_denoiser", "modal_denoiser", "jbm_diff", "winnow"}

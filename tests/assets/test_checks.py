@@ -4,12 +4,12 @@ import polars as pl
 import pytest
 
 from tests.shops import add_shop, items, rows_of
-from winnowrec.assets.features import feature_checks
-from winnowrec.assets.ingest import disjoint_splits
-from winnowrec.assets.reporting import preview
-from winnowrec.assets.stages import features
-from winnowrec.data_lake.current import Current
-from winnowrec.data_lake.store import Lake
+from winnowrec.assets.cache.metadata import preview
+from winnowrec.assets.features import modalities
+from winnowrec.assets.features.definitions import feature_checks
+from winnowrec.assets.ingest.definitions import disjoint_splits
+from winnowrec.data_lake.storage.current import Current
+from winnowrec.data_lake.storage.store import Lake
 from winnowrec.models.features import REDUCED_FILE
 from winnowrec.pipelines import api
 
@@ -39,7 +39,7 @@ def test_damaged_features_fail_their_check(shop, damage, failed):
 
 def test_a_failed_check_stops_the_training(tmp_path, monkeypatch):
     vectors = np.full((len(items()), 2), np.nan, np.float32)
-    monkeypatch.setattr(features, "multi_hot", lambda *_: (vectors, []))
+    monkeypatch.setattr(modalities, "multi_hot", lambda *_: (vectors, []))
     with pytest.raises(api.InputError, match="finite"):
         api.run("shop", models=["winnow"], folder=add_shop(tmp_path))
     assert rows_of(tmp_path, "FROM runs") == []

@@ -1,6 +1,6 @@
-from tests.data_lake.sources.dumps import source
+from tests.data_lake.sources.dump_files import source
 from winnowrec.data_lake.demo.shop import write_shop
-from winnowrec.data_lake.files import file_digest
+from winnowrec.data_lake.storage.files import file_digest
 
 
 def test_the_demo_shop_repeats_and_takes_a_size(tmp_path):

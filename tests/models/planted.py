@@ -5,10 +5,10 @@ from torch.nn.functional import normalize
 
 from winnowrec.models.data import Modality, TrainingData
 from winnowrec.models.evaluation import Evaluator
-from winnowrec.models.nearest import nearest_neighbours
+from winnowrec.models.neighbours.nearest_items import nearest_neighbours
 from winnowrec.models.recommenders.registry import model_type
 from winnowrec.models.sparse import SparseMatrix
-from winnowrec.models.training import build
+from winnowrec.models.training.trainer import build
 
 USERS, ITEMS, GROUPS = 300, 200, 10
 CHANCE = 20 / ITEMS

@@ -8,10 +8,10 @@ import torch
 from torch.nn.functional import cosine_similarity
 
 from tests.models.planted import planted
-from winnowrec.models import training
 from winnowrec.models.device import fast_dtype, pick_device
-from winnowrec.models.nearest import nearest_neighbours
+from winnowrec.models.neighbours.nearest_items import nearest_neighbours
 from winnowrec.models.recommenders.registry import model_type
+from winnowrec.models.training import trainer
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 CPU, CUDA = torch.device("cpu"), torch.device("cuda")
@@ -24,12 +24,12 @@ def test_the_gpu_is_picked_with_no_setting():
 @pytest.mark.parametrize("name", ["winnow", "jbm_diff", "lattice"])
 @pytest.mark.parametrize("devices", [(CUDA, CPU), (CPU, CUDA)], ids=["to the CPU", "to the GPU"])
 def test_a_checkpoint_moves_between_devices(name, devices, tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(trainer, "CHECKPOINT_SECONDS", 0)
     kind, ran, scores = model_type(name), [], []
     for device, epochs in zip((*devices, devices[1]), (2, 2, 3), strict=True):
         data, validation = planted(device=device)
-        model = training.build(kind, kind.config_type(epochs=epochs), data, 0)
-        training.train(model, validation, 0, tmp_path / "checkpoint", ran.append)
+        model = trainer.build(kind, kind.config_type(epochs=epochs), data, 0)
+        trainer.train(model, validation, 0, tmp_path / "checkpoint", ran.append)
         with torch.no_grad():
             scores.append(validation.measure(model.scorer()))
     assert [epoch.epoch for epoch in ran] == [1, 2, 3]

@@ -6,9 +6,10 @@ import pytest
 import torch
 
 from tests.models.planted import built, planted
-from winnowrec.models import device, training
+from winnowrec.models import device
 from winnowrec.models.device import computing, pick_device
 from winnowrec.models.errors import DeviceError, ModelError
+from winnowrec.models.training import trainer
 
 is_deterministic = torch.are_deterministic_algorithms_enabled
 
@@ -82,7 +83,7 @@ def test_a_training_is_deterministic_and_leaves_the_callers_choice(callers_own, 
     torch.use_deterministic_algorithms(callers_own)
     try:
         with pytest.raises(KeyboardInterrupt):
-            training.train(model, validation, 0, on_epoch=interrupt)
+            trainer.train(model, validation, 0, on_epoch=interrupt)
         assert (during, is_deterministic()) == ([True], callers_own)
         assert not torch.is_deterministic_algorithms_warn_only_enabled()
     finally:

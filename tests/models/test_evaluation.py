@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests.models.planted import matrix
 from winnowrec.models.errors import DivergedError
 from winnowrec.models.evaluation import Evaluator
-from winnowrec.models.ranking import DotProducts, largest, top_k
+from winnowrec.models.ranking.top_items import DotProducts, largest, top_k
 
 # Item 5 is in no split; the last user has nothing held out.
 EVALUATOR = Evaluator(

@@ -3,7 +3,6 @@ import torch
 from torch.nn.functional import normalize
 
 from tests.models.planted import matrix, planted
-from winnowrec.models import ranking
 from winnowrec.models.graphs import (
     bipartite,
     co_like_shares,
@@ -12,12 +11,13 @@ from winnowrec.models.graphs import (
     strongest_links,
     thinned,
 )
-from winnowrec.models.nearest import nearest_neighbours
+from winnowrec.models.neighbours.nearest_items import nearest_neighbours
+from winnowrec.models.ranking import top_items
 from winnowrec.models.sparse import SparseMatrix
 
 
 def test_neighbours_are_exact_across_blocks(monkeypatch):
-    monkeypatch.setitem(ranking._BLOCK_SCORES, "cpu", 1)
+    monkeypatch.setitem(top_items._BLOCK_SCORES, "cpu", 1)
     torch.manual_seed(0)
     vectors = torch.randn(700, 16) * torch.rand(700, 1)
     expected = (normalize(vectors) @ normalize(vectors).T).fill_diagonal_(-1).topk(5)

@@ -3,7 +3,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from tests.shops import ITEMS, add_shop, interactions, rows_of
-from winnowrec.data_lake.datasets import DatasetsFile
+from winnowrec.data_lake.records.datasets import DatasetsFile
 from winnowrec.pipelines import api
 
 

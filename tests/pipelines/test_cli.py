@@ -11,9 +11,9 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from winnowrec.data_lake import catalog
-from winnowrec.data_lake.files import file_digest
-from winnowrec.data_lake.store import Lake
+from winnowrec.data_lake.sql import catalog
+from winnowrec.data_lake.storage.files import file_digest
+from winnowrec.data_lake.storage.store import Lake
 from winnowrec.pipelines import cli
 
 

@@ -9,16 +9,17 @@ import torch
 from tests.feeds import champion, day, drop, retrain
 from tests.pretend_gpu import CUDA, PretendGpu
 from tests.shops import rows_of
-from winnowrec.assets.stages.chain import Chain
-from winnowrec.assets.stages.searching import Searching
-from winnowrec.data_lake.datasets import DatasetsFile
+from winnowrec.assets.cache.context import Chain
+from winnowrec.assets.search.simulated_search import Searching
 from winnowrec.data_lake.errors import InputError
-from winnowrec.models import device, training
+from winnowrec.data_lake.records.datasets import DatasetsFile
+from winnowrec.models import device
 from winnowrec.models.device import fast_dtype, pick_device
 from winnowrec.models.errors import DeviceError
 from winnowrec.models.recommenders.registry import BUILT_IN
+from winnowrec.models.training import trainer
 from winnowrec.pipelines import api
-from winnowrec.pipelines.service.shelves import Shelves
+from winnowrec.pipelines.service.served_models import Shelves
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="all tests run on the real one")
 QUICK = {"epochs": 1, "neighbours": 5}
@@ -30,7 +31,7 @@ def gpu(feed, monkeypatch):
     monkeypatch.setattr(fast_dtype, "__code__", (lambda device: torch.float32).__code__)
     api.run("shop", select=["text_features"], folder=feed)  # transformers sees through it
     monkeypatch.setattr(pick_device, "__code__", (lambda wanted: torch.device("cuda")).__code__)
-    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(trainer, "CHECKPOINT_SECONDS", 0)
     with PretendGpu():
         yield
 

@@ -15,7 +15,7 @@ import pytest
 
 from tests.shops import add_shop, rows_of
 from winnowrec.data_lake.errors import InputError
-from winnowrec.data_lake.store import Lake
+from winnowrec.data_lake.storage.store import Lake
 from winnowrec.pipelines import api
 
 KILLS = int(os.environ.get("KILLS", "2"))
@@ -37,11 +37,15 @@ def lake_files(folder, pattern):
 def start():
     """Starts a run as a process that has the slow imports behind it."""
     context = multiprocessing.get_context("forkserver")
-    slow = ["pipelines.materializing", "models.features.text", "models.features.image"]
+    slow = [
+        "pipelines.orchestration.materializing",
+        "models.features.text",
+        "models.features.image",
+    ]
     context.set_forkserver_preload([f"winnowrec.{module}" for module in slow])
 
     def started(folder):
-        code = "from winnowrec.models import training; training.CHECKPOINT_SECONDS = 0\n"
+        code = "from winnowrec.models.training import trainer; trainer.CHECKPOINT_SECONDS = 0\n"
         code += "from winnowrec.pipelines import api; api.run('shop', folder=folder)"
         process = context.Process(target=exec, args=(code, {"folder": folder}))
         process.start()

@@ -16,15 +16,15 @@ from tests.feeds import (
     write_items,
 )
 from tests.shops import rows_of
+from winnowrec.assets.cache.context import Chain
+from winnowrec.assets.ingest import ingestion
 from winnowrec.assets.retraining import publishing
-from winnowrec.assets.retraining.contenders import Contender
-from winnowrec.assets.stages import ingest
-from winnowrec.assets.stages.chain import Chain
+from winnowrec.assets.retraining.candidates import Contender
 from winnowrec.data_lake.gate.windows import with_window
-from winnowrec.data_lake.serving import Serving
-from winnowrec.data_lake.store import Lake
+from winnowrec.data_lake.records.serving import Serving
+from winnowrec.data_lake.storage.store import Lake
 from winnowrec.pipelines import api
-from winnowrec.pipelines.assembly import build_defs
+from winnowrec.pipelines.orchestration.assembly import build_defs
 
 
 def test_one_command_accepts_a_drop_and_a_rollback_holds_until_new_rows_pass(feed):
@@ -70,7 +70,7 @@ def test_a_rollback_neither_waits_for_a_retraining_nor_is_undone_by_it(feed, mon
 
 def test_a_slow_run_does_not_publish_older_rows_over_a_later_runs(feed):
     slow = Chain(feed, "shop")
-    ingest.items(slow)
+    ingestion.items(slow)
     drop(feed, "day-2.csv", day(2))
     retrain(feed)
     lists = served(feed)

@@ -9,9 +9,9 @@ from fastapi.testclient import TestClient
 
 from tests.feeds import champion, configure, day, drop, retrain, served
 from tests.shops import rows_of
-from winnowrec.assets.stages import ingest
-from winnowrec.data_lake import catalog
-from winnowrec.data_lake.store import Lake
+from winnowrec.assets.ingest import ingestion
+from winnowrec.data_lake.sql import catalog
+from winnowrec.data_lake.storage.store import Lake
 from winnowrec.pipelines import api
 from winnowrec.pipelines.service.app import build_app
 
@@ -75,7 +75,7 @@ def test_a_retraining_clears_what_it_supersedes_but_not_what_is_read_or_anothers
 
 @pytest.mark.parametrize("verb", ["add", "export"])
 def test_gc_waits_for_a_command_that_is_building(feed, monkeypatch, verb):
-    stage, refusals = ingest.interactions, []
+    stage, refusals = ingestion.interactions, []
 
     def with_gc_meanwhile(chain):
         with pytest.raises(api.InputError, match="A run is using") as refusal:
@@ -83,7 +83,7 @@ def test_gc_waits_for_a_command_that_is_building(feed, monkeypatch, verb):
         refusals.append(refusal)
         return stage(chain)
 
-    monkeypatch.setattr(ingest, "interactions", with_gc_meanwhile)
+    monkeypatch.setattr(ingestion, "interactions", with_gc_meanwhile)
     if verb == "add":
         api.add("other", interactions=feed / "feed", folder=feed)
     else:

@@ -13,14 +13,15 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from tests.data_lake.sources.dumps import reviews, source, write
+from tests.data_lake.sources.dump_files import reviews, source, write
 from tests.shops import rows_of
 from winnowrec.data_lake.errors import InputError
-from winnowrec.data_lake.sources import blocks, limits
-from winnowrec.data_lake.sources.archives import unpacked
+from winnowrec.data_lake.sources import limits
+from winnowrec.data_lake.sources.formats import blocks
+from winnowrec.data_lake.sources.formats.archives import unpacked
 from winnowrec.data_lake.sources.tables import TablesSource
-from winnowrec.data_lake.store import Lake
-from winnowrec.models.features.pictures import upright
+from winnowrec.data_lake.storage.store import Lake
+from winnowrec.models.features.decoding import upright
 from winnowrec.pipelines import api
 
 HEADER = "user_id,item_id,rating,timestamp,text"

@@ -6,7 +6,7 @@ import pytest
 import xlsxwriter
 
 from winnowrec.data_lake.errors import InputError
-from winnowrec.data_lake.sources.pictures import find_pictures
+from winnowrec.data_lake.sources.image_files import find_pictures
 from winnowrec.data_lake.sources.tables import TablesSource
 
 CLEAN = "user_id,item_id,rating,timestamp\n007,01,4.5,2024-01-31\n008,02,,2024-02-01\n"

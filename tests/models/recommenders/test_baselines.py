@@ -3,9 +3,9 @@ import torch
 
 from tests.models.planted import ITEMS, matrix, planted
 from winnowrec.models.errors import ModelError
-from winnowrec.models.recommenders.ease import Ease, EaseConfig
+from winnowrec.models.recommenders.baselines.simple.ease import Ease, EaseConfig
 from winnowrec.models.recommenders.pairwise import draw_unliked
-from winnowrec.models.training import build, train
+from winnowrec.models.training.trainer import build, train
 
 
 def ease(**settings):

@@ -7,9 +7,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from tests.models.planted import ITEMS, USERS, built, planted
-from winnowrec.models import ranking
 from winnowrec.models.data import Modality, TrainingData
-from winnowrec.models.nearest import nearest_neighbours
+from winnowrec.models.neighbours.nearest_items import nearest_neighbours
+from winnowrec.models.ranking import top_items
 from winnowrec.models.recommenders.registry import PRESETS
 from winnowrec.models.sparse import SparseMatrix
 
@@ -87,7 +87,7 @@ def square_shop():
 
 @pytest.mark.parametrize("name", COMPARED)
 def test_nothing_is_as_large_as_a_matrix_of_all_pairs(name, square_shop, monkeypatch):
-    monkeypatch.setitem(ranking._BLOCK_SCORES, "cpu", 1)
+    monkeypatch.setitem(top_items._BLOCK_SCORES, "cpu", 1)
     with Largest() as largest:
         model = built(name, square_shop, width=8)
         next(model.train().losses()).backward()

@@ -9,7 +9,6 @@ from safetensors.torch import load_file, save_file
 
 from tests.models import planted as planting
 from tests.models.planted import CHANCE, GROUPS, ITEMS, USERS
-from winnowrec.models import training
 from winnowrec.models.device import pick_device
 from winnowrec.models.errors import ModelError
 from winnowrec.models.recommenders.base import BasketRecommender, GradientRecommender
@@ -17,6 +16,7 @@ from winnowrec.models.recommenders.pairwise import FactorRecommender
 from winnowrec.models.recommenders.registry import model_type, registered
 from winnowrec.models.recommenders.sequential import SequentialRecommender
 from winnowrec.models.sparse import SparseMatrix
+from winnowrec.models.training import trainer
 
 VARIANTS = [pytest.param(name, {}, id=name) for name in registered()] + [
     pytest.param(name, {"full_softmax_items": 1, "sampled_items": 30}, id=f"{name}-sampled")
@@ -38,8 +38,8 @@ def fitted(name, settings, data, validation, seed=0, epochs=3, **options):
         data = replace(data, forecasting=True)
     if issubclass(kind, FactorRecommender) and epochs < 10:
         settings = {"batch_size": 600, **settings}
-    model = training.build(kind, kind.config_type(**settings), data, seed)
-    history = training.train(model, validation, seed, **options)
+    model = trainer.build(kind, kind.config_type(**settings), data, seed)
+    history = trainer.train(model, validation, seed, **options)
     return model, [(epoch.epoch, epoch.loss, epoch.valid_score) for epoch in history.epochs]
 
 
@@ -72,7 +72,7 @@ def test_repeats_under_a_seed(name, settings):
 def test_resumes_to_the_same_result(name, settings, tmp_path, monkeypatch):
     if not issubclass(model_type(name), GradientRecommender):
         pytest.skip("has no epochs")
-    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(trainer, "CHECKPOINT_SECONDS", 0)
     whole, whole_history = fitted(name, settings, *planted(), epochs=4)
 
     def kill(epoch):
@@ -95,7 +95,7 @@ def test_saves_and_loads(name, settings, tmp_path):
     data, validation = planted(cold=20)
     model, _ = fitted(name, settings, data, validation)
     save_file(model.state_dict(), tmp_path / "weights")
-    loaded = training.build(type(model), model.config, model.data, seed=9)
+    loaded = trainer.build(type(model), model.config, model.data, seed=9)
     loaded.load_state_dict(load_file(tmp_path / "weights"))
     assert torch.equal(all_scores(loaded), all_scores(model))
 
@@ -142,8 +142,8 @@ def test_a_refit_on_the_same_rows_for_the_best_epochs_is_the_judged_model(name, 
     data, validation = planted(cold=20)
     judged, epochs = fitted(name, settings, data, validation)
     best = max(epochs, key=lambda epoch: epoch[2])[0] if epochs else 0
-    again = training.build(type(judged), judged.config, judged.data, seed=0)
-    training.refit(again, judged.state_dict(), best, seed=0)
+    again = trainer.build(type(judged), judged.config, judged.data, seed=0)
+    trainer.refit(again, judged.state_dict(), best, seed=0)
     assert torch.equal(all_scores(again), all_scores(judged))
 
 
@@ -166,6 +166,6 @@ def test_every_parameter_gets_a_gradient(name, settings):
     if not issubclass(kind, GradientRecommender):
         pytest.skip("has no epochs")
     data, _ = planted(("text", "review", "image"), forecasting=True)
-    model = training.build(kind, kind.config_type(**settings), data, 0).train()
+    model = trainer.build(kind, kind.config_type(**settings), data, 0).train()
     next(model.losses()).backward()
     assert [name for name, weights in model.named_parameters() if weights.grad is None] == []

@@ -6,7 +6,7 @@ import torch
 from tests.models.planted import USERS, planted
 from winnowrec.models.recommenders.jbm_diff import JBMDiff, JBMDiffConfig, confidence
 from winnowrec.models.recommenders.registry import PRESETS
-from winnowrec.models.training import build
+from winnowrec.models.training.trainer import build
 
 pytestmark = pytest.mark.usefixtures("precision")
 

@@ -8,10 +8,10 @@ from winnowrec.models.data import TrainingData
 from winnowrec.models.device import pick_device
 from winnowrec.models.errors import ModelError
 from winnowrec.models.evaluation import Evaluator
-from winnowrec.models.lists import Lister
-from winnowrec.models.recommenders.tim4rec import state_space
-from winnowrec.models.recommenders.truthsr import dempster
-from winnowrec.models.training import train
+from winnowrec.models.ranking.list_builder import Lister
+from winnowrec.models.recommenders.baselines.sequential.tim4rec import state_space
+from winnowrec.models.recommenders.baselines.sequential.truthsr import dempster
+from winnowrec.models.training.trainer import train
 
 both = pytest.mark.parametrize("name", ["truthsr", "tim4rec"])
 

@@ -2,12 +2,12 @@ import pytest
 import torch
 from torch.nn.functional import normalize
 
-from winnowrec.models import training
 from winnowrec.models.data import Modality, TrainingData
 from winnowrec.models.evaluation import Evaluator, HeldOutRatings
-from winnowrec.models.nearest import nearest_neighbours
+from winnowrec.models.neighbours.nearest_items import nearest_neighbours
 from winnowrec.models.recommenders.registry import model_type
 from winnowrec.models.sparse import SparseMatrix
+from winnowrec.models.training import trainer
 
 USERS, ITEMS = 200, 60
 
@@ -32,8 +32,8 @@ def rmse(name, truth, **settings):
     rated = HeldOutRatings(valid, data.rating_limits)
     validation = Evaluator(valid, seen, torch.ones(ITEMS).bool(), rated=rated)
     kind = model_type(name)
-    model = training.build(kind, kind.config_type(**settings), data, 0)
-    training.train(model, validation, 0)
+    model = trainer.build(kind, kind.config_type(**settings), data, 0)
+    trainer.train(model, validation, 0)
     with torch.no_grad():
         return rated.rmse(model.scorer())
 

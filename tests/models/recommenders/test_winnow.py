@@ -4,12 +4,12 @@ import pytest
 import torch
 
 from tests.models.planted import GROUPS, ITEMS, USERS, matrix, planted
+from winnowrec.models.recommenders.baselines.simple.content import ContentSimilarity
 from winnowrec.models.recommenders.blend import Blend
-from winnowrec.models.recommenders.content import ContentSimilarity
 from winnowrec.models.recommenders.winnow import Winnow, WinnowConfig
 from winnowrec.models.settings import Settings
 from winnowrec.models.sparse import SparseMatrix
-from winnowrec.models.training import build, train
+from winnowrec.models.training.trainer import build, train
 
 
 def trained(data, validation, kind=Winnow, **settings):

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from winnowrec.models.search.distribution import draw, match, ratios, standardised
-from winnowrec.models.search.settings import SearchSettings
+from winnowrec.models.search.search_settings import SearchSettings
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,6 @@ import torch
 from torch.nn.functional import normalize
 
 from tests.models.planted import GROUPS, ITEMS, USERS, matrix, planted
-from winnowrec.models import training
 from winnowrec.models.data import TrainingData
 from winnowrec.models.device import fast_dtype
 from winnowrec.models.errors import ModelError
@@ -17,9 +16,10 @@ from winnowrec.models.search import methods
 from winnowrec.models.search.companions import Companions
 from winnowrec.models.search.loop import Search, Searcher
 from winnowrec.models.search.methods import CATALOGUE, RATED, Strategy
-from winnowrec.models.search.settings import SearchSettings
+from winnowrec.models.search.search_settings import SearchSettings
 from winnowrec.models.search.simulation import Simulation
 from winnowrec.models.settings import Settings
+from winnowrec.models.training import trainer
 
 EVERYTHING = torch.ones(ITEMS, dtype=torch.bool)
 METHODS = [
@@ -37,8 +37,8 @@ def _trained(name, seed, precision):
     data, validation = planted()
     kind = model_type(name)
     quick = {"epochs": 6} if "epochs" in kind.config_type.model_fields else {}
-    model = training.build(kind, kind.config_type(**quick), data, seed)
-    training.train(model, validation, seed)
+    model = trainer.build(kind, kind.config_type(**quick), data, seed)
+    trainer.train(model, validation, seed)
     return model
 
 

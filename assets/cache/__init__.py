@@ -1,0 +1,1 @@
+"""What every stage shares: keys, settings, and the context of one run."""

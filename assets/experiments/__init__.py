@@ -1,0 +1,1 @@
+"""The experiments: lists of trials, and the one runner under them."""

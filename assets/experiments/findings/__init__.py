@@ -1,0 +1,1 @@
+"""Results as tables and plots, read from the catalog."""

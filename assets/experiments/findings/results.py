@@ -1,0 +1,95 @@
+"""One dataset's rows of the catalog's tables, and the shapes that sections put them in."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from winnowrec.data_lake.records.studies import overrides_text, seed_list, table_name
+from winnowrec.data_lake.sql import catalog
+from winnowrec.data_lake.storage.store import Lake
+
+from .published import Published, published
+
+FIGURE = pl.concat_str("metric", "k", separator="@", ignore_nulls=True).alias("figure")
+SEEDS = ("seeds", "seed_list")
+SAME_SEEDS = (
+    "Results are means over seed_list, and compare where it is the same. Trials that have more "
+    "seeds than the others are shown again, with those."
+)
+_OF_MODELS = ("recall", "ndcg", "rmse")
+OF_SEARCHES = ("liked_found", "rmse", "hit_rate", "map", "ndcg", "diversity")
+
+
+@dataclass(frozen=True)
+class Results:
+    lake: Lake
+    dataset: str
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    """Of the one-off sweeps that `study` reads; by default it reads the dataset's own."""
+
+    def query(self, sql: str) -> pl.DataFrame:
+        return catalog.query(self.lake, sql, {"dataset": self.dataset})
+
+    def table(self, name: str) -> pl.DataFrame:
+        return self.query(f"FROM {name} WHERE dataset = $dataset")
+
+    def study(self, name: str) -> pl.DataFrame:
+        """A table that experiments fill."""
+        rows = self.table(table_name(name, self.overrides))
+        if not self.overrides:
+            return rows
+        return rows.filter(overrides=overrides_text(self.overrides)).drop("overrides")
+
+    @cached_property
+    def paper(self) -> Published | None:
+        found = self.table("datasets").to_dicts()
+        return published(found[0], self.table("modalities")) if found else None
+
+
+def headline_of(rows: pl.DataFrame) -> str:
+    """The figure that choices are made on."""
+    if "liked_found" in rows["metric"]:
+        return "liked_found"
+    cutoffs = rows.filter(metric="recall")["k"].to_list()
+    return f"recall@{20 if 20 in cutoffs else max(cutoffs)}"
+
+
+def with_seeds(rows: pl.DataFrame, *keys: str) -> pl.DataFrame:
+    """How many seeds the rows that agree in `keys` have, and which."""
+    return pl.concat(
+        part.with_columns(seeds=len(seeds := set(part["seed"])), seed_list=pl.lit(seed_list(seeds)))
+        for part in rows.partition_by(keys)
+    )
+
+
+def on_same_seeds(rows: pl.DataFrame, within: Sequence[str], sides: Sequence[str]) -> pl.DataFrame:
+    """Each comparison once for each set of seeds, with the sides that have all of that set.
+
+    A comparison is the rows that agree in `within`, and a side those that also do in `sides`.
+    """
+    blocks = []
+    for part in rows.partition_by(within):
+        owned = [frozenset(side["seed"]) for side in part.partition_by(sides)]
+        for seeds in sorted(sorted(s) for s in {*owned, frozenset.intersection(*owned)} if s):
+            block = part.filter(pl.col("seed").is_in(seeds))
+            whole = block.filter(pl.col("seed").n_unique().over(sides) == len(seeds))
+            blocks.append(with_seeds(whole, *within))
+    return pl.concat(blocks)
+
+
+def means_of(rows: pl.DataFrame, *keys: str) -> pl.DataFrame:
+    return rows.group_by(keys, maintain_order=True).agg(pl.col("value", "valid_value").mean())
+
+
+def figures_of(rows: pl.DataFrame, *keys: str, more: tuple[str, ...] = ()) -> pl.DataFrame:
+    """A column for each metric and k, with the mean over the seeds that the rows name."""
+    metrics = OF_SEARCHES if "liked_found" in rows["metric"] else _OF_MODELS + more
+    shown = rows.filter(pl.col("metric").is_in(metrics))
+    shown = shown.with_columns(FIGURE)
+    order = shown.sort(pl.col("metric").cast(pl.Enum(metrics)), "k")["figure"]
+    index = [*keys, *SEEDS]
+    wide = shown.pivot("figure", index=index, values="value", aggregate_function="mean")
+    return wide.select(*index, *order.unique(maintain_order=True))

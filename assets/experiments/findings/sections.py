@@ -1,0 +1,240 @@
+"""Each section of a dataset's report, from the catalog's tables."""
+
+from dataclasses import replace
+from functools import partial
+
+import polars as pl
+
+from winnowrec.data_lake.records.studies import all_studies, overrides_text
+from winnowrec.data_lake.storage.files import digest
+from winnowrec.data_lake.storage.store import Lake
+from winnowrec.models.search.methods import method
+
+from .parts import Plot, Section, Table
+from .plots import panels
+from .published import Published
+from .results import (
+    FIGURE,
+    SAME_SEEDS,
+    SEEDS,
+    Results,
+    figures_of,
+    headline_of,
+    means_of,
+    on_same_seeds,
+    with_seeds,
+)
+from .search_section import searches_section
+
+_LISTED_ITEMS = 10
+_DIGITS_IN_A_NAME = 8
+
+
+def _trained(results: Results) -> Section | None:
+    rows = results.table("metrics").filter(split="test")
+    if rows.is_empty():
+        return None
+    figures = figures_of(with_seeds(rows, "model"), "model")
+    figures = figures.sort(headline_of(rows), descending=True)
+    notes = ["Test figures with the dataset's own settings, as the mean over seed_list."]
+    curves = results.query(
+        "SELECT if(valid_score < 0, 'minus RMSE', 'ranking') AS panel, epoch AS x,"
+        "  model || ', seed ' || seed AS line, valid_score AS y FROM epochs JOIN ("
+        "  SELECT run_id, model, seed FROM runs WHERE dataset = $dataset AND purpose = 'clean'"
+        "  QUALIFY seed = min(seed) OVER (PARTITION BY model)"
+        ") USING (run_id) ORDER BY panel DESC, line, x"
+    )
+    draw = partial(panels, curves, "epoch", "validation score", same_scale=False)
+    plots = [Plot("learning curves", draw)] if len(curves) else []
+    if paper := results.paper:
+        theirs = paper.figures.filter(variant="whole").drop("variant")
+        figures = _beside(figures, theirs, paper, "model")
+        notes += paper.notes
+    return Section("Models", notes, [Table("models", figures)], plots)
+
+
+def _leaderboard(results: Results, rows: pl.DataFrame) -> Section:
+    headline = headline_of(rows)
+    best = rows.filter(headline == FIGURE).sort("mean", descending=True)
+    columns = ["deviation", "rival", "lead", "p_value", *SEEDS, "train_seconds", "settings_tried"]
+    others = figures_of(rows.with_columns(value="mean"), "model", more=("hit_rate", "map"))
+    others = others.drop(headline)
+    table = best.select("model", pl.col("mean").alias(headline), *columns, "settings")
+    notes = [
+        "Each model has the settings that did best on validation, out of settings_tried. "
+        f"The deviation of {headline} is over seeds. The rival is the best other model; p_value "
+        "is of a paired t-test over users, Holm-corrected for all such tests on this dataset."
+    ]
+    if (paper := results.paper) and headline in paper.figures.columns:
+        theirs = paper.figures.filter(variant="whole").select("model", published=headline)
+        table = table.join(theirs, on="model", how="left", maintain_order="left")
+        table = table.select("model", headline, "published", *columns, "settings")
+        notes += paper.notes
+    others = table.select("model").join(others, on="model", maintain_order="left")
+    return Section(
+        "Leaderboard", notes, [Table("leaderboard", table), Table("leaderboard figures", others)]
+    )
+
+
+def _robustness(results: Results, rows: pl.DataFrame) -> Section:
+    headline = headline_of(rows)
+    points = rows.filter(headline == FIGURE)
+    noisy, clean = points.filter(pl.col("noise") != "none"), points.filter(noise="none")
+    kinds = (noisy if len(noisy) else clean)["noise"].unique(maintain_order=True)
+    starts = kinds.to_frame().join(clean.drop("noise"), how="cross").select(points.columns)
+    keys = ["noise", "model", *SEEDS]
+    points = on_same_seeds(pl.concat([starts, noisy]), ["noise"], ["model", "ratio"])
+    # A clean result is shown only on seeds that have something to compare it with.
+    points = points.filter((pl.col("ratio").max().over(keys) > 0) | noisy.is_empty())
+    order = pl.col("noise").cast(pl.Enum(kinds))
+    points = means_of(points, *keys, "ratio").sort(order, "seed_list", "model", "ratio")
+    points = points.with_columns(percent=(100 * pl.col("ratio")).round(6))
+    label = pl.format("{}%", pl.col("percent").cast(pl.String).str.strip_suffix(".0"))
+    points = points.with_columns(label=label)
+    labels = points.sort("ratio")["label"].unique(maintain_order=True)
+    table = points.pivot("label", index=keys, values="value").select(*keys, *labels)
+    lines = points.select(panel=_with_seed_list("noise"), line="model", x="percent", y="value")
+    notes = [
+        f"Test {headline} as a share of one modality's vectors is swapped, or of the training "
+        "rows added or removed. Validation, test and the items masked are the clean run's.",
+        SAME_SEEDS,
+    ]
+    return Section(
+        "Robustness",
+        notes,
+        [Table("robustness", table)],
+        [Plot("robustness", partial(panels, lines, "noise, %", f"test {headline}"))],
+    )
+
+
+def _ablation(results: Results, rows: pl.DataFrame) -> Section:
+    figures = figures_of(on_same_seeds(rows, ["model"], ["variant"]), "model", "variant")
+    notes = ["Test figures without each part of a model, and without each modality.", SAME_SEEDS]
+    if paper := results.paper:
+        theirs = paper.figures.join(figures, on=["model", "variant"], how="semi")
+        figures = _beside(figures, theirs, paper, "model", "variant")
+        notes += paper.notes if len(theirs) else []
+    return Section("Ablation", notes, [Table("ablation", figures)])
+
+
+def _sensitivity(results: Results, rows: pl.DataFrame) -> Section:
+    headline, keys = headline_of(rows), ["model", "parameter", "setting", "is_own", *SEEDS]
+    number = pl.col("setting").str.split(",").list.eval(pl.element().cast(pl.Float64, strict=False))
+    first_seen = pl.col("index").min().over("model", "parameter")
+    points = on_same_seeds(rows.filter(headline == FIGURE), ["model", "parameter"], ["setting"])
+    points = means_of(points, *keys).with_row_index()
+    points = points.sort(first_seen, "seed_list", number, "setting").select(
+        *keys, validation="valid_value", test="value"
+    )
+    plots = []
+    for (model,), part in points.partition_by("model", as_dict=True).items():
+        lines = part.unpivot(["validation", "test"], index=keys).select(
+            panel=_with_seed_list("parameter"),
+            line="variable",
+            x="setting",
+            y="value",
+            ringed="is_own",
+        )
+        draw = partial(panels, lines, f"settings of {model}", headline, same_scale=False)
+        plots.append(Plot(f"sensitivity of {model}", draw))
+    notes = [f"{headline} as one setting moves. A ring, and is_own, mark the clean run's setting."]
+    return Section("Sensitivity", [*notes, SAME_SEEDS], [Table("sensitivity", points)], plots)
+
+
+def _tuning(results: Results, rows: pl.DataFrame) -> Section:
+    columns = ["model", "number", "seed", "state", "valid_score", "seconds", "settings"]
+    ranked = rows.sort("model", "is_best", "valid_score", descending=True, nulls_last=True)
+    so_far = pl.when(pl.col("state") == "finished").then("valid_score").cum_max().forward_fill()
+    lines = rows.sort("model", "number").select(
+        panel=pl.lit(""), line="model", x="number", y=so_far.over("model")
+    )
+    return Section(
+        "Tuning",
+        ["Trials, best first. Trial 0 is the clean run. Test figures play no part."],
+        [Table("tuning", ranked.select(columns))],
+        [Plot("tuning", partial(panels, lines, "trial", "best validation score so far"))],
+    )
+
+
+def _most_listed(results: Results) -> Section | None:
+    rows = results.query(
+        "WITH best AS (SELECT run_id, model FROM runs WHERE dataset = $dataset"
+        "  AND purpose = 'clean' ORDER BY best_valid_score DESC, run_id LIMIT 1) "
+        "SELECT model, item_id, title, count(*) AS lists FROM rankings JOIN best USING (run_id) "
+        "JOIN (FROM items WHERE dataset = $dataset) USING (item_id) "
+        f"GROUP BY ALL ORDER BY lists DESC, item_id LIMIT {_LISTED_ITEMS}"
+    )
+    note = "The items in the most test users' lists, from the best run on validation."
+    return Section("Most listed items", [note], [Table("most listed", rows)]) if len(rows) else None
+
+
+_EXPERIMENTS = {
+    "leaderboard": _leaderboard,
+    "robustness": _robustness,
+    "ablation": _ablation,
+    "sensitivity": _sensitivity,
+    "tuning": _tuning,
+    "searches": searches_section,
+}
+
+
+def experiment_section(results: Results, name: str) -> Section | None:
+    rows = results.study(name).rename({"method": "model"}, strict=False)
+    failed = results.study("failed_trials").filter(experiment=name).select("trial", "error")
+    if rows.is_empty() and failed.is_empty():
+        return None
+    section = Section(name.capitalize(), [])
+    # Models and search methods have different figures, so each kind gets its own tables.
+    is_method = pl.col("model").is_in(list(filter(method, rows["model"].unique())))
+    for (of_methods,), part in (
+        rows.with_columns(kind=is_method)
+        .sort("kind", maintain_order=True)
+        .group_by("kind", maintain_order=True)
+    ):
+        built = _EXPERIMENTS[name](results, part.drop("kind"))
+        section += built.renamed("{} in searches") if of_methods and section.tables else built
+    notes, tables = [*section.notes], [*section.tables]
+    if results.overrides:
+        notes.append(
+            f"Not the dataset's own results: these ran with {overrides_text(results.overrides)}, "
+            "on the data that it had then."
+        )
+    elif stale := sorted(set(rows.filter(~pl.col("is_current"))["model"])):
+        notes.append(
+            f"Not current: {', '.join(stale)} ran on other data, settings or code than the "
+            "dataset's own as they are now."
+        )
+    if len(failed):
+        notes.append(f"Incomplete: {len(failed):,} of the trials failed.")
+        tables.append(Table(f"{name} failures", failed))
+    return replace(section, notes=notes, tables=tables)
+
+
+def sections(lake: Lake, dataset: str) -> list[Section]:
+    """Those that have something to show: the dataset's own, then each one-off sweep's."""
+    own = Results(lake, dataset)
+    found = [_trained(own), *(experiment_section(own, name) for name in _EXPERIMENTS)]
+    found.append(_most_listed(own))
+    one_offs = [s for s in all_studies(lake) if s.dataset == dataset and s.overrides]
+    for study in sorted(one_offs, key=lambda study: overrides_text(study.overrides)):
+        if section := experiment_section(replace(own, overrides=study.overrides), study.experiment):
+            mark = f"one-off {digest(study.overrides)[:_DIGITS_IN_A_NAME]}"
+            found.append(replace(section.renamed(f"{{}} {mark}"), title=f"{section.title}, {mark}"))
+    return [section for section in found if section]
+
+
+def _with_seed_list(column: str) -> pl.Expr:
+    return pl.format("{}, seeds {}", column, "seed_list")
+
+
+def _beside(ours: pl.DataFrame, theirs: pl.DataFrame, paper: Published, *keys: str) -> pl.DataFrame:
+    """Each published row under ours of the same name, and those that we lack at the end."""
+    if theirs.is_empty():
+        return ours
+    both = [
+        ours.with_columns(source=pl.lit("here")),
+        theirs.sort("recall@20", descending=True).with_columns(source=pl.lit(paper.source)),
+    ]
+    rows = pl.concat(both, how="diagonal").with_row_index()
+    rows = rows.sort(pl.col("index").min().over(keys), "index").drop("index")
+    return rows.select(*keys, "source", pl.exclude(*keys, "source"))

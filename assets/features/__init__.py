@@ -1,0 +1,1 @@
+"""Each modality's vectors, the graphs of neighbours, and their noisy copies."""

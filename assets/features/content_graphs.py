@@ -1,0 +1,82 @@
+"""Each modality's graph of nearest items."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import polars as pl
+
+from winnowrec.assets.cache.code_digest import code_digest
+from winnowrec.assets.cache.context import Chain, Result, stage
+from winnowrec.assets.cache.settings import ContentSettings, GraphSettings
+from winnowrec.data_lake.prepare.noise import Noise
+from winnowrec.data_lake.storage.store import Facts
+
+from .modalities import MODALITIES
+from .noisy_inputs import noisy_features
+
+
+def code() -> str:
+    return code_digest(__name__, "winnowrec.models.neighbours.nearest_items")
+
+
+def item_content(chain: Chain, noise: Noise | None = None) -> dict[str, Result]:
+    """The features of each modality that models are to read."""
+    without = chain.settings("item_content", ContentSettings).without
+    return {
+        modality: noisy_features(chain, modality, noise) if noise else extract(chain)
+        for modality, extract in MODALITIES.items()
+        if modality not in without
+    }
+
+
+def item_graphs(chain: Chain, noise: Noise | None = None) -> dict[str, Result]:
+    return graphs_of(chain, item_content(chain, noise))
+
+
+def graphs_of(chain: Chain, content: Mapping[str, Result]) -> dict[str, Result]:
+    """By modality, for those in which the dataset has items that differ."""
+    return {
+        modality: _item_graph(chain, modality, result)
+        for modality, result in content.items()
+        if result.artifact.facts["varies"]
+    }
+
+
+@stage
+def _item_graph(chain: Chain, modality: str, features: Result) -> Result:
+    settings = chain.settings("item_graphs", GraphSettings)
+
+    def build(folder: Path) -> Facts:
+        from winnowrec.models.device import computing, pick_device
+        from winnowrec.models.neighbours.nearest_items import (
+            approximate_neighbours,
+            nearest_neighbours,
+        )
+
+        ids, vectors = features.artifact.read("features", "item_id", "vector")
+        device = pick_device(chain.device)
+        k, facts = min(settings.neighbours, len(ids)), {}
+        if device.type == "cpu" and len(ids) > settings.most_exact_items:
+            graph, facts["recall"] = approximate_neighbours(vectors.to_torch(), k)
+            chain.log(
+                f"The {modality} graph is approximate, with a recall of {facts['recall']:.3f}"
+            )
+        else:
+            with computing():
+                graph = nearest_neighbours(vectors.to_torch().to(device), k)
+        edges = pl.DataFrame(
+            {
+                "item_id": ids.gather(graph.rows.numpy(force=True)),
+                "rank": graph.places.numpy(force=True) + 1,
+                "neighbour_id": ids.gather(graph.columns.numpy(force=True)),
+                "similarity": graph.values.clamp(max=1).numpy(force=True),
+            }
+        )
+        edges.with_columns(modality=pl.lit(modality)).write_parquet(
+            folder / "item_neighbours.parquet"
+        )
+        return {"edges": len(edges), **facts}
+
+    key = [features.artifact.table_digest("features"), settings, code()]
+    result = chain.cached(f"item_graphs/{modality}", key, build)
+    return chain.offer(result, [features], {"item_graphs": GraphSettings})

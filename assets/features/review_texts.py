@@ -1,0 +1,49 @@
+"""The texts of training reviews, read from the source when doc2vec needs them."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from winnowrec.assets.cache.code_digest import code_digest
+from winnowrec.assets.cache.context import Chain, Result, stage
+from winnowrec.assets.cache.settings import ReviewSampleSettings
+from winnowrec.assets.ingest import ingestion
+from winnowrec.data_lake.storage.store import Facts
+
+_PAIR = ["user_id", "item_id"]
+
+
+@stage
+def training_reviews(chain: Chain, noisy_rows: Result | None) -> Result:
+    raw, rows = ingestion.raw_data(chain), ingestion.interactions(chain)
+    most = chain.settings("training_reviews", ReviewSampleSettings).most_reviews
+    inputs = [rows.only("interactions", "source_rows"), *filter(None, [noisy_rows])]
+
+    def build(folder: Path) -> Facts:
+        reviews = pl.DataFrame(schema=dict.fromkeys([*_PAIR, "text"], pl.String))
+        if raw.artifact.facts["has_text"]:
+            pairs = rows.artifact.read("interactions", *_PAIR)
+            wanted = pairs.hstack(rows.artifact.read("source_rows")).drop_nulls()
+            if noisy_rows:
+                kept = noisy_rows.artifact.read("training")
+                wanted = wanted.join(kept, _PAIR, "semi", maintain_order="left")
+            wanted = _evenly(wanted, most)
+            texts = ingestion.admitted_source(chain).texts(wanted["source_row"])
+            reviews = wanted.select(*_PAIR, text=texts).drop_nulls()
+        reviews.write_parquet(folder / "training_reviews.parquet")
+        return {"reviews": len(reviews)}
+
+    key = [raw.artifact.key, [part.artifact.digest for part in inputs], most, code_digest(__name__)]
+    result = chain.cached("training_reviews", key, build)
+    return chain.offer(result, [raw, *inputs], {"training_reviews": ReviewSampleSettings})
+
+
+def _evenly(reviews: pl.DataFrame, most: int) -> pl.DataFrame:
+    """One at random of each item's reviews, then a second, until there are `most`."""
+    if len(reviews) <= most:
+        return reviews
+    lots = pl.Series(np.random.default_rng(0).permutation(len(reviews)))
+    turn = pl.col("lot").rank("ordinal").over("item_id")
+    drawn = reviews.with_row_index().with_columns(lot=lots).bottom_k(most, by=[turn, "lot"])
+    return reviews[drawn["index"].sort()]

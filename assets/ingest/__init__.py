@@ -1,0 +1,1 @@
+"""From a dataset's files, through the data gate, to its interactions and items."""

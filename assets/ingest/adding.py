@@ -1,0 +1,99 @@
+"""Read a dataset's files, and list it in datasets.toml only if they can be trained on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from winnowrec.assets.cache.context import Chain
+from winnowrec.data_lake.errors import InputError, describe
+from winnowrec.data_lake.names import checked_name
+from winnowrec.data_lake.prepare.interactions import InteractionSettings
+from winnowrec.data_lake.records.datasets import Dataset, DatasetsFile
+from winnowrec.data_lake.records.serving import DROP
+from winnowrec.data_lake.sql import catalog
+
+AnyPath = str | PathLike[str]
+
+
+@dataclass(frozen=True)
+class Added:
+    format: str
+    summary: Mapping[str, Any]
+    """Counts of users, items, interactions and each split, and of what was dropped."""
+    replaced: bool
+    files: Mapping[str, Path]
+    """Those that are read, by their role."""
+    unused: list[Path]
+
+
+def add(
+    base: Path,
+    name: str,
+    *,
+    places: Mapping[str, AnyPath | None],
+    split: Mapping[str, Any],
+    base_url: str | None,
+    **block: Any,
+) -> Added:
+    """`block` has any other entries of the dataset in datasets.toml."""
+    from winnowrec.data_lake.sources.remote.publishers import is_published_name
+
+    from .accepting import adopt_files
+
+    datasets, path = DatasetsFile(base), places["path"]
+    earlier = datasets.get(name) if checked_name(name) in datasets.names() else None
+    settings = {**(earlier.settings if earlier else {}), **split}
+    block |= {role: _stored_path(place, base) for role, place in places.items() if place}
+    if path and is_published_name(str(path)) and not Path(path).exists():
+        block |= {"path": None, "download": str(path), "base_url": base_url}
+    block |= {
+        "retrain": earlier.retrain if earlier else None,
+        "settings": {key: value for key, value in settings.items() if value is not None},
+    }
+    chain = Chain(base, name)
+    try:
+        chain.dataset = Dataset.model_validate(block)
+    except ValidationError as error:
+        raise InputError(f"Cannot add {name}: {describe(error)}") from error
+    chain.settings("interactions", InteractionSettings)
+    with chain.lake.in_use():
+        added = _read(chain, replaced=earlier is not None)
+        datasets.put(name, chain.dataset)
+        adopt_files(chain)
+    catalog.publish(chain.lake)
+    return added
+
+
+def _read(chain: Chain, *, replaced: bool) -> Added:
+    from . import ingestion
+    from .feed_files import all_parsed
+
+    chain.chosen_files = all_parsed(chain, ingestion.source(chain))
+    rows, items, raw = (
+        stage(chain).artifact.facts
+        for stage in (ingestion.interactions, ingestion.items, ingestion.raw_data)
+    )
+    source = ingestion.source(chain)
+    summary = rows | {name: raw[name] for name in ("rows", "rejected", "left_out")}
+    summary |= {
+        "with_title": items["with_title"],
+        "drops": len(chain.dataset.interaction_files(chain.folder)),
+        "columns": rows["columns"] + ["text"] * raw["has_text"],
+        "unread_columns": {
+            drop.role: chain.lake.get(DROP, str(drop.key)).facts["unread_columns"]
+            for drop in ingestion.admitted_drops(chain)
+        },
+    }
+    used = source.files | ({"pictures": source.pictures} if source.pictures else {})
+    return Added(source.kind, summary, replaced, used, list(source.unused))
+
+
+def _stored_path(path: AnyPath, base: Path) -> str:
+    """Relative if inside the working folder, so that the two can move together."""
+    whole = Path(path).expanduser().absolute()
+    inside = whole.is_relative_to(base) and ".." not in whole.parts
+    return str(whole.relative_to(base) if inside else whole.parent.resolve() / whole.name)

@@ -1,0 +1,1 @@
+"""All that has been run, as HTML, CSV and LaTeX."""

@@ -1,0 +1,1 @@
+"""Interactive search, for people and for simulated users."""

@@ -1,0 +1,130 @@
+"""People's searches. The lake holds each one's rounds, and replaying them rebuilds its state."""
+
+import threading
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+import polars as pl
+import torch
+from cachetools import LRUCache
+
+from winnowrec.assets.cache.context import Chain
+from winnowrec.assets.ingest.images import pictures_of
+from winnowrec.assets.training.loaded import Loaded
+from winnowrec.data_lake.clock import now
+from winnowrec.data_lake.errors import ConflictError, InputError
+from winnowrec.data_lake.records.answers import Answers, Round, SearchRecord, as_rows
+from winnowrec.data_lake.storage.store import Artifact
+from winnowrec.models.device import computing
+from winnowrec.models.search import methods
+from winnowrec.models.search.loop import Search, Searcher
+from winnowrec.models.search.search_settings import SearchSettings
+
+from .typed_query import QueryMatcher
+
+_LIVE_SEARCHES = 256
+
+
+class Guide:
+    """Leads searches with one method and one trained model. Threads may share it."""
+
+    def __init__(self, chain: Chain, method: str, run: Artifact) -> None:
+        self.chain, self.method, self.run_key = chain, method, run.key
+        self.loaded = Loaded(chain.lake, run, chain.device)
+        self.store = Answers(chain.lake, chain.name)
+        settings = chain.settings("search", SearchSettings)
+        self.searcher = Searcher(self.loaded.model, methods.known(method).strategy, settings)
+        self.item_ids, self.device = self.loaded.inputs.item_ids, self.loaded.inputs.device
+        self.places = {item_id: place for place, item_id in enumerate(self.item_ids)}
+        self._matcher = QueryMatcher(chain, self.loaded.latest.get("text_features"), self.item_ids)
+        self._live: LRUCache[tuple[str, int], Search] = LRUCache(_LIVE_SEARCHES)
+        self._turn, self._items_key = threading.Lock(), ""
+        self._follow_the_catalogue()
+
+    @computing()
+    def start(self, user_id: str | None, query: str) -> SearchRecord:
+        record = self.store.new(user_id, " ".join(query.split()), self.method)
+        with self._turn:
+            self._follow_the_catalogue()
+            return self._show(record, self._replayed(record))
+
+    @computing()
+    def answer(
+        self, search_id: str, number: int, liked: Collection[str], disliked: Collection[str]
+    ) -> SearchRecord:
+        """Answer round `number`, counted from 1, and get the next."""
+        with self._turn, self.chain.lake.lock(f"answers-{self.chain.name}"):
+            record = self.store.get(search_id)
+            if number != len(record.rounds):
+                raise ConflictError(f"This search is at round {len(record.rounds)}, not {number}.")
+            last = record.rounds[-1]
+            for item_id in sorted({*liked, *disliked} - set(last.shown)):
+                raise InputError(f"Item {item_id[:60]!r} was not shown in this round.")
+            for item_id in sorted(set(liked) & set(disliked)):
+                raise InputError(f"Item {item_id!r} is both liked and disliked. Choose one.")
+            self._follow_the_catalogue()
+            search = self._live.pop((search_id, number), None)
+            last.answers = {i: i in liked for i in last.shown if i in liked or i in disliked}
+            last.answered_at = now()
+            if search:
+                self._tell(search, last)
+            return self._show(record, search or self._replayed(record))
+
+    @cached_property
+    def pictures(self) -> Mapping[str, Path]:
+        with suppress(InputError):  # a search needs only the lake, and the source may have gone
+            found = pictures_of(self.chain, self.loaded.latest["items"], may_fetch=False)
+            return {item_id: paths[0] for item_id, paths in found.items()}
+        return {}
+
+    def _show(self, record: SearchRecord, search: Search) -> SearchRecord:
+        [items] = search.propose()
+        record.rounds.append(
+            Round(shown=self.item_ids.gather(items[items >= 0].tolist()).to_list())
+        )
+        self.store.save(record)
+        self._live[record.search_id, len(record.rounds)] = search
+        return record
+
+    def _replayed(self, record: SearchRecord) -> Search:
+        inputs, user_id = self.loaded.inputs, record.user_id
+        rows = as_rows([]).with_columns(rating=None)
+        if user_id is not None:
+            earlier = as_rows(self.store.of_user(user_id)).filter(
+                pl.col("timestamp") < record.started_at
+            )
+            rows = pl.concat([self.loaded.rows_of(user_id), earlier], how="diagonal")
+        history, users = inputs.one_history(rows, user_id)
+        search = Search(
+            self.searcher,
+            history,
+            self._on_offer,
+            int(record.search_id[-8:], 16),
+            users if users.item() >= 0 else None,
+            self._matcher.cosines(record.query).to(self.device) if record.query else None,
+        )
+        for past in record.rounds:
+            search.propose()  # the population moves on as it did then
+            self._tell(search, past)
+        return search
+
+    def _follow_the_catalogue(self) -> None:
+        """An item that has sold out is in no later round, even of a search that is under way."""
+        if (items := self.loaded.latest["items"]).key != self._items_key:
+            self.titles = dict(items.read("items", "item_id", "title").rows())
+            self._on_offer, self._items_key = self.loaded.on_offer(items), items.key
+            self._live.clear()
+
+    def _tell(self, search: Search, past: Round) -> None:
+        """An item that the model does not know, after a retraining, is left out."""
+        known = [item_id for item_id in past.shown if item_id in self.places]
+        columns = [
+            (torch.long, [self.places[item_id] for item_id in known]),
+            (torch.bool, [past.answers.get(item_id, False) for item_id in known]),
+            (torch.bool, [item_id in past.answers for item_id in known]),
+        ]
+        search.answer(
+            *(torch.tensor([row], dtype=kind, device=self.device) for kind, row in columns)
+        )

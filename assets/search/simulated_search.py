@@ -1,0 +1,68 @@
+"""One search method with one seed, tried on simulated users. The work is in `simulating`."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from winnowrec.assets.cache.code_digest import code_digest
+from winnowrec.assets.cache.context import Chain, Result
+from winnowrec.assets.features.modalities import MODALITIES
+from winnowrec.assets.training.trainings import Training
+from winnowrec.data_lake.prepare.noise import Noise
+from winnowrec.data_lake.storage.store import Facts
+from winnowrec.models.search.methods import Method, known
+from winnowrec.models.search.search_settings import SearchSettings
+
+STAGE = "search"
+
+
+def code() -> str:
+    return code_digest(__name__, f"{__package__}.simulating")
+
+
+@dataclass(frozen=True)
+class Searching:
+    chain: Chain
+    name: str
+    """The method's."""
+    seed: int
+    noise: Noise | None = None
+
+    @cached_property
+    def method(self) -> Method:
+        return known(self.name)
+
+    @cached_property
+    def training(self) -> Training:
+        return Training(self.chain, self.method.model, self.seed, self.noise)
+
+    @cached_property
+    def key(self) -> list[Any]:
+        """All that decides the result, but for the method's name and the seed."""
+        content = [part.artifact.digest for part in self._content]
+        return [self.training.key, self._settings.model_dump(), content, code()]
+
+    def result(self) -> tuple[Result, Result]:
+        """The model's run, and the simulation."""
+        run = self.training.whole()
+
+        def build(folder: Path) -> Facts:
+            from .simulating import simulate
+
+            content = [part.artifact for part in self._content]
+            strategy, lake, device = self.method.strategy, self.chain.lake, self.chain.device
+            return simulate(lake, run.artifact, content, strategy, self._settings, folder, device)
+
+        result = self.chain.cached(f"{STAGE}/{self.name}/{self.seed}", self.key, build)
+        return run, self.chain.offer(result, [run], {"search": SearchSettings}, code())
+
+    @cached_property
+    def _settings(self) -> SearchSettings:
+        return self.chain.settings("search", SearchSettings)
+
+    @cached_property
+    def _content(self) -> list[Result]:
+        """Diversity is judged by every modality, whichever the model reads."""
+        found = (extract(self.chain) for extract in MODALITIES.values())
+        return [part for part in found if part.artifact.facts["varies"]]

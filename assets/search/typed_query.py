@@ -1,0 +1,56 @@
+"""How well each item's text matches what a person typed."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from winnowrec.assets.cache.context import Chain
+from winnowrec.data_lake.errors import InputError
+from winnowrec.data_lake.storage.store import Artifact
+from winnowrec.models.features.hub import encoder_folder
+
+LONGEST_QUERY = 500
+
+
+@dataclass(frozen=True)
+class QueryMatcher:
+    chain: Chain
+    features: Artifact | None
+    item_ids: pl.Series
+
+    def cosines(self, query: str) -> Tensor:
+        """1 × items; the mean for an item without text."""
+        if len(query) > LONGEST_QUERY:
+            raise InputError(f"A query is at most {LONGEST_QUERY} characters.")
+        if query != query.encode(errors="replace").decode():
+            raise InputError("The query is not valid Unicode. Send it as UTF-8.")
+        encoder, places, vectors = self._encoder_and_items
+        found = normalize(torch.from_numpy(encoder.query(query))) @ vectors.T
+        return found.mean().repeat(1, len(self.item_ids)).index_copy_(1, places, found)
+
+    @cached_property
+    def _encoder_and_items(self) -> tuple[Any, Tensor, Tensor]:
+        if not self.features or "encoder" not in self.features.facts:
+            raise InputError(
+                f"{self.chain.name} has no encoded item text to match a query with. "
+                "Start from a user, or with no query."
+            )
+        from winnowrec.models.features.text import Encoder
+
+        rows = (
+            self.item_ids.to_frame()
+            .with_row_index()
+            .join(self.features.read("features"), "item_id")
+        )
+        folder = encoder_folder(self.features.facts["encoder"], self.chain.folder)
+        encoder = Encoder(folder, torch.device("cpu"), torch.float32)
+        return (
+            encoder,
+            rows["index"].cast(pl.Int64).to_torch(),
+            normalize(rows["vector"].to_torch()),
+        )

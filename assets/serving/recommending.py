@@ -1,0 +1,65 @@
+"""One list for one command: read from the served ones where it can be, else from a model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from winnowrec.assets.cache.context import Chain
+from winnowrec.assets.cache.settings import ListSettings
+from winnowrec.data_lake.records.serving import CHAMPION, LISTS, Serving
+from winnowrec.data_lake.storage.current import Current
+from winnowrec.data_lake.storage.store import Facts
+
+_COLUMNS = pl.Schema({"item_id": pl.String(), "title": pl.String(), "score": pl.Float32()})
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    items: pl.DataFrame
+    """rank, item_id, title, score."""
+    model: str
+    run_id: str
+    is_champion: bool
+
+
+def recommend(
+    chain: Chain, user_id: str | None, basket: Sequence[str], k: int, model: str | None
+) -> Recommendation:
+    repeats = chain.settings("recommendations", ListSettings).allow_repeats
+    if user_id is not None and not model and (served := _served(chain, user_id, k, repeats)):
+        return served
+    from winnowrec.assets.training.loaded import Loaded, latest_run, serving_run
+
+    from .served_model import Shelf, Wish
+
+    run = (latest_run if model else serving_run)(chain.lake, chain.name, model)
+    loaded, wish = Loaded(chain.lake, run, chain.device), Wish(k)
+    rows = loaded.inputs.rows.clear() if user_id is None else loaded.rows_of(user_id)
+    shelf = Shelf(loaded, rows, loaded.latest["items"], repeats)
+    found = shelf.for_basket(basket, wish) if user_id is None else shelf.for_user(user_id, wish)
+    listed = [(one.item_id, one.title, one.score) for one in found]
+    return _of(run.facts, pl.DataFrame(listed, _COLUMNS, orient="row"))
+
+
+def _served(chain: Chain, user_id: str, k: int, repeats: bool) -> Recommendation | None:
+    """None if the served list is too short, damaged, or older than the rows or the items."""
+    lake, key = chain.lake, Serving(chain.lake, chain.name).state().lists
+    if not key or not (lists := lake.find(LISTS, key)):
+        return None
+    current, facts = Current(lake, chain.name).artifacts(), lists.facts
+    places = {name: [part.stage, part.key] for name, part in current.items()}
+    is_latest = all(places.get(name) == place for name, place in facts["inputs"].items())
+    if not is_latest or facts["allow_repeats"] != repeats:
+        return None
+    if lists.only("recommendations").damaged_files() or current["items"].damaged_files():
+        return None
+    mine = lists.scan("recommendations").filter(user_id=user_id).head(k)
+    titled = mine.join(current["items"].scan("items"), "item_id", "left", maintain_order="left")
+    items = titled.select(_COLUMNS.names()).collect()
+    return _of(lake.get(CHAMPION, facts["champion"]).facts, items) if len(items) == k else None
+
+
+def _of(run: Facts, items: pl.DataFrame) -> Recommendation:
+    is_champion = run.get("experiment") == CHAMPION
+    return Recommendation(items.with_row_index("rank", 1), run["model"], run["run_id"], is_champion)

@@ -1,1 +1,0 @@
-"""The experiments as plain objects: lists of trials, and the one runner under them."""

@@ -1,0 +1,118 @@
+"""A stored run's model, back in memory."""
+
+from typing import Any
+
+import polars as pl
+from pydantic import ValidationError
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor
+
+from winnowrec.data_lake.errors import InputError
+from winnowrec.data_lake.records.runs import RunRecord, all_runs
+from winnowrec.data_lake.records.serving import LISTS, Serving
+from winnowrec.data_lake.storage.current import Current
+from winnowrec.data_lake.storage.store import WEIGHTS, Artifact, Lake
+from winnowrec.models.device import computing, pick_device
+from winnowrec.models.ranking.stored_lists import StoredLists
+from winnowrec.models.recommenders import registry
+from winnowrec.models.recommenders.base import Recommender
+from winnowrec.models.training.trainer import build
+
+from .model_inputs import ModelInputs
+
+
+def serving_run(lake: Lake, dataset: str, model: str | None) -> Artifact:
+    """The champion, if there is one and it is of `model`; else the latest evaluated run."""
+    champion = Serving(lake, dataset).champion()
+    if champion and model in (None, champion.facts["model"]):
+        return champion
+    return latest_run(lake, dataset, model)
+
+
+def latest_run(lake: Lake, dataset: str, model: str | None) -> Artifact:
+    """Runs on the current data and own settings come first, then the default model's."""
+    if model:
+        registry.model_type(model)
+    runs = [
+        run
+        for run in all_runs(lake)
+        if run.record.dataset == dataset
+        and model in (None, run.record.model)
+        and (run.artifact.folder / WEIGHTS).exists()
+        and not run.record.noise
+    ]
+    if not runs:
+        choice = f" --model {model}" if model else ""
+        raise InputError(f"Nothing is trained for that yet. Run: winnowrec run {dataset}{choice}")
+    return max(
+        reversed(runs), key=lambda run: (run.is_current, run.record.model == registry.DEFAULT_MODEL)
+    ).artifact
+
+
+class Loaded:
+    @computing()
+    def __init__(self, lake: Lake, run: Artifact, device: str) -> None:
+        self.record = record = RunRecord(**run.facts)
+        artifacts = {name: lake.get(*place) for name, place in record.inputs.items()}
+        for artifact in (run, *artifacts.values()):
+            artifact.require_undamaged()
+        self._lake, self.inputs = lake, ModelInputs(artifacts, pick_device(device))
+        has_weights = (run.folder / WEIGHTS).exists()
+        self.model = self._trained(run) if has_weights else self._as_it_listed(run)
+
+    @property
+    def latest(self) -> dict[str, Artifact]:
+        """The dataset's current results, or where it has none, those that the model read."""
+        return {**self.inputs.artifacts, **Current(self._lake, self.record.dataset).artifacts()}
+
+    def is_stored(self) -> bool:
+        """Not once what it was loaded from has been cleared away."""
+        return all(part.folder.exists() for part in self.inputs.artifacts.values())
+
+    def _trained(self, run: Artifact) -> Recommender[Any]:
+        record, kind = self.record, registry.model_type(self.record.model)
+        damaged = InputError(
+            f"Run {record.run_id} is damaged, or its model has changed since. "
+            f"Train it again: winnowrec run {record.dataset} --model {record.model}"
+        )
+        try:
+            config = kind.config_type.model_validate(record.config)
+        except ValidationError as error:
+            raise damaged from error
+        model = build(kind, config, self.inputs.training_data, record.seed)
+        try:
+            model.load_state_dict(load_file(run.folder / WEIGHTS))
+        except (RuntimeError, SafetensorError) as error:
+            raise damaged from error
+        return model
+
+    def _as_it_listed(self, run: Artifact) -> Recommender[Any]:
+        """A champion whose weights went with a forgotten person serves on until the next."""
+        key, inputs = Serving(self._lake, self.record.dataset).state().lists, self.inputs
+        lists = self._lake.find(LISTS, key) if key else None
+        if not lists or lists.facts["champion"] != run.key:
+            raise InputError(
+                f"Run {self.record.run_id} lost its weights when a person was forgotten. "
+                f"Train another: winnowrec run {self.record.dataset}"
+            )
+        known = pl.col("user_id").is_in(inputs.user_ids.implode())
+        rows = lists.read("recommendations").filter(known)
+        return StoredLists(inputs.training_data, inputs.by_user(rows, rows["score"]))
+
+    def on_offer(self, items: Artifact) -> Tensor:
+        """Marks the model's items that `items` lists as available."""
+        offered = items.read("offered" if items.has_table("offered") else "ids").to_series()
+        return self.inputs.item_ids.is_in(offered.implode()).to_torch().to(self.inputs.device)
+
+    def rows_of(self, user_id: str) -> pl.DataFrame:
+        """All that the user has touched, in any split, then or since; oldest first."""
+        then, now = self.inputs.artifacts["interactions"], self.latest["interactions"]
+        mine = [rows.scan("interactions").filter(user_id=user_id) for rows in (then, now)]
+        rows = pl.concat(mine).unique("item_id", keep="last", maintain_order=True).collect()
+        if rows.is_empty():
+            raise InputError(
+                f"Unknown user {user_id!r} in {self.record.dataset}: not in the data, or "
+                "outside its k-core. The table interactions lists the users."
+            )
+        return rows

@@ -1,0 +1,1 @@
+"""From raw rows to splits and a catalogue; noise; export."""

@@ -1,0 +1,1 @@
+"""What the lake records: datasets, runs, champions, studies and answers."""

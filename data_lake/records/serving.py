@@ -1,0 +1,147 @@
+"""What a dataset serves, and how it came to. One file holds it all, so it changes in one step."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import takewhile
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from winnowrec.data_lake.clock import now
+from winnowrec.data_lake.names import checked_name
+from winnowrec.data_lake.storage.files import point_link, read_record, write_atomically
+from winnowrec.data_lake.storage.store import Artifact, Lake
+
+DROP, CHAMPION, LISTS = "drop", "champion", "lists"
+"""The stages that the state names results of."""
+CANDIDATE = "candidate"
+KEPT_CHAMPIONS = 5
+WITNESSES = 2
+"""This many other files that are set aside too can bear one out."""
+
+Identity = tuple[str, str, str]
+
+
+class Standing(BaseModel):
+    gain: float | None = None
+    """How much better a file's items suit their users than each other's. See `gate.gain`."""
+    error: float = 0.0
+    """The standard error of `gain`."""
+
+
+class Drop(BaseModel):
+    """One content of one of the dataset's own files."""
+
+    role: str
+    file: str
+    content: str
+    key: str | None = None
+    """Of its parsed rows; None if it cannot be read."""
+    rows: int = 0
+    standing: Standing = Standing()
+    fault: str | None = None
+    """Why it is set aside."""
+    note: str | None = None
+    """What is unusual about it, though it is accepted."""
+    is_reported: bool = False
+    seen_at: datetime = Field(default_factory=now)
+
+    @property
+    def identity(self) -> Identity:
+        return self.role, self.file, self.content
+
+
+class Decision(BaseModel):
+    gate: Literal["data", "model", "operator"]
+    decision: Literal["accepted", "set aside", "promoted", "kept", "rejected", "rolled back"]
+    subject: str
+    """A file or a model."""
+    reason: str
+    score: float | None = None
+    run_id: str | None = None
+    decided_at: datetime = Field(default_factory=now)
+
+
+class State(BaseModel):
+    champions: list[str] = []
+    """The one that serves comes last."""
+    lists: str | None = None
+    judged: str | None = None
+    """A digest of the latest contest."""
+    judged_rows: str | None = None
+    is_held: bool = False
+    """After a rollback, until there are other rows than `judged_rows`."""
+    drops: list[Drop] = []
+    admitted: list[str] = []
+    """The keys of the drops that the latest reading took."""
+    set_aside: list[Identity] = []
+    """The files that it found and did not take."""
+    vetted: str | None = None
+    """A digest of all that the verdicts on those rest on."""
+    accepted_rows: tuple[str, str] | None = None
+    """The stage and key of rows that an operator has accepted in place of the champion's."""
+    as_of: datetime = datetime.min
+    """A run that began before this would undo something newer, so it publishes nothing."""
+    decisions: list[Decision] = []
+    revision: int = 0
+    """Counts the changes to what is served."""
+
+    def enter(self, drop: Drop) -> None:
+        self.drops = [*(old for old in self.drops if old.identity != drop.identity), drop]
+
+    def admit(self, drops: Iterable[Drop]) -> None:
+        self.admitted = [str(drop.key) for drop in drops]
+
+    def admitted_drops(self) -> list[Drop]:
+        by_key = {drop.key: drop for drop in self.drops}
+        return [by_key[key] for key in self.admitted if key in by_key]
+
+    def set_aside_drops(self) -> list[Drop]:
+        return [drop for drop in self.drops if drop.fault and drop.identity in self.set_aside]
+
+    def latest_refused(self, but: Drop | None = None) -> list[Drop]:
+        """The last files of rows, as far back as all are set aside."""
+        of_rows = [drop for drop in self.drops if drop.role == "interactions" and drop is not but]
+        return list(takewhile(lambda drop: drop.fault, reversed(of_rows[-WITNESSES:])))
+
+
+@dataclass(frozen=True)
+class Serving:
+    lake: Lake
+    dataset: str
+
+    @classmethod
+    def all_in(cls, lake: Lake) -> list["Serving"]:
+        return [cls(lake, path.stem) for path in sorted(lake.root.glob("serving/*.json"))]
+
+    @property
+    def path(self) -> Path:
+        return self.lake.root / "serving" / f"{checked_name(self.dataset)}.json"
+
+    @property
+    def lists_link(self) -> Path:
+        """To the folder with the served lists as CSV and Parquet."""
+        return self.path.with_suffix("")
+
+    def state(self) -> State:
+        return read_record(self.path, State.model_validate_json) if self.path.exists() else State()
+
+    def champion(self) -> Artifact | None:
+        keys = self.state().champions
+        return self.lake.get(CHAMPION, keys[-1]) if keys else None
+
+    @contextmanager
+    def editing(self) -> Iterator[State]:
+        """Other editors wait. If the block raises, nothing changes."""
+        with self.lake.lock(f"serving-{self.dataset}"):
+            state = self.state()
+            before = state.model_copy(deep=True)
+            yield state
+            state.revision += state.lists != before.lists
+            if state != before:
+                write_atomically(self.path, state.model_dump_json(indent=1))
+            if state.lists:
+                point_link(self.lists_link, self.lake.root / "stages" / LISTS / state.lists)

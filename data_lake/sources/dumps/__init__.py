@@ -1,0 +1,1 @@
+"""Published datasets: Amazon, Yelp and MMRec."""

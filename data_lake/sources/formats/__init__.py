@@ -1,0 +1,1 @@
+"""Files as people save them: CSV, JSON Lines, Excel, Parquet and archives."""

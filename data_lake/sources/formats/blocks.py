@@ -1,0 +1,108 @@
+"""A text file, compressed or not, in blocks of whole lines."""
+
+import codecs
+import csv
+import lzma
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from fastexcel import FastExcelError
+from isal import isal_zlib
+from xopen import xopen
+
+from winnowrec.data_lake.errors import InputError
+from winnowrec.data_lake.sources.limits import LONGEST_LINE, require_expansion_within_limit
+from winnowrec.data_lake.storage.files import file_digest
+
+COMPRESSIONS = (".gz", ".bz2", ".xz")
+_SAMPLE_BYTES, _BLOCK_BYTES = 1 << 20, LONGEST_LINE
+_DAMAGE: tuple[Any, ...] = (
+    OSError, EOFError, ValueError, csv.Error, pl.exceptions.PolarsError, FastExcelError,
+    zlib.error, isal_zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile,
+)  # fmt: skip
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Name the file in any failure to read it."""
+    try:
+        yield
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except _DAMAGE as error:
+        cause = "it is cut off" if isinstance(error, EOFError) else str(error).partition("\n")[0]
+        raise InputError(
+            f"Cannot read {path}: {cause.rstrip('.')}. Mend the file or fetch it again."
+        ) from error
+
+
+def content_of(path: Path) -> str:
+    with reading(path):
+        return file_digest(path)
+
+
+def kind_of(path: Path) -> str:
+    """The suffix under any compression's, in lower case."""
+    name = Path(path.name.lower())
+    return name.with_suffix("").suffix if name.suffix in COMPRESSIONS else name.suffix
+
+
+def pieces(path: Path, size: int) -> Iterator[bytes]:
+    """Of the decompressed content. Each has `size` bytes, but for the last."""
+    total = 0
+    with reading(path), xopen(path, "rb", threads=0) as file:  # or it may start other programs
+        while piece := file.read(size):
+            require_expansion_within_limit(path, total := total + len(piece))
+            yield piece
+
+
+def blocks(path: Path) -> Iterator[bytes]:
+    """The next is decompressed while this one is parsed."""
+    with closing(_blocks(path, _BLOCK_BYTES)) as found, ThreadPoolExecutor(1) as ahead:
+        coming = ahead.submit(next, found, b"")
+        while block := coming.result():
+            coming = ahead.submit(next, found, b"")
+            yield block
+
+
+def _blocks(path: Path, size: int) -> Generator[bytes, None, None]:
+    """Each ends with a line feed."""
+    rest, has_feeds = b"", None
+    for piece in pieces(path, size):
+        if has_feeds is None:
+            piece, has_feeds = (
+                piece.removeprefix(codecs.BOM_UTF8),
+                b"\n" in piece or b"\r" not in piece,
+            )
+        piece = piece if has_feeds else piece.replace(b"\r", b"\n")
+        end = piece.rfind(b"\n") + 1
+        if len(rest) + (piece.find(b"\n") if end else len(piece)) > LONGEST_LINE:
+            raise InputError(
+                f"{path} has a line of over {LONGEST_LINE >> 20} MB. "
+                "It must be text with one row on each line."
+            )
+        if end:
+            yield b"".join([rest, memoryview(piece)[:end]])
+        rest = piece[end:] if end else rest + piece
+    if rest:
+        yield rest + b"\n"
+
+
+def first_lines(path: Path, count: int) -> list[bytes]:
+    with closing(_blocks(path, _SAMPLE_BYTES)) as found:
+        return next(found, b"").split(b"\n", count)[:-1]
+
+
+def is_cut_off(path: Path, bad_line: int) -> bool:
+    """Whether the file ends in the middle of this line."""
+    feeds, last = 0, b""
+    for piece in pieces(path, _BLOCK_BYTES):
+        feeds, last = feeds + piece.count(b"\n"), piece[-1:]
+    return bad_line == feeds + 1 and last != b"\n"

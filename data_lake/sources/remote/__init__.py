@@ -1,0 +1,1 @@
+"""All that goes over HTTP: downloads, linked images and the webhook."""

@@ -1,0 +1,179 @@
+"""Pictures that the data gives addresses for. The lake keeps each, and remembers the dead ones."""
+
+import json
+import re
+import time
+import uuid
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from pathlib import Path
+from threading import Event
+
+import httpx2
+
+from winnowrec.data_lake.sources.limits import LARGEST_PICTURE
+from winnowrec.data_lake.storage.files import (
+    digest,
+    discard_if_damaged,
+    put_sealed,
+    read_cache,
+    write_atomically,
+)
+from winnowrec.data_lake.storage.store import Lake
+
+from .public import PublicClient, RefusedError
+from .retries import LONGEST_PAUSE_SECONDS, may_pass, retry_after_seconds
+
+_AT_ONCE = 16
+_DEAD, _AILING = ".dead", ".ailing"
+_AILING_SECONDS = 86_400
+_FAILURES_TO_GIVE_UP, _FRUITLESS_PASSES, _LOGGED_EVERY = 2 * _AT_ONCE, 3, 1000
+_PLACEHOLDER = re.compile(r"/no[-_]?(img|image)\b[^/]*$", re.IGNORECASE)
+# Lakes hold these reasons for links that may be alive: the second was also given to gzip encoding.
+_DOUBTFUL_REASON = re.compile(rb"HTTP (?!404|410)\d+|a placeholder, or not a picture")
+_TOLD_TO_WAIT = "their host asks for a pause"
+
+
+class _NoPictureError(Exception):
+    pass
+
+
+@dataclass
+class LinkedPictures:
+    lake: Lake
+    is_picture: Callable[[Path], bool]
+    seconds: float
+    """For each picture."""
+    private_hosts: Collection[str]
+    log: Callable[[str], None]
+    _failures: Counter[str] = field(default_factory=Counter)
+    """In a row, for each host."""
+    _stopped: Event = field(default_factory=Event)
+
+    def stored(self, addresses: Collection[str]) -> dict[str, Path]:
+        return {address: path for address in addresses if (path := self._path(address)).exists()}
+
+    def fetch(self, addresses: Collection[str]) -> dict[str, Path]:
+        for address in addresses:
+            discard_if_damaged(self._path(address))
+        # Those that failed before go last, so that they cannot use up a host's patience.
+        if pending := sorted(
+            filter(self._is_pending, addresses), key=lambda url: (self._ails_until(url), url)
+        ):
+            self.log(f"Fetching {len(pending):,} pictures")
+            reasons = Counter(filter(None, self._outcomes(pending).values()))
+            for reason, count in reasons.most_common(5):
+                self.log(f"{count:,} pictures are missing: {reason}")
+        return self.stored(addresses)
+
+    def _outcomes(self, pending: list[str]) -> dict[str, str | None]:
+        """Those that were told to wait are asked in further passes, while these gain anything."""
+        outcomes: dict[str, str | None] = {}
+        pool, fruitless = ThreadPoolExecutor(_AT_ONCE), 0
+        self._stopped.clear()
+        with closing(PublicClient(self.private_hosts, self.seconds)) as client:
+            try:
+                while pending and fruitless < _FRUITLESS_PASSES:
+                    found = pool.map(lambda url: (url, self._try(client, url)), pending)
+                    for done, (url, reason) in enumerate(found, 1):
+                        outcomes[url] = reason
+                        if not done % _LOGGED_EVERY:
+                            self.log(f"{done:,} of {len(pending):,} pictures")
+                    waiting = [url for url in pending if outcomes[url] == _TOLD_TO_WAIT]
+                    pending, fruitless = waiting, fruitless + 1 if waiting == pending else 0
+            finally:
+                self._stopped.set()
+                pool.shutdown(cancel_futures=True)
+        return outcomes
+
+    def _path(self, address: str) -> Path:
+        name = digest(address)
+        return self.lake.root / "pictures" / name[:2] / name
+
+    def _is_pending(self, address: str) -> bool:
+        path = self._path(address)
+        dead = path.with_suffix(_DEAD)
+        is_dead = dead.exists() and not _DOUBTFUL_REASON.fullmatch(dead.read_bytes())
+        return not (path.exists() or is_dead or self._ails_until(address) > time.time())
+
+    def _ails_until(self, url_or_host: str) -> float:
+        record = read_cache(self._path(url_or_host).with_suffix(_AILING))
+        return record["until"] if isinstance(record, dict) else 0
+
+    def _rest(self, url_or_host: str, seconds: float, reason: str) -> None:
+        record = {"until": time.time() + seconds, "reason": reason}
+        write_atomically(self._path(url_or_host).with_suffix(_AILING), json.dumps(record))
+
+    def _try(self, client: PublicClient, address: str) -> str | None:
+        """Why there is no picture. What may be our own network's fault is not remembered."""
+        path, host = self._path(address), address.split("/")[2]
+        if self._failures[host] >= _FAILURES_TO_GIVE_UP:
+            return f"{host} keeps failing, and is left until the next run"
+        while (pause := self._ails_until(host) - time.time()) > 0:
+            if pause > LONGEST_PAUSE_SECONDS or self._stopped.wait(pause):
+                return f"{host} asks for a pause, and is left until that is over"
+        self.lake.folder("pictures", path.parent.name)
+        try:
+            self._save(client, address, path)
+        except RefusedError as error:
+            return str(error)
+        except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError):
+            self._failures[host] += 1
+            return f"{host} cannot be reached"
+        except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError, _NoPictureError) as error:
+            self._failures[host] = self._failures[host] + 1 if may_pass(error) else 0
+            return self._remember(address, host, error)
+        self._failures[host] = 0
+        return None
+
+    def _remember(self, address: str, host: str, error: Exception) -> str:
+        """A status such as 403 tells of the server today, and not of the image."""
+        reason, is_dead = str(error), not may_pass(error)
+        if isinstance(error, httpx2.HTTPStatusError):
+            status = error.response.status_code
+            reason, is_dead = f"HTTP {status}", status in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE)
+        if is_dead:
+            self._path(address).with_suffix(_DEAD).write_text(reason, "utf-8")
+        elif seconds := retry_after_seconds(error):
+            if time.time() + seconds > self._ails_until(host):
+                self._rest(host, seconds, reason)
+            self._rest(address, seconds, reason)
+            return _TOLD_TO_WAIT
+        else:
+            self._rest(address, _AILING_SECONDS, reason)
+        return reason
+
+    def _save(self, client: PublicClient, address: str, path: Path) -> None:
+        if _PLACEHOLDER.search(address):
+            raise _NoPictureError("a placeholder")
+        deadline, partial = time.monotonic() + self.seconds, path.with_name(f".{uuid.uuid4().hex}")
+        try:
+            with client.opened(address) as response, partial.open("wb") as file:
+                response.raise_for_status()
+                if _PLACEHOLDER.search(response.url.path):
+                    raise _NoPictureError("a placeholder")
+                for piece in _decoded(response, deadline):
+                    file.write(piece)
+                    if file.tell() > LARGEST_PICTURE:
+                        raise _NoPictureError(f"over {LARGEST_PICTURE >> 20} MB")
+            if not self.is_picture(partial):
+                raise _NoPictureError("a placeholder, or not an image")
+            put_sealed(partial, path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def _decoded(response: httpx2.Response, deadline: float) -> Iterator[bytes]:
+    """The clock is read before decoding, since an endless stream may decode to nothing."""
+
+    def in_time() -> Iterator[bytes]:
+        for piece in response.iter_raw():
+            if time.monotonic() > deadline:
+                raise httpx2.ReadTimeout("timed out")
+            yield piece
+
+    return httpx2.Response(HTTPStatus.OK, headers=response.headers, content=in_time()).iter_bytes()

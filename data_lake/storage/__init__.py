@@ -1,0 +1,1 @@
+"""Immutable results, locks and caches, and how they are cleared or erased."""

@@ -1,0 +1,46 @@
+"""Which stage results each dataset still needs."""
+
+from collections import defaultdict
+
+from winnowrec.data_lake.records.runs import RunRecord, all_runs
+from winnowrec.data_lake.records.serving import CHAMPION, DROP, LISTS, Serving
+
+from .current import Current
+from .store import Lake
+
+Place = tuple[str, str]
+"""A stage and a key."""
+
+
+def references(lake: Lake) -> dict[str, set[Place]]:
+    """By dataset: its current results, its runs, what it serves, and what those are loaded from.
+
+    Of a model's other runs, only the latest whole one is ever loaded, so only it needs inputs.
+    """
+    found: dict[str, set[Place]] = defaultdict(set)
+    for current in Current.all_in(lake):
+        found[current.dataset] |= {(e.stage, e.key) for e in current.entries().values()}
+    latest: dict[tuple[str, str], RunRecord] = {}
+    for run in all_runs(lake):
+        found[run.record.dataset].add((run.artifact.stage, run.artifact.key))
+        if run.is_current:
+            found[run.record.dataset] |= _inputs(run.record.inputs)
+        if run.artifact.has_table("rankings") and not run.record.noise:
+            latest[run.record.dataset, run.record.model] = run.record
+    for record in latest.values():
+        found[record.dataset] |= _inputs(record.inputs)
+    for serving in Serving.all_in(lake):
+        state = serving.state()
+        served = [(CHAMPION, key) for key in state.champions] + [(LISTS, state.lists or "")]
+        for place in served:
+            if artifact := lake.find(*place):
+                found[serving.dataset] |= {place, *_inputs(artifact.facts["inputs"])}
+        refused = [*state.set_aside_drops(), *state.latest_refused()]
+        found[serving.dataset] |= {(DROP, key) for key in state.admitted}
+        found[serving.dataset] |= {(DROP, drop.key) for drop in refused if drop.key}
+        found[serving.dataset] |= {state.accepted_rows} if state.accepted_rows else set()
+    return found
+
+
+def _inputs(inputs: dict[str, tuple[str, str]]) -> set[Place]:
+    return {(stage, key) for stage, key in inputs.values()}

@@ -1,1 +1,0 @@
-"""All that the lake gets over HTTP: publishers' files, and pictures that the data links to."""

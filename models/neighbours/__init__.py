@@ -1,0 +1,1 @@
+"""The nearest other items, and the most alike other users."""

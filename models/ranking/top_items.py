@@ -1,0 +1,122 @@
+"""The top of every row of a score matrix that is only ever held a block at a time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Generic, TypeVar
+
+import torch
+from torch import Tensor
+
+from winnowrec.models.device import fast_dtype
+from winnowrec.models.sparse import SparseMatrix
+
+from .bounds import Hide, bounded_if_quicker
+
+# A CPU block stays near the size of the last-level cache; a GPU wants few, large ones.
+_BLOCK_SCORES = {"cpu": 1 << 22, "cuda": 1 << 27}
+_LEAST_BLOCK_ROWS = 256
+_GROUP = 16
+_LEAST_SPARE = 20
+
+Asked = TypeVar("Asked")
+_TopOf = Callable[[Tensor, int, Hide], tuple[Tensor, Tensor]]
+"""Some rows' top k scores, and their columns."""
+
+
+def block_rows(width: int, device: torch.device) -> int:
+    return max(_LEAST_BLOCK_ROWS, _BLOCK_SCORES[device.type] // width)
+
+
+@dataclass(frozen=True)
+class DotProducts(Generic[Asked]):
+    """Scores that are wide dot products plus a bias, which `top_k` has a quicker way to rank."""
+
+    queries: Callable[[Asked], Tensor]
+    items: Tensor
+    bias: Tensor
+    may_round: bool = True
+    """Whether scores differ enough for a shortlist to be drawn in `fast_dtype`."""
+
+    def __call__(self, asked: Asked) -> Tensor:
+        return torch.addmm(self.bias, self.queries(asked), self.items.T)
+
+    def asking(self, question: Callable[[Tensor], Asked]) -> "DotProducts[Tensor]":
+        """The same scores for rows that `question` turns into what is asked."""
+        return DotProducts(
+            lambda rows: self.queries(question(rows)), self.items, self.bias, self.may_round
+        )
+
+    @cached_property
+    def _rough(self) -> tuple[Tensor, Tensor]:
+        dtype = fast_dtype(self.items.device)
+        return self.items.to(dtype), (self.bias - self.bias.quantile(0.9)).to(dtype)
+
+    def largest(self, asked: Asked, k: int, hide: Hide) -> tuple[Tensor, Tensor]:
+        """Shortlist twice as many in `fast_dtype`, and order those in full precision."""
+        queries, (items, bias) = self.queries(asked), self._rough
+        rough = hide(torch.addmm(bias, queries.to(items.dtype), items.T))
+        rough, shortlist = largest(rough, min(k + max(k, _LEAST_SPARE), len(items)))
+        exact = torch.stack(
+            [torch.linalg.vecdot(self.items.index_select(0, c), queries) for c in shortlist.T], 1
+        )
+        exact = (exact + self.bias[shortlist]).masked_fill_(rough == -torch.inf, -torch.inf)
+        values, places = exact.topk(k)
+        return values, shortlist.gather(1, places)
+
+
+@torch.no_grad()
+def top_k(
+    score: Callable[[Tensor], Tensor],
+    rows: Tensor,
+    k: int,
+    masked: SparseMatrix,
+    allowed: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The k best columns of each row and their scores; column -1 where fewer are left.
+
+    `score` maps a block of `rows` to scores that may be overwritten. The row's entries in
+    `masked` are left out, as is every column that the mask `allowed` does not mark.
+    """
+    found = min(k, masked.width)
+    barred = rows[:0] if allowed is None else (~allowed).nonzero().flatten()
+    columns = rows.new_full((len(rows), k), -1)
+    values = torch.full((len(rows), k), -torch.inf, device=rows.device)
+    step, top_of = block_rows(masked.width, rows.device), _quickest(score, rows, found)
+    for start in range(0, len(rows), step):
+        block = slice(start, start + step)
+        hide = partial(_hide, masked.take(rows[block]), barred)
+        values[block, :found], columns[block, :found] = top_of(rows[block], found, hide)
+    return columns.masked_fill_(values == -torch.inf, -1), values
+
+
+def _quickest(score: Callable[[Tensor], Tensor], rows: Tensor, k: int) -> _TopOf:
+    if isinstance(score, DotProducts) and len(rows) > 1:
+        if score.may_round and fast_dtype(rows.device) != torch.float32:
+            return score.largest
+        if bounded := bounded_if_quicker(score.queries, rows, score.items, score.bias, k):
+            return lambda rows, k, hide: bounded.largest(score.queries(rows), k, hide)
+    return lambda rows, k, hide: largest(hide(score(rows)), k)
+
+
+def _hide(entries: SparseMatrix, columns: Tensor, scores: Tensor) -> Tensor:
+    scores[entries.rows, entries.columns] = -torch.inf
+    return scores.index_fill_(1, columns, -torch.inf)
+
+
+def largest(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """`topk`, exactly, but most of the work is a vectorised maximum.
+
+    The k largest scores lie in the k groups with the largest maxima, or in the ungrouped tail.
+    """
+    rows, width = scores.shape
+    groups = width // _GROUP
+    if groups < 2 * k:
+        return scores.topk(k)
+    grouped = scores[:, : groups * _GROUP].unflatten(1, (_GROUP, groups))
+    best_groups = grouped.amax(1).float().topk(k, sorted=False).indices
+    members = best_groups.unsqueeze(2) + groups * torch.arange(_GROUP, device=scores.device)
+    tail = torch.arange(groups * _GROUP, width, device=scores.device).expand(rows, -1)
+    candidates = torch.cat([members.flatten(1), tail], dim=1)
+    values, places = scores.gather(1, candidates).float().topk(k)
+    return values, candidates.gather(1, places)

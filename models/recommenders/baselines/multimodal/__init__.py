@@ -1,0 +1,1 @@
+"""Baselines that also read the items' content."""

@@ -1,0 +1,1 @@
+"""Baselines that read a history in order."""

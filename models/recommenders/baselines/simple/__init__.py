@@ -1,0 +1,1 @@
+"""Baselines that need no gradient descent."""

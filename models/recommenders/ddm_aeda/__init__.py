@@ -1,0 +1,1 @@
+"""DDM-AEDA's preference model and surrogate, and those of its rivals."""

@@ -1,0 +1,121 @@
+"""What starts a retraining, and what tells someone when one fails."""
+
+import time
+from pathlib import Path
+
+import dagster as dg
+
+from winnowrec.data_lake.errors import InputError
+from winnowrec.data_lake.records.datasets import Dataset, DatasetsFile
+from winnowrec.data_lake.records.schedule import ON_CHANGE, Retraining
+from winnowrec.data_lake.records.serving import Serving
+from winnowrec.data_lake.sources.feeds import table_files
+from winnowrec.data_lake.sources.remote.webhook import notify
+from winnowrec.data_lake.storage.files import digest
+from winnowrec.data_lake.storage.store import Lake
+
+from .run_log import failure_in
+
+RETRAIN = dg.define_asset_job(
+    "retrain",
+    dg.AssetSelection.assets("recommendations").upstream(),
+    description="From a dataset's files to its served lists, and nothing else.",
+)
+_POLL_SECONDS = 15
+
+
+def triggers(folder: Path) -> tuple[list[dg.ScheduleDefinition], list[dg.SensorDefinition]]:
+    """Each dataset has a schedule or a sensor. It runs if the dataset is a feed or asks for it."""
+    datasets, schedules, sensors = DatasetsFile(folder), [], [_failures(folder)]
+    for name in datasets.names():
+        dataset = datasets.get(name)
+        if dataset.retrain and dataset.retrain.schedule == ON_CHANGE:
+            sensors.append(_on_change(folder, name))
+        else:
+            schedules.append(
+                _scheduled(name, dataset, bool(dataset.retrain) or dataset.adds_rows(folder))
+            )
+    return schedules, sensors
+
+
+def report_failure(folder: Path, name: str, error: str) -> None:
+    if (retrain := DatasetsFile(folder).get(name).retrain) and retrain.webhook:
+        notify(retrain.webhook, name, error)
+
+
+def _trigger_name(dataset: str, kind: str) -> str:
+    """The daemon cannot start a schedule under a name that a sensor once had."""
+    return f"retrain_{dataset.replace('-', '_dash_')}_{kind}"
+
+
+def _scheduled(name: str, dataset: Dataset, runs: bool) -> dg.ScheduleDefinition:
+    retrain = dataset.retrain or Retraining()
+    try:
+        decorate = dg.schedule(
+            name=_trigger_name(name, "on_schedule"),
+            job=RETRAIN,
+            cron_schedule=retrain.schedule,
+            execution_timezone=retrain.timezone,
+            default_status=dg.DefaultScheduleStatus["RUNNING" if runs else "STOPPED"],
+        )
+        return decorate(lambda: dg.RunRequest(partition_key=name))
+    except dg.DagsterInvalidDefinitionError as error:
+        raise InputError(
+            f"The schedule of {name}, {retrain.schedule!r}, is neither {ON_CHANGE} nor a cron "
+            "expression such as '0 3 * * 1'."
+        ) from error
+
+
+def _on_change(folder: Path, name: str) -> dg.SensorDefinition:
+    @dg.sensor(
+        name=_trigger_name(name, ON_CHANGE),
+        job=RETRAIN,
+        minimum_interval_seconds=_POLL_SECONDS,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+    )
+    def sensor(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        dataset = DatasetsFile(folder).get(name)
+        retrain, stamps = dataset.retrain or Retraining(), _stamps(folder, dataset)
+        ages = [time.time() - changed for _, _, changed in stamps]
+        if any(abs(age) < retrain.quiet_seconds for age in ages):
+            return dg.SkipReason("A file may still be being written.")
+        # A feed that has stopped changes nothing, so its age starts the run whose check then fails.
+        rows_ages = [
+            age for age, (role, _, _) in zip(ages, stamps, strict=True) if role == "interactions"
+        ]
+        overdue = max(0, min(rows_ages, default=0) // (3600 * retrain.fresh_hours))
+        by_hand = [
+            d for d in Serving(Lake.of(folder), name).state().decisions if d.gate == "operator"
+        ]
+        seen = digest([stamps, overdue, len(by_hand), dataset.model_dump_json()])
+        if seen == context.cursor:
+            return dg.SkipReason("Nothing is new.")
+        context.update_cursor(seen)
+        return dg.RunRequest(partition_key=name)
+
+    return sensor
+
+
+def _stamps(folder: Path, dataset: Dataset) -> list[tuple[str, str, float]]:
+    """Each file's role, name with size, and time of change. None where they cannot be listed:
+    that is a change too, and the run says what is wrong."""
+    try:
+        dump = folder / Path(dataset.path).expanduser() if dataset.path else None
+        files = {
+            "interactions": dataset.interaction_files(folder).values(),
+            "items": table_files(folder, dataset.items).values() if dataset.items else [],
+            "dump": [dump, *sorted(dump.glob("*"))] if dump else [],
+        }
+        stats = [(role, path, path.stat()) for role, paths in files.items() for path in paths]
+    except (InputError, OSError):
+        return []
+    return [(role, f"{path} {stat.st_size}", stat.st_mtime) for role, path, stat in stats]
+
+
+def _failures(folder: Path) -> dg.SensorDefinition:
+    @dg.run_failure_sensor(monitored_jobs=[RETRAIN], default_status=dg.DefaultSensorStatus.RUNNING)
+    def retraining_failed(context: dg.RunFailureSensorContext) -> None:
+        error = failure_in(context.get_step_failure_events()) or context.failure_event.message
+        report_failure(folder, context.dagster_run.tags["dagster/partition"], str(error))
+
+    return retraining_failed

@@ -1,0 +1,83 @@
+"""Each dataset's champion in memory. A new one is loaded aside, and then takes over."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from winnowrec.assets.cache.context import Chain
+from winnowrec.assets.serving.served_model import Shelf, Wish
+from winnowrec.assets.training.loaded import Loaded
+from winnowrec.data_lake.errors import NotFoundError
+from winnowrec.data_lake.records.datasets import DatasetsFile
+from winnowrec.data_lake.records.serving import CHAMPION, LISTS, Serving
+from winnowrec.data_lake.storage.store import Lake
+
+_POLL_SECONDS = 1.0
+
+
+class Shelves:
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._turn = folder, threading.Lock()
+        self._loaded: dict[str, Shelf] = {}
+        self._tried: dict[str, tuple[int, int]] = {}
+        """The time of change and the revision of each state that was last looked at."""
+
+    async def get(self, dataset: str) -> Shelf:
+        if dataset not in self._loaded:
+            if dataset not in DatasetsFile(self._folder).names():
+                raise NotFoundError(
+                    f"There is no dataset {dataset[:60]!r}. GET /datasets lists them."
+                )
+            await asyncio.to_thread(self._refresh, Serving(Lake.of(self._folder), dataset))
+        if shelf := self._loaded.get(dataset):
+            return shelf
+        raise NotFoundError(
+            f"{dataset} has no champion. Run: winnowrec run {dataset} --select recommendations"
+        )
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        stopped = threading.Event()
+
+        def watch() -> None:
+            while not stopped.is_set():
+                for serving in Serving.all_in(Lake.of(self._folder)):
+                    self._refresh(serving)
+                stopped.wait(_POLL_SECONDS)
+
+        (watcher := threading.Thread(target=watch, daemon=True)).start()
+        try:
+            yield
+        finally:
+            stopped.set()
+            watcher.join()
+
+    def _refresh(self, serving: Serving) -> None:
+        with self._turn:
+            try:
+                changed = serving.path.stat().st_mtime_ns if serving.path.exists() else 0
+                before, revision = self._tried.get(serving.dataset, (0, 0))
+                if changed != before:
+                    self._tried[serving.dataset] = changed, revision
+                    if (state := serving.state()).lists and state.revision != revision:
+                        device = Chain(self._folder, serving.dataset).device
+                        self._loaded[serving.dataset] = _shelf(serving.lake, state.lists, device)
+                        self._tried[serving.dataset] = changed, state.revision
+            except Exception as error:  # whatever it is, the old champion goes on serving
+                logging.getLogger("winnowrec").warning(
+                    f"Cannot load {serving.dataset}'s champion: {error}"
+                )
+
+
+def _shelf(lake: Lake, key: str, device: str) -> Shelf:
+    lists = lake.get(LISTS, key)
+    facts = lists.facts
+    rows, items = (lake.get(*facts["inputs"][name]) for name in ("interactions", "items"))
+    loaded = Loaded(lake, lake.get(CHAMPION, facts["champion"]), device)
+    shelf = Shelf(loaded, rows.read("interactions"), items, facts["allow_repeats"])
+    shelf.remember(lists.read("recommendations"))
+    shelf.for_user("", Wish())  # builds its look-ups before a request has to
+    return shelf

@@ -1,0 +1,136 @@
+"""The report and the ready queries, over a lake in which every experiment has run."""
+
+import csv
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from importlib.resources import files
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from tests.shops import items, rows_of
+from tests.sweeps import swept
+from winnowrec.assets.experiments.findings.published import published
+from winnowrec.data_lake.sql import catalog
+from winnowrec.data_lake.storage.store import Lake
+from winnowrec.pipelines import api
+
+TITLE = r"=1+1 <script>x</script> \input{x} 5% & a_b"
+RECALL = "metric = 'recall' AND k = 20"
+OLD_DUCKDB = Path(__file__).parents[3] / ".old-duckdb"
+READ_ALL = """
+import duckdb, json, sys
+database = duckdb.connect(sys.argv[1], read_only=True)
+names = [name for (name,) in database.sql("SHOW TABLES").fetchall()]
+tables = {name: database.sql(f"FROM {name}").fetchall() for name in names}
+print(json.dumps([duckdb.__version__, tables], default=str))
+"""
+
+
+@pytest.fixture(scope="module")
+def studied(_finished_shop, tmp_path_factory):
+    folder = shutil.copytree(
+        _finished_shop, tmp_path_factory.mktemp("studied") / "a", symlinks=True
+    )
+    items().with_columns(title=pl.lit(TITLE)).write_csv(folder / "items.csv")
+    swept(folder, "robustness", models=["lightgcn"], ratios=[0.2])
+    swept(folder, "ablation", models=["winnow"])
+    swept(folder, "sensitivity", models=["lightgcn"], grid={"layers": [0], "learning_rate": [1e30]})
+    swept(folder, "tuning", models=["lightgcn"], trials=2)
+    swept(folder, "leaderboard", seeds=[0])
+    swept(folder, "searches", models=["random", "winnow_greedy"], seeds=[0])
+    search = api.search("shop", user="001", folder=folder)
+    for _ in range(2):
+        first, second, *_ = search.shown["item_id"]
+        search.answer(liked=[first], disliked=[second])
+    return folder
+
+
+def test_the_page_is_whole_in_itself_and_item_text_stays_text(studied):
+    page = api.report(folder=studied)
+    html, tables = page.read_text(), page.parent / "shop"
+    assert re.findall("<h3>(.+)</h3>", html) == [
+        "Models", "Leaderboard", "Robustness", "Ablation", "Sensitivity", "Tuning", "Searches",
+        "Most listed items"
+    ]  # fmt: skip
+    addresses = re.findall(r'(?:src|href)="(.{5})', html)
+    assert sorted(addresses) == ["#shop", *["data:"] * 5]
+    assert "Incomplete: 1 of the trials failed" in html
+    assert ("<script" in html, "&lt;script&gt;" in html) == (False, True)
+    with (tables / "most_listed.csv").open() as file:
+        assert {row["title"] for row in csv.DictReader(file)} == {f"'{TITLE}"}
+    assert r"\textbackslash{}input\{x\} 5\% \& a\_b" in (tables / "most_listed.tex").read_text()
+
+
+def test_the_reports_figures_are_the_tables(studied):
+    table = pl.read_csv(api.report(folder=studied).parent / "shop" / "robustness.csv")
+    stored = dict(rows_of(studied, f"SELECT noise, value FROM robustness WHERE {RECALL}"))
+    assert table.select("noise", "0%", "20%").rows() == [
+        (noise, stored["none"], stored[noise]) for noise in ("add", "remove")
+    ]
+
+
+def test_published_figures_are_marked_where_the_split_or_the_features_differ():
+    baby = {"users": 19_445, "items": 7_050, "interactions": 160_792, "split_method": "given"}
+    baby |= {"train_rows": 118_551, "valid_rows": 20_559, "test_rows": 21_682}
+    theirs = pl.DataFrame(
+        {"modality": ["image", "text"], "width": [4096, 384], "came_with_data": True}
+    )
+    assert published(baby, theirs).source == "published"
+    assert published(baby | {"split_method": "time"}, theirs).source == "published †"
+    assert published(baby, theirs.with_columns(width=128)).source == "published ‡"
+    assert published(baby | {"users": 9}, theirs) is None
+
+
+def test_each_ready_query_runs_from_its_file_as_it_does_by_name(studied):
+    queries = [
+        f
+        for f in (files("winnowrec.data_lake.sql") / "queries").iterdir()
+        if f.name != "tables.sql"
+    ]
+    assert len(queries) == 6
+    for query in queries:
+        assert rows_of(studied, query.read_text()) == rows_of(studied, f"FROM {query.stem}") != []
+
+
+@pytest.mark.skipif(not OLD_DUCKDB.exists(), reason="needs the DuckDB 1.0 that .ci/run installs")
+def test_the_oldest_client_reads_the_same_rows_from_every_table_and_view(studied):
+    def read(**variables):
+        command = [sys.executable, "-c", READ_ALL, catalog.publish(Lake.of(studied))]
+        printed = subprocess.check_output(command, env=os.environ | variables)
+        version, tables = json.loads(printed, parse_float=lambda text: round(float(text), 9))
+        return version, {name: sorted(rows, key=str) for name, rows in tables.items()}
+
+    (version, old), (_, new) = read(PYTHONPATH=str(OLD_DUCKDB)), read()
+    assert (version, old.keys()) == ("1.0.0", new.keys())
+    assert [name for name in new if old[name] != new[name]] == []
+    liked = rows_of(studied, "SELECT round, rank, liked FROM answers WHERE rank < 4 ORDER BY ALL")
+    assert liked == [(n, *answer) for n in (1, 2) for answer in enumerate([True, False, None], 1)]
+
+
+def test_the_ready_queries_answer_their_questions(studied):
+    def by(key, table, value="value"):
+        return dict(rows_of(studied, f"SELECT {key}, {value} FROM {table} AND {RECALL}"))
+
+    valid = by("model", "metrics WHERE split = 'valid'")
+    assert rows_of(studied, "SELECT valid_score FROM best_model") == [(max(valid.values()),)]
+    for query, key, table, clean in (
+        ("loss_under_noise", "noise", "robustness", "none"),
+        ("worth_of_parts", "variant", "ablation", "whole"),
+    ):
+        recall = by(key, f"{table} WHERE true")
+        lost = {name: 1 - value / recall[clean] for name, value in recall.items() if name != clean}
+        assert dict(rows_of(studied, f"SELECT {key}, share_lost FROM {query}")) == pytest.approx(
+            lost
+        )
+    layers = by("setting", "sensitivity WHERE parameter = 'layers'", "valid_value")
+    best = "SELECT setting FROM best_settings WHERE parameter = 'layers'"
+    assert rows_of(studied, best) == [(max(layers, key=layers.get),)]
+    costs = rows_of(studied, "SELECT seconds, recall_at_20, is_beaten FROM cost_against_accuracy")
+    for seconds, recall, is_beaten in costs:
+        assert is_beaten == any(other[0] < seconds and other[1] > recall for other in costs)
