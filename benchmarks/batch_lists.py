@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from winnowrec.assets.serving.served_model import Shelf
+from winnowrec.assets.serving.served_model import ServedModel
 from winnowrec.assets.training.loaded import Loaded, serving_run
 from winnowrec.data_lake.storage.store import Lake
 
@@ -33,7 +33,7 @@ def main(dataset: str) -> None:
     loaded = Loaded(lake, serving_run(lake, dataset, None), "auto")
     users = loaded.inputs.user_ids.head(MOST_USERS)
     rows = loaded.inputs.rows.join(users.to_frame(), "user_id", "semi", maintain_order="left")
-    shelf = Shelf(loaded, rows, loaded.latest["items"], repeats=False)
+    served = ServedModel(loaded, rows, loaded.latest["items"], repeats=False)
     data, width = loaded.model.data, vars(loaded.model.scorer())["items"].shape[1]
     peer, random = (
         import_module("implicit.als").AlternatingLeastSquares(width),
@@ -44,7 +44,7 @@ def main(dataset: str) -> None:
     )
     parts = data.seen.values.numpy(), data.seen.columns.numpy(), data.seen.offsets.numpy()
     seen = csr_matrix(parts, (data.users, data.items))[: len(users)]
-    ours = best_seconds(lambda: shelf.all_lists(K))
+    ours = best_seconds(lambda: served.all_lists(K))
     theirs = best_seconds(lambda: peer.recommend(np.arange(len(users)), seen, K))
     print(
         f"width {width}: {len(users) / ours:,.0f} users a second against "

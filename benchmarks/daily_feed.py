@@ -13,7 +13,7 @@ from pathlib import Path
 import polars as pl
 from xopen import xopen
 
-from winnowrec.assets.cache.context import Chain
+from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.ingest import ingestion
 from winnowrec.assets.ingest.data_gate import DataGate
 from winnowrec.data_lake.records.serving import Serving
@@ -43,13 +43,13 @@ def set_aside_on_trial(folder: Path, files: dict[str, pl.DataFrame]) -> set[str]
     """Those of `files` that the gate would turn away. Its verdicts are not stored."""
     for name, rows in files.items():
         rows.write_csv(folder / "feed" / name)
-    chain = Chain(folder, NAME)
-    source, state = ingestion.source(chain), Serving(chain.lake, NAME).state()
+    context = RunContext(folder, NAME)
+    source, state = ingestion.source(context), Serving(context.lake, NAME).state()
     assert isinstance(source, TablesSource)
-    DataGate(chain, source, state).vet()
+    DataGate(context, source, state).vet()
     for name in files:
         (folder / "feed" / name).unlink()
-    return {drop.file for drop in state.set_aside_drops()} & files.keys()
+    return {drop.file for drop in state.set_aside_files()} & files.keys()
 
 
 def retrain(folder: Path) -> float:
@@ -92,12 +92,12 @@ def main(path: Path, most_days: int | None) -> None:
                 retrain(folder)
             elif number >= FIRST_DAYS:
                 turned_away |= {
-                    drop.file for drop in ingestion.set_aside_drops(Chain(folder, NAME))
+                    drop.file for drop in ingestion.set_aside_files(RunContext(folder, NAME))
                 }
                 if day == days[-1] or days[number + 1].isocalendar()[1] != day.isocalendar()[1]:
                     print(f"{day}: caught {share(caught, shuffled)}; set aside {turned_away or 0}")
                     sizes.append(retrain(folder))
-        for_good = ingestion.set_aside_drops(Chain(folder, NAME))
+        for_good = ingestion.set_aside_files(RunContext(folder, NAME))
         late = {f"late-{file}": shuffled[file] for file in caught}
         still = set_aside_on_trial(folder, late)
         served = api.sql("SELECT count(DISTINCT user_id) FROM recommendations", folder=folder)

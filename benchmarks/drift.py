@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-from winnowrec.assets.cache.context import Chain
+from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.training.loaded import Loaded
 from winnowrec.assets.training.trainings import trained
 from winnowrec.models.search import methods
@@ -41,11 +41,11 @@ def drift(loaded: Loaded, searcher: Searcher) -> tuple[torch.Tensor, list[float]
 
 
 def main(dataset: str, *names: str) -> None:
-    chain = Chain(Path.cwd(), dataset)
-    settings = chain.settings("search", SearchSettings)
+    context = RunContext(Path.cwd(), dataset)
+    settings = context.settings("search", SearchSettings)
     for name in names or ("ddm_aeda", methods.DEFAULT):
         method = methods.known(name)
-        loaded = Loaded(chain.lake, trained(chain, method.model, 0).artifact, chain.device)
+        loaded = Loaded(context.lake, trained(context, method.model, 0).artifact, context.device)
         (on, updated), (off, _) = (
             drift(loaded, Searcher(loaded.model, method.strategy, settings.model_copy(update=how)))
             for how in ({"managed": True}, {"managed": False})

@@ -1,4 +1,4 @@
-"""The encoders on a dataset's own pictures and texts, beside a plain float32 loop of batches.
+"""The encoders on a dataset's own images and texts, beside a plain float32 loop of batches.
 
 python benchmarks/encoders.py DATASET     # in the working folder
 """
@@ -17,21 +17,21 @@ from sentence_transformers import SentenceTransformer
 from torchvision import models
 from torchvision.transforms import v2
 
-from winnowrec.assets.cache.context import Chain
+from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.cache.settings import ImageSettings, TextSettings
 from winnowrec.assets.ingest import ingestion
-from winnowrec.assets.ingest.images import picture_files
+from winnowrec.assets.ingest.images import image_files
 from winnowrec.data_lake.prepare.catalogue import item_texts
 from winnowrec.models.device import fast_dtype
 from winnowrec.models.features import image, text
 from winnowrec.models.features.hub import encoder_folder
 
-PICTURES, TEXTS, BATCH, CPU = 192, 640, 32, torch.device("cpu")
+IMAGES, TEXTS, BATCH, CPU = 192, 640, 32, torch.device("cpu")
 
 Encode = Callable[[Any], Any]
 
 
-def plain_pictures(folder: Path) -> Encode:
+def plain_images(folder: Path) -> Encode:
     network = models.resnet50()
     network.load_state_dict(load_file(folder / "model.safetensors"))
     network.fc = torch.nn.Identity()
@@ -62,15 +62,18 @@ def compare(name: str, inputs: Sequence[Any], plain: Encode, ours: Encode) -> No
 
 
 def main(dataset: str) -> None:
-    chain, dtype = Chain(Path.cwd(), dataset), fast_dtype(CPU)
+    context, dtype = RunContext(Path.cwd(), dataset), fast_dtype(CPU)
     print(f"This processor computes in {dtype}")
-    paths = [listed[0] for listed in picture_files(chain).values()][:PICTURES]
-    folder = encoder_folder(ImageSettings().image_encoder, chain.folder)
-    compare("pictures", paths, plain_pictures(folder), image.Encoder(folder, CPU, dtype))
+    paths = [listed[0] for listed in image_files(context).values()][:IMAGES]
+    folder = encoder_folder(ImageSettings().image_encoder, context.folder)
+    compare("pictures", paths, plain_images(folder), image.Encoder(folder, CPU, dtype))
     texts = (
-        item_texts(ingestion.items(chain).artifact.read("items")).drop_nulls().head(TEXTS).to_list()
+        item_texts(ingestion.items(context).artifact.read("items"))
+        .drop_nulls()
+        .head(TEXTS)
+        .to_list()
     )
-    folder = encoder_folder(TextSettings().text_encoder, chain.folder)
+    folder = encoder_folder(TextSettings().text_encoder, context.folder)
     plain = SentenceTransformer(str(folder), device="cpu").encode
     compare("texts", texts, plain, text.Encoder(folder, CPU, dtype))
 

@@ -32,7 +32,7 @@ NEIGHBOURS, FEATURE_WIDTH = 10, 128
 
 def generated(users: int) -> TrainingData:
     with tempfile.TemporaryDirectory() as folder:
-        write_shop(Path(folder), users, pictures=False)
+        write_shop(Path(folder), users, images=False)
         rows = recognise(Path(folder), Lake.of(Path(folder))).read().interactions
     rows = rows.unique(["user_id", "item_id"], maintain_order=True)
     owners, items = rows.select(pl.col("user_id", "item_id").rank("dense") - 1).to_torch().long().T

@@ -13,7 +13,7 @@ from typing import Any
 
 import polars as pl
 
-from winnowrec.assets.cache.context import Chain
+from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.ingest import adding
 from winnowrec.assets.ingest.adding import Added, AnyPath
 from winnowrec.assets.serving import recommending
@@ -132,7 +132,7 @@ def export(name: str, out: AnyPath, *, folder: AnyPath = ".") -> list[Path]:
     """Write the dataset's split and features into a new MMRec folder. Returns its files."""
     from winnowrec.assets.features.exporting import export
 
-    return export(_chain(name, folder), Path(out))
+    return export(_context(name, folder), Path(out))
 
 
 def run(
@@ -178,9 +178,9 @@ def run(
 
 
 def _swept(base: Path, dataset: str, experiment: str, metadata: Mapping[str, Any]) -> Swept:
+    from winnowrec.assets.cache.metadata import ONE_OFF_SETTINGS
     from winnowrec.assets.experiments.findings.results import Results
     from winnowrec.assets.experiments.findings.sections import experiment_section
-    from winnowrec.assets.report.definitions import ONE_OFF_SETTINGS
 
     results = Results(Lake.of(base), dataset, metadata.get(ONE_OFF_SETTINGS, {}))
     section = experiment_section(results, experiment)
@@ -223,7 +223,7 @@ def recommend(
         raise InputError("Give either --user ID or --items ID,ID.")
     if k < 1:
         raise InputError("-k must be 1 or more.")
-    return recommending.recommend(_chain(name, folder), user, items, k, model)
+    return recommending.recommend(_context(name, folder), user, items, k, model)
 
 
 def search(
@@ -235,10 +235,10 @@ def search(
     folder: AnyPath = ".",
 ) -> Search:
     """Start an interactive search from a user's history, from some words, from both or neither."""
-    from winnowrec.assets.search.engines import Guides
+    from winnowrec.assets.search.engines import SearchEngines
 
-    guide = Guides(Path(folder).resolve()).fresh(name, method)
-    return Search(guide, guide.start(user, query))
+    engine = SearchEngines(Path(folder).resolve()).fresh(name, method)
+    return Search(engine, engine.start(user, query))
 
 
 def serve(
@@ -255,16 +255,16 @@ def accept(name: str, files: Sequence[str] = (), *, folder: AnyPath = ".") -> No
     dataset has lost rows or users."""
     from winnowrec.assets.ingest import accepting
 
-    with _publishing(name, folder) as chain, chain.lake.in_use():
-        accepting.accept(chain, files)
+    with _publishing(name, folder) as context, context.lake.in_use():
+        accepting.accept(context, files)
 
 
 def rollback(name: str, *, folder: AnyPath = ".") -> str:
     """Serve the champion before this one, until new rows pass. Returns its run_id."""
     from winnowrec.assets.retraining import operating
 
-    with _publishing(name, folder) as chain, chain.lake.in_use():
-        return operating.rollback(chain)
+    with _publishing(name, folder) as context, context.lake.in_use():
+        return operating.rollback(context)
 
 
 def forget(name: str, user: str, *, force: bool = False, folder: AnyPath = ".") -> Erased:
@@ -274,9 +274,9 @@ def forget(name: str, user: str, *, force: bool = False, folder: AnyPath = ".") 
     """
     from winnowrec.assets.retraining import operating
 
-    with _publishing(name, folder) as chain:
-        erased = operating.forget(chain, user, force)
-    catalog.publish(chain.lake, force=True)  # a publication keeps the generation before it
+    with _publishing(name, folder) as context:
+        erased = operating.forget(context, user, force)
+    catalog.publish(context.lake, force=True)  # a publication keeps the generation before it
     return erased
 
 
@@ -298,13 +298,13 @@ def gc(
     return freed
 
 
-def _chain(name: str, folder: AnyPath) -> Chain:
+def _context(name: str, folder: AnyPath) -> RunContext:
     DatasetsFile(Path(folder)).get(name)
-    return Chain(Path(folder).resolve(), name)
+    return RunContext(Path(folder).resolve(), name)
 
 
 @contextmanager
-def _publishing(name: str, folder: AnyPath) -> Iterator[Chain]:
-    chain = _chain(name, folder)
-    yield chain
-    catalog.publish(chain.lake)
+def _publishing(name: str, folder: AnyPath) -> Iterator[RunContext]:
+    context = _context(name, folder)
+    yield context
+    catalog.publish(context.lake)

@@ -9,12 +9,12 @@ import polars as pl
 from winnowrec.data_lake.records.answers import SearchRecord
 
 if TYPE_CHECKING:
-    from winnowrec.assets.search.engine import Guide
+    from winnowrec.assets.search.engine import SearchEngine
 
 
 @dataclass
 class Search:
-    guide: "Guide"
+    engine: "SearchEngine"
     record: SearchRecord
 
     @property
@@ -29,9 +29,9 @@ class Search:
     def answer(self, liked: Collection[str] = (), disliked: Collection[str] = ()) -> None:
         """Store the answers to this round, by item id, and go on to the next."""
         record = self.record
-        self.record = self.guide.answer(record.search_id, len(record.rounds), liked, disliked)
+        self.record = self.engine.answer(record.search_id, len(record.rounds), liked, disliked)
 
     def _described(self, item_ids: Sequence[str]) -> pl.DataFrame:
-        rows = [(item_id, self.guide.titles.get(item_id)) for item_id in item_ids]
+        rows = [(item_id, self.engine.titles.get(item_id)) for item_id in item_ids]
         table = pl.DataFrame(rows, {"item_id": pl.String, "title": pl.String}, orient="row")
         return table.with_row_index("number", 1)

@@ -38,7 +38,7 @@ def items():
 
 
 def add_shop(folder, rows=None, *, content=False, settings=QUICK):
-    """With `content`, all four modalities; item i01 has no picture, and i02 a broken one."""
+    """With `content`, all four modalities; item i01 has no image, and i02 a broken one."""
     folder.mkdir(parents=True, exist_ok=True)
     rows = interactions() if rows is None else rows
     (rows if content else rows.drop("text")).write_csv(folder / "rows.csv")
@@ -48,7 +48,7 @@ def add_shop(folder, rows=None, *, content=False, settings=QUICK):
         random = np.random.default_rng(0)
         for n in [0, *range(3, ITEMS + 1)]:
             draw_product(KINDS[n % 4], "red", random).save(folder / "pictures" / f"i{n:02}.png")
-        (folder / "pictures" / "i02.png").write_text("not a picture")
+        (folder / "pictures" / "i02.png").write_text("not an image")
     files = {"interactions": "rows.csv", "items": "items.csv", "images": "pictures"}
     api.add("shop", **{role: folder / name for role, name in files.items()}, folder=folder)
     set_own_settings(folder, settings)

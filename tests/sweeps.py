@@ -2,7 +2,7 @@
 
 import uuid
 
-from winnowrec.assets.cache.context import Chain
+from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.cache.experiment_settings import EXPERIMENT_SETTINGS
 from winnowrec.assets.experiments.sweep import EXPERIMENTS, Sweep
 from winnowrec.data_lake.storage.store import Lake
@@ -10,8 +10,8 @@ from winnowrec.data_lake.storage.store import Lake
 
 def new_sweep(folder, name, log=lambda message: None, overrides=None, **settings):
     def experiment(dataset):
-        chain = Chain(folder, dataset, overrides or {})
-        return EXPERIMENTS[name](chain, EXPERIMENT_SETTINGS[name](**settings))
+        context = RunContext(folder, dataset, overrides or {})
+        return EXPERIMENTS[name](context, EXPERIMENT_SETTINGS[name](**settings))
 
     return Sweep(Lake.of(folder), uuid.uuid4().hex, ["shop"], experiment, log)
 

@@ -14,7 +14,7 @@ from pydantic_core import to_jsonable_python
 
 from winnowrec.data_lake.clock import now
 from winnowrec.data_lake.records.datasets import Dataset, DatasetsFile, flattened
-from winnowrec.data_lake.records.serving import Drop
+from winnowrec.data_lake.records.serving import FeedFile
 from winnowrec.data_lake.storage.current import Current, Entry
 from winnowrec.data_lake.storage.files import digest
 from winnowrec.data_lake.storage.store import Artifact, Facts, Lake
@@ -43,7 +43,7 @@ class Result:
 
 
 @dataclass
-class Chain:
+class RunContext:
     folder: Path
     """The working folder, which holds datasets.toml."""
     name: str
@@ -51,7 +51,7 @@ class Chain:
     log: Callable[[str], None] = logging.getLogger("winnowrec").info
     results: dict[object, Any] = field(default_factory=dict)
     only_looks: bool = False
-    chosen_files: list[Drop] | None = None
+    chosen_files: list[FeedFile] | None = None
     """An operator's, which are read in place of those that the data gate would admit."""
     started_at: datetime = field(default_factory=now)
 
@@ -89,7 +89,7 @@ class Chain:
             for name, value in self.settings(scope, kind).model_dump(mode="json").items()
         }
 
-    def with_settings(self, settings: Mapping[str, Any]) -> "Chain":
+    def with_settings(self, settings: Mapping[str, Any]) -> "RunContext":
         """Stages' results are shared where only models' settings differ."""
         varied = copy(self)
         varied.overrides = {**self.overrides, **settings}
@@ -97,12 +97,12 @@ class Chain:
             varied.results = self.results.setdefault(digest(stages), {})
         return varied
 
-    def without_overrides(self) -> "Chain":
+    def without_overrides(self) -> "RunContext":
         own = copy(self)
         own.overrides, own.results = {}, {}
         return own
 
-    def looking(self) -> "Chain":
+    def looking(self) -> "RunContext":
         """The same chain, but it raises `NotStoredError` rather than compute anything."""
         looking = copy(self)
         looking.only_looks = True
@@ -143,15 +143,15 @@ Returned = TypeVar("Returned")
 
 
 def stage(
-    function: Callable[Concatenate[Chain, Arguments], Returned],
-) -> Callable[Concatenate[Chain, Arguments], Returned]:
+    function: Callable[Concatenate[RunContext, Arguments], Returned],
+) -> Callable[Concatenate[RunContext, Arguments], Returned]:
     """Run once for a chain, however many later stages ask."""
 
     @wraps(function)
-    def once(chain: Chain, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
+    def once(context: RunContext, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
         call = (function, args, *kwargs.items())
-        if call not in chain.results:
-            chain.results[call] = function(chain, *args, **kwargs)
-        return cast(Returned, chain.results[call])
+        if call not in context.results:
+            context.results[call] = function(context, *args, **kwargs)
+        return cast(Returned, context.results[call])
 
     return once

@@ -10,7 +10,7 @@ import polars as pl
 from winnowrec.data_lake.sql import catalog
 from winnowrec.data_lake.storage.files import digest
 
-from .context import Chain, Result
+from .context import Result, RunContext
 
 ONE_OFF_SETTINGS = "one-off settings"
 """The metadata that marks a materialization as not of the dataset's own settings."""
@@ -23,16 +23,16 @@ else:  # Dagster takes only the bare class as the return type of an asset with c
 
 
 def materialized(
-    chain: Chain,
+    run_context: RunContext,
     name: str,
     results: Iterable[Result],
     metadata: Mapping[str, Any],
     checks: Iterable[dg.AssetCheckResult] = (),
 ) -> Materialization:
     results = list(results)
-    catalog.publish(chain.lake)
+    catalog.publish(run_context.lake)
     computed = any(result.computed for result in results)
-    chain.log(f"{name}: {'computed' if computed else 'cached'}")
+    run_context.log(f"{name}: {'computed' if computed else 'cached'}")
     return dg.MaterializeResult(
         asset_key=name,
         metadata={**metadata, "computed": computed},

@@ -17,7 +17,7 @@ from winnowrec.models.recommenders import registry
 
 from . import experiment_settings as sweep_settings
 from . import settings
-from .context import Chain
+from .context import RunContext
 from .experiment_settings import EXPERIMENT_SETTINGS, LARGEST_SEED
 
 DEFAULT_BASELINES = ["popularity", "lightgcn"]
@@ -47,7 +47,7 @@ class Pipeline(dg.ConfigurableResource):  # type: ignore[type-arg]
     )
     baselines: list[str] = Field(default=DEFAULT_BASELINES, description="Registered models.")
 
-    _chains: dict[tuple[str, str], Chain] = PrivateAttr(default_factory=dict)
+    _contexts: dict[tuple[str, str], RunContext] = PrivateAttr(default_factory=dict)
     _has_served: bool = PrivateAttr(default=False)
 
     @contextmanager
@@ -68,7 +68,7 @@ class Pipeline(dg.ConfigurableResource):  # type: ignore[type-arg]
     def training_seeds(self) -> list[int]:
         return self.seeds or [0]
 
-    def checked_chain(self, dataset: str) -> Chain:
+    def checked_context(self, dataset: str) -> RunContext:
         """Refuses a bad dataset, model, seed or setting before anything is stored."""
         if self.seeds == [] or not all(0 <= seed <= LARGEST_SEED for seed in self.training_seeds):
             raise InputError(f"Give one or more seeds from 0 to {LARGEST_SEED}.")
@@ -78,20 +78,22 @@ class Pipeline(dg.ConfigurableResource):  # type: ignore[type-arg]
             for name, value in self._preset().items()
             if name.split(".")[-1] not in given and name not in sweep_settings.NAMES
         }
-        chain = Chain(Path(self.folder).resolve(), dataset, under | given)
-        candidates = chain.settings("champion", settings.ChampionSettings).candidates
+        run_context = RunContext(Path(self.folder).resolve(), dataset, under | given)
+        candidates = run_context.settings("champion", settings.ChampionSettings).candidates
         settings.check(
-            [*OWN_ASSETS, *self.baselines, *candidates], chain.own_settings, chain.overrides
+            [*OWN_ASSETS, *self.baselines, *candidates],
+            run_context.own_settings,
+            run_context.overrides,
         )
-        return chain
+        return run_context
 
-    def chain(self, context: Context, dataset: str | None = None) -> Chain:
+    def run_context(self, context: Context, dataset: str | None = None) -> RunContext:
         """Steps in one process share a chain, so each file is hashed once a run."""
         key = (context.run.run_id, dataset or context.partition_key)
-        if key not in self._chains:
-            self._chains[key] = self.checked_chain(key[1])
-        self._chains[key].log = self.log(context)
-        return self._chains[key]
+        if key not in self._contexts:
+            self._contexts[key] = self.checked_context(key[1])
+        self._contexts[key].log = self.log(context)
+        return self._contexts[key]
 
     def experiment_layers(self) -> list[dict[str, Any]]:
         """The settings of experiments; later ones win."""

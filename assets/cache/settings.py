@@ -56,17 +56,17 @@ class ReviewSampleSettings(Settings):
     """doc2vec reads at most this many, spread evenly over the items."""
 
 
-class PictureSettings(Settings):
+class ItemImageSettings(Settings):
     most_pictures: PositiveInt = 8
-    """An item's vector is the mean over at most this many of its pictures."""
+    """An item's vector is the mean over at most this many of its images."""
 
 
 class FetchSettings(Settings):
     fetch_pictures: bool | None = None
-    """By default, unless the dataset has a folder of pictures or ready-made vectors."""
+    """By default, unless the dataset has a folder of images or ready-made vectors."""
     picture_seconds: PositiveFloat = 20.0
     private_hosts: Several[str] = ()
-    """Hosts that addresses in the data may lead to although they are not public."""
+    """Hosts that URLs in the data may lead to although they are not public."""
 
 
 class CategorySettings(FeatureSettings):
@@ -126,7 +126,7 @@ class ListSettings(Settings):
 CONTENT_SETTINGS: dict[str, type[BaseModel]] = {
     "text_features": TextSettings,
     "image_features": ImageSettings,
-    "item_images": PictureSettings,
+    "item_images": ItemImageSettings,
     "review_features": ReviewSettings,
     "training_reviews": ReviewSampleSettings,
     "category_features": CategorySettings,

@@ -16,7 +16,7 @@ class Ablation(Experiment[ExperimentSettings]):
     identity = ("model", "seed", "variant")
 
     def trials(self) -> list[Trial]:
-        already = self.chain.settings("item_content", ContentSettings).without
+        already = self.context.settings("item_content", ContentSettings).without
         trials = []
         for model in self.models:
             dropped = {f"w/o {m}": {"without": [*already, m]} for m in self.modalities(model)}

@@ -46,7 +46,7 @@ def _datasets(context: dg.OpExecutionContext, pipeline: Pipeline, name: str) -> 
     named = [chosen] if chosen else pipeline.experiment_settings(name).datasets
     datasets = list(dict.fromkeys(named)) or [DatasetsFile(Path(pipeline.folder)).default()]
     for dataset in datasets:
-        ingestion.require_all_files(pipeline.chain(context, dataset))
+        ingestion.require_all_files(pipeline.run_context(context, dataset))
     context.instance.add_run_tags(run.run_id, {tag: " ".join(datasets)})
     return datasets
 
@@ -76,7 +76,7 @@ def _findings(lake: Lake, studies: Sequence[Study]) -> dict[str, Any]:
 
 def plot_metadata(dataset: str, parts: Iterable[Section]) -> dict[str, Any]:
     return {
-        f"{dataset}: plot of {plot.name}": dg.MetadataValue.md(f"![plot]({plot.address})")
+        f"{dataset}: plot of {plot.name}": dg.MetadataValue.md(f"![plot]({plot.url})")
         for section in parts
         for plot in section.plots
     }
@@ -93,7 +93,7 @@ def _experiment_asset(name: str) -> dg.AssetsDefinition:
             f"{context.run.run_id}-{name}",
             _datasets(context, pipeline, name),
             lambda dataset: EXPERIMENTS[name](
-                pipeline.chain(context, dataset), pipeline.experiment_settings(name)
+                pipeline.run_context(context, dataset), pipeline.experiment_settings(name)
             ),
             pipeline.log(context),
         )

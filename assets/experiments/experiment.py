@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
 
-from winnowrec.assets.cache.context import Chain, NotStoredError
+from winnowrec.assets.cache.context import NotStoredError, RunContext
 from winnowrec.assets.cache.experiment_settings import ExperimentSettings
 from winnowrec.assets.cache.settings import scoped
 from winnowrec.assets.features.content_graphs import item_graphs
@@ -34,8 +34,8 @@ class Experiment(ABC, Generic[SettingsT]):
     identity: ClassVar[tuple[str, ...]]
     """A later sweep replaces the rows that agree with one of its trials in these columns."""
 
-    def __init__(self, chain: Chain, settings: SettingsT) -> None:
-        self.chain, self.settings = chain, settings
+    def __init__(self, context: RunContext, settings: SettingsT) -> None:
+        self.context, self.settings = context, settings
 
     @abstractmethod
     def trials(self) -> list[Trial]: ...
@@ -51,28 +51,28 @@ class Experiment(ABC, Generic[SettingsT]):
     def basis(self, model: str) -> str:
         """Builds whatever the model's clean run needs."""
         kind = Searching if Subject(model).method else Training
-        return digest(kind(self.chain, model, 0).key)
+        return digest(kind(self.context, model, 0).key)
 
     def is_own(self, clean_runs: Mapping[str, Sequence[str]]) -> bool:
         """Whether this run's settings made no difference, given each model's clean results."""
-        current = {e.key for e in Current(self.chain.lake, self.chain.name).entries().values()}
+        current = {e.key for e in Current(self.context.lake, self.context.name).entries().values()}
         return all(current.intersection(keys) for keys in clean_runs.values())
 
     def stored(self, trials: Sequence[Trial]) -> Iterator[tuple[Trial, Outcome]]:
         """Those of `trials` that need no work."""
-        looking = self.chain.looking()
+        looking = self.context.looking()
         for trial in trials:
             with suppress(NotStoredError):
                 yield trial, run_trial(looking, trial, self.name)
 
     def batches(self, pending: Sequence[Trial]) -> list[list[Trial]]:
         """The trials of each step. Short ones share a step."""
-        rows = ingestion.interactions(self.chain).artifact.facts["interactions"]
+        rows = ingestion.interactions(self.context).artifact.facts["interactions"]
         size = max(1, min(_ROWS_A_STEP // rows, math.ceil(len(pending) / _LEAST_STEPS)))
         return [list(pending[start : start + size]) for start in range(0, len(pending), size)]
 
     def run(self, batch: Sequence[Trial]) -> Iterator[tuple[Trial, Outcome]]:
-        return ((trial, run_trial(self.chain, trial, self.name)) for trial in batch)
+        return ((trial, run_trial(self.context, trial, self.name)) for trial in batch)
 
     def rows(self, outcomes: Sequence[Outcome]) -> list[Row]:
         """Of the experiment's table."""
@@ -91,11 +91,11 @@ class Experiment(ABC, Generic[SettingsT]):
 
     def modalities(self, model: str) -> list[str]:
         """Those that the dataset has and the model reads."""
-        return list(item_graphs(self.chain)) if Subject(model).model_type.reads_content else []
+        return list(item_graphs(self.context)) if Subject(model).model_type.reads_content else []
 
     def changes(self, model: str, settings: Mapping[str, Any]) -> dict[str, Any]:
         """Those of `settings` that the model reads and that differ from its clean run's."""
         scopes = Subject(model).scopes
-        clean = self.chain.values(scopes)
-        varied = self.chain.with_settings(scoped(scopes, settings)).values(scopes)
+        clean = self.context.values(scopes)
+        varied = self.context.with_settings(scoped(scopes, settings)).values(scopes)
         return {name: value for name, value in varied.items() if value != clean[name]}

@@ -79,12 +79,12 @@ class Leaderboard(Experiment[LeaderboardSettings]):
     @cached_property
     def _earlier(self) -> list[Facts]:
         """Every training on this very data and split, without noise, by the models as they are."""
-        chain, version = self.chain, trainings.dataset_version(self.chain)
+        context, version = self.context, trainings.dataset_version(self.context)
         return [
             facts
             for stage in (runs.STAGE, runs.UNFINISHED_STAGE)
-            for facts in (artifact.facts for artifact in chain.lake.artifacts(stage))
-            if (facts["dataset"], facts["dataset_version"]) == (chain.name, version)
+            for facts in (artifact.facts for artifact in context.lake.artifacts(stage))
+            if (facts["dataset"], facts["dataset_version"]) == (context.name, version)
             and facts["model"] in registry.registered()
             and facts.get("code") == trainings.code(facts["model"])
             and not facts["noise"]
@@ -101,15 +101,15 @@ class Leaderboard(Experiment[LeaderboardSettings]):
                 continue  # what this run was told to use holds for every model
             # A run on items' earlier texts or images is not found again.
             with suppress(NotStoredError, InputError, ModelError):
-                varied = self.chain.with_settings(changes)
+                varied = self.context.with_settings(changes)
                 _ = trainings.Training(varied, model, run["seed"]).key  # rebuilds what gc has freed
                 trial = Trial(model=model, seed=run["seed"], settings=changes)
-                if run_trial(self.chain.looking(), trial, self.name).run_id:
+                if run_trial(self.context.looking(), trial, self.name).run_id:
                     return changes
         return {}
 
     def _given(self, model: str) -> set[str]:
-        return set(scoped(model_scopes(model), self.chain.overrides))
+        return set(scoped(model_scopes(model), self.context.overrides))
 
     def _summary(self, ended: list[Outcome]) -> list[Row]:
         trial, values = ended[0].trial, defaultdict(list)
@@ -119,7 +119,7 @@ class Leaderboard(Experiment[LeaderboardSettings]):
         tried = {digest(run["settings"]) for run in self._earlier if run["model"] == trial.model}
         shared = {
             "model": trial.model,
-            "split_method": ingestion.interactions(self.chain).artifact.facts["split_method"],
+            "split_method": ingestion.interactions(self.context).artifact.facts["split_method"],
             "seeds": len(ended),
             "seed_list": seed_list(outcome.trial.seed for outcome in ended),
             "valid_score": fmean(outcome.valid_score or 0 for outcome in ended),
@@ -137,7 +137,7 @@ class Leaderboard(Experiment[LeaderboardSettings]):
 
     def _by_user(self, ended: list[Outcome]) -> dict[tuple[Any, ...], Any]:
         """For each metric and k, each user's mean over the seeds."""
-        stored = (self.chain.lake.get(runs.STAGE, str(outcome.run_key)) for outcome in ended)
+        stored = (self.context.lake.get(runs.STAGE, str(outcome.run_key)) for outcome in ended)
         rows = pl.concat(artifact.read("user_metrics") for artifact in stored)
         means = rows.group_by("metric", "k", "user_id").agg(pl.col("value").mean()).sort("user_id")
         return {figure: part["value"].to_numpy() for figure, part in means.group_by("metric", "k")}

@@ -33,7 +33,7 @@ class Robustness(Experiment[RobustnessSettings]):
         known = [*dict.fromkeys(name for names in read.values() for name in names), ADD, REMOVE]
         for kind in set(self.settings.noises) - set(known):
             raise InputError(
-                f"None of these models reads {kind} features in {self.chain.name}. "
+                f"None of these models reads {kind} features in {self.context.name}. "
                 f"Choose noises from: {', '.join(known)}."
             )
         return list(dict.fromkeys(self.settings.noises or known))

@@ -62,7 +62,7 @@ class Searches(Experiment[SearchesSettings]):
     def comparisons(self, outcomes: Sequence[Outcome]) -> list[Row]:
         """Against random, and against the static and the greedy use of the method's own model."""
         found = [
-            self.chain.lake.get(simulated_search.STAGE, outcome.search_key)
+            self.context.lake.get(simulated_search.STAGE, outcome.search_key)
             .read("found")
             .with_columns(method=pl.lit(outcome.trial.model), seed=outcome.trial.columns["seed"])
             for outcome in outcomes

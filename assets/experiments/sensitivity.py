@@ -21,7 +21,7 @@ class Sensitivity(Experiment[SensitivitySettings]):
         points = {model: list(self._points(model)) for model in self.models}
         varied = {labels["parameter"] for found in points.values() for labels, _ in found}
         for parameter in sorted(self.settings.grid.keys() - varied):
-            own = (self.chain.values(Subject(model).scopes) for model in self.models)
+            own = (self.context.values(Subject(model).scopes) for model in self.models)
             known = [name.partition(".")[2] for values in own for name in values]
             raise unknown("setting in grid", parameter, known)
         if not varied:
@@ -36,7 +36,7 @@ class Sensitivity(Experiment[SensitivitySettings]):
     def _points(self, model: str) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
         """A parameter such as `consistency,conflict` moves both; each of its values is a list."""
         scopes = Subject(model).scopes
-        clean = self.chain.values(scopes)
+        clean = self.context.values(scopes)
         for parameter, values in (self.settings.grid or Subject(model).grid).items():
             names = [name.strip() for name in parameter.split(",")]
             targets = [next(iter(scoped(scopes, {name: None})), None) for name in names]

@@ -130,7 +130,7 @@ class Sweep:
     def _run(self, plan: _Plan, number: int) -> None:
         step = plan.steps[number]
         experiment = self.experiment(step.dataset)
-        experiment.chain.log = lambda message: None  # epochs of parallel trials would interleave
+        experiment.context.log = lambda message: None  # epochs of parallel trials would interleave
         self._require_same_data(experiment, plan)
         with _threads(plan.datasets[step.dataset].threads):
             for trial, outcome in experiment.run(step.trials):
@@ -153,7 +153,7 @@ class Sweep:
             f"{count - len(pending):,} are in the lake, {len(pending):,} to run"
         )
         plan.stored += count - len(pending)
-        version, threads = dataset_version(experiment.chain), experiment.threads
+        version, threads = dataset_version(experiment.context), experiment.threads
         plan.datasets[dataset] = _DatasetPlan(
             version=version, bases=bases, trials=trials, threads=threads
         )
@@ -161,10 +161,10 @@ class Sweep:
         plan.steps += [_Step(dataset=dataset, trials=batch) for batch in batches]
 
     def _require_same_data(self, experiment: Experiment[Any], plan: _Plan) -> None:
-        planned = plan.datasets[experiment.chain.name].bases
+        planned = plan.datasets[experiment.context.name].bases
         if any(experiment.basis(model) != basis for model, basis in planned.items()):
             raise InputError(
-                f"The data, settings or code of {experiment.chain.name} are not those that this "
+                f"The data, settings or code of {experiment.context.name} are not those that this "
                 "sweep was planned with. Run it again; its finished trials are kept."
             )
 
@@ -209,10 +209,10 @@ def _study(experiment: Experiment[Any], plan: _DatasetPlan, outcomes: list[Outco
     }
     return Study(
         experiment=experiment.name,
-        dataset=experiment.chain.name,
+        dataset=experiment.context.name,
         dataset_version=plan.version,
-        overrides={} if experiment.is_own(clean_runs) else dict(experiment.chain.overrides),
-        own_settings=to_jsonable_python(experiment.chain.own_settings),
+        overrides={} if experiment.is_own(clean_runs) else dict(experiment.context.overrides),
+        own_settings=to_jsonable_python(experiment.context.own_settings),
         bases=plan.bases,
         clean_runs=clean_runs,
         rows=experiment.rows(outcomes),

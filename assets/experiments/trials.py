@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from winnowrec.assets.cache.context import Chain, NotStoredError
+from winnowrec.assets.cache.context import NotStoredError, RunContext
 from winnowrec.assets.search.simulated_search import Searching
 from winnowrec.assets.training.trainings import Training
 from winnowrec.data_lake.errors import InputError
@@ -94,10 +94,12 @@ class _PrunedError(Exception):
     pass
 
 
-def run_trial(chain: Chain, trial: Trial, experiment: str, pruner: Pruner | None = None) -> Outcome:
+def run_trial(
+    context: RunContext, trial: Trial, experiment: str, pruner: Pruner | None = None
+) -> Outcome:
     """Raises `NotStoredError` if the chain only looks and the trial has not been run."""
     try:
-        chosen = chain.with_settings(trial.settings), trial.model, trial.seed, trial.noise
+        chosen = context.with_settings(trial.settings), trial.model, trial.seed, trial.noise
         if method(trial.model):
             return _searched(trial, Searching(*chosen))
         training = Training(*chosen)
@@ -124,7 +126,7 @@ def _ended(training: Training, trial: Trial, experiment: str, pruner: Pruner | N
     diverged, pruned = [training.key], [training.key, pruner and pruner.history]
     for key in (diverged, pruned):
         with suppress(NotStoredError):
-            return training.chain.looking().cached(name, key, lambda folder: {}).artifact
+            return training.context.looking().cached(name, key, lambda folder: {}).artifact
     started = time.perf_counter()
     try:
         run = training.whole() if trial.is_clean else training.scores_only(experiment, pruner)
@@ -136,7 +138,7 @@ def _ended(training: Training, trial: Trial, experiment: str, pruner: Pruner | N
             "epochs": [{"valid_score": score} for score in (pruner.scores if pruner else [])],
         }
         key = diverged if error else pruned
-        return training.chain.cached(name, key, lambda folder: facts).artifact
+        return training.context.cached(name, key, lambda folder: facts).artifact
     return run.artifact
 
 

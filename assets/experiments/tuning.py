@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import joblib
 
-from winnowrec.assets.cache.context import Chain, NotStoredError
+from winnowrec.assets.cache.context import NotStoredError, RunContext
 from winnowrec.assets.cache.experiment_settings import TuningSettings
 from winnowrec.assets.cache.settings import scoped
 from winnowrec.data_lake.errors import InputError, unknown
@@ -53,13 +53,13 @@ class Tuning(Experiment[TuningSettings]):
     def stored(self, trials: Sequence[Trial]) -> Iterator[tuple[Trial, Outcome]]:
         for model in self.models:
             with suppress(NotStoredError):
-                yield from self._search(self.chain.looking(), model)
+                yield from self._search(self.context.looking(), model)
 
     def batches(self, pending: Sequence[Trial]) -> list[list[Trial]]:
         return [batch for m in self.models if (batch := [t for t in pending if t.model == m])]
 
     def run(self, batch: Sequence[Trial]) -> Iterator[tuple[Trial, Outcome]]:
-        return (ended for ended in self._search(self.chain, batch[0].model) if ended[0] in batch)
+        return (ended for ended in self._search(self.context, batch[0].model) if ended[0] in batch)
 
     def rows(self, outcomes: Sequence[Outcome]) -> list[Row]:
         winners = self._winners(outcomes)
@@ -75,17 +75,17 @@ class Tuning(Experiment[TuningSettings]):
         ]
 
     def conclude(self, outcomes: Sequence[Outcome]) -> None:
-        chain = self.chain
+        context = self.context
         for model, winner in self._winners(outcomes).items():
-            chain.log(f"Best on validation, {winner.valid_score:.4f}: {winner.trial}")
+            context.log(f"Best on validation, {winner.valid_score:.4f}: {winner.trial}")
             if self.settings.adopt:
                 # With what this run overrode, since the winner won under those settings too.
                 scopes = Subject(model).scopes
-                own = Chain(chain.folder, chain.name).values(scopes)
-                won = chain.with_settings(winner.trial.settings).values(scopes)
+                own = RunContext(context.folder, context.name).values(scopes)
+                won = context.with_settings(winner.trial.settings).values(scopes)
                 changed = {name: value for name, value in won.items() if value != own[name]}
-                DatasetsFile(chain.folder).update_settings(chain.name, changed)
-                chain.log(f"These are now {chain.name}'s own settings for {model}.")
+                DatasetsFile(context.folder).update_settings(context.name, changed)
+                context.log(f"These are now {context.name}'s own settings for {model}.")
 
     def _places(self, model: str) -> list[Trial]:
         settings = self.settings
@@ -105,7 +105,7 @@ class Tuning(Experiment[TuningSettings]):
                 self.changes(model, {name: value})  # refuses a value that the model would
         return space
 
-    def _search(self, chain: Chain, model: str) -> Iterator[tuple[Trial, Outcome]]:
+    def _search(self, context: RunContext, model: str) -> Iterator[tuple[Trial, Outcome]]:
         import optuna
         from optuna.trial import TrialState
 
@@ -125,7 +125,7 @@ class Tuning(Experiment[TuningSettings]):
             # The first trial is the clean run, so that the winner is never worse than it.
             chosen = _suggested(asked, space) if place.number else {}
             trial = place.model_copy(update={"settings": self.changes(model, chosen)})
-            outcome = run_trial(chain, trial, self.name, _pruner(asked, history))
+            outcome = run_trial(context, trial, self.name, _pruner(asked, history))
             if outcome.run_id:
                 study.tell(asked, outcome.valid_score)
             else:

@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from winnowrec.assets.cache.code_digest import code_digest
-from winnowrec.assets.cache.context import Chain, Result, stage
+from winnowrec.assets.cache.context import Result, RunContext, stage
 from winnowrec.assets.cache.settings import ContentSettings, GraphSettings
 from winnowrec.data_lake.prepare.noise import Noise
 from winnowrec.data_lake.storage.store import Facts
@@ -19,32 +19,32 @@ def code() -> str:
     return code_digest(__name__, "winnowrec.models.neighbours.nearest_items")
 
 
-def item_content(chain: Chain, noise: Noise | None = None) -> dict[str, Result]:
+def item_content(context: RunContext, noise: Noise | None = None) -> dict[str, Result]:
     """The features of each modality that models are to read."""
-    without = chain.settings("item_content", ContentSettings).without
+    without = context.settings("item_content", ContentSettings).without
     return {
-        modality: noisy_features(chain, modality, noise) if noise else extract(chain)
+        modality: noisy_features(context, modality, noise) if noise else extract(context)
         for modality, extract in MODALITIES.items()
         if modality not in without
     }
 
 
-def item_graphs(chain: Chain, noise: Noise | None = None) -> dict[str, Result]:
-    return graphs_of(chain, item_content(chain, noise))
+def item_graphs(context: RunContext, noise: Noise | None = None) -> dict[str, Result]:
+    return graphs_of(context, item_content(context, noise))
 
 
-def graphs_of(chain: Chain, content: Mapping[str, Result]) -> dict[str, Result]:
+def graphs_of(context: RunContext, content: Mapping[str, Result]) -> dict[str, Result]:
     """By modality, for those in which the dataset has items that differ."""
     return {
-        modality: _item_graph(chain, modality, result)
+        modality: _item_graph(context, modality, result)
         for modality, result in content.items()
         if result.artifact.facts["varies"]
     }
 
 
 @stage
-def _item_graph(chain: Chain, modality: str, features: Result) -> Result:
-    settings = chain.settings("item_graphs", GraphSettings)
+def _item_graph(context: RunContext, modality: str, features: Result) -> Result:
+    settings = context.settings("item_graphs", GraphSettings)
 
     def build(folder: Path) -> Facts:
         from winnowrec.models.device import computing, pick_device
@@ -54,11 +54,11 @@ def _item_graph(chain: Chain, modality: str, features: Result) -> Result:
         )
 
         ids, vectors = features.artifact.read("features", "item_id", "vector")
-        device = pick_device(chain.device)
+        device = pick_device(context.device)
         k, facts = min(settings.neighbours, len(ids)), {}
         if device.type == "cpu" and len(ids) > settings.most_exact_items:
             graph, facts["recall"] = approximate_neighbours(vectors.to_torch(), k)
-            chain.log(
+            context.log(
                 f"The {modality} graph is approximate, with a recall of {facts['recall']:.3f}"
             )
         else:
@@ -78,5 +78,5 @@ def _item_graph(chain: Chain, modality: str, features: Result) -> Result:
         return {"edges": len(edges), **facts}
 
     key = [features.artifact.table_digest("features"), settings, code()]
-    result = chain.cached(f"item_graphs/{modality}", key, build)
-    return chain.offer(result, [features], {"item_graphs": GraphSettings})
+    result = context.cached(f"item_graphs/{modality}", key, build)
+    return context.offer(result, [features], {"item_graphs": GraphSettings})

@@ -36,12 +36,12 @@ def _feature_asset(modality: str, deps: list[str], kind: str, source: str) -> dg
         ],
     )
     def asset(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materialization:
-        chain = pipeline.chain(context)
-        result = modalities.MODALITIES[modality](chain)
+        run_context = pipeline.run_context(context)
+        result = modalities.MODALITIES[modality](run_context)
         checks = feature_checks(
-            result.artifact, ingestion.items(chain).artifact.read("ids").to_series()
+            result.artifact, ingestion.items(run_context).artifact.read("ids").to_series()
         )
-        return materialized(chain, name, [result], result.artifact.facts, checks)
+        return materialized(run_context, name, [result], result.artifact.facts, checks)
 
     return asset
 
@@ -67,7 +67,7 @@ ASSETS = [
     _feature_asset(
         "review", ["interactions", "items"], "gensim", "its training reviews, by doc2vec"
     ),
-    _feature_asset("image", ["item_images"], "pytorch", "its picture, by a pretrained ResNet"),
+    _feature_asset("image", ["item_images"], "pytorch", "its image, by a pretrained ResNet"),
     _feature_asset("category", ["items"], "numpy", "its categories, multi-hot"),
 ]
 
@@ -75,22 +75,22 @@ ASSETS = [
 @dg.asset(deps=ASSETS, code_version=content_graphs.code(), kinds={"pytorch"})
 def item_graphs(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materialization:
     """A row is one of an item's K nearest other items by cosine, in one modality."""
-    chain = pipeline.chain(context)
-    results = content_graphs.item_graphs(chain)
+    run_context = pipeline.run_context(context)
+    results = content_graphs.item_graphs(run_context)
     metadata: dict[str, Any] = {"modalities": list(results)}
     for modality, result in results.items():
         metadata |= {f"{modality}_{name}": value for name, value in result.artifact.facts.items()}
         metadata[f"{modality}_preview"] = preview(result.artifact.scan("item_neighbours"))
-    return materialized(chain, "item_graphs", results.values(), metadata)
+    return materialized(run_context, "item_graphs", results.values(), metadata)
 
 
 @dg.asset(deps=["interactions"], code_version=user_graph.code(), kinds={"scipy"})
 def user_neighbours(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materialization:
     """A row is one of a user's most alike other users, by Pearson's r over training ratings."""
-    chain = pipeline.chain(context)
-    result = user_graph.user_neighbours(chain, None)
+    run_context = pipeline.run_context(context)
+    result = user_graph.user_neighbours(run_context, None)
     metadata = result.artifact.facts | {"preview": preview(result.artifact.scan("user_neighbours"))}
-    return materialized(chain, "user_neighbours", [result], metadata)
+    return materialized(run_context, "user_neighbours", [result], metadata)
 
 
 GRAPHS = [item_graphs, user_neighbours]

@@ -1,4 +1,4 @@
-"""Items' texts or pictures through a pretrained encoder, which is given only what is new."""
+"""Items' texts or images through a pretrained encoder, which is given only what is new."""
 
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from winnowrec.assets.cache.code_digest import code_digest
-from winnowrec.assets.cache.context import Chain
+from winnowrec.assets.cache.context import RunContext
 from winnowrec.data_lake.storage.files import digest, file_digest
 from winnowrec.data_lake.storage.store import Facts
 from winnowrec.data_lake.storage.vector_cache import VectorCache
@@ -20,7 +20,7 @@ Extract = Callable[[], tuple[Vectors, Facts]]
 
 
 def encoded(
-    chain: Chain,
+    context: RunContext,
     modality: str,
     encoder_name: str,
     contents: list[list[str]],
@@ -33,8 +33,8 @@ def encoded(
     from winnowrec.models.device import computing, fast_dtype, pick_device
     from winnowrec.models.features.hub import encoder_files, encoder_folder
 
-    device = pick_device(chain.device)
-    folder = encoder_folder(encoder_name, chain.folder)
+    device = pick_device(context.device)
+    folder = encoder_folder(encoder_name, context.folder)
     weights = {str(path.relative_to(folder)): file_digest(path) for path in encoder_files(folder)}
     module = f"{EXTRACTORS}.{modality}"
     identity = digest([weights, str(fast_dtype(device)), code_digest(f"{EXTRACTORS}.hub", module)])
@@ -45,18 +45,18 @@ def encoded(
 
     @computing()
     def encode(chunk: list[str], done: int, total: int) -> Vectors:
-        chain.log(
+        context.log(
             f"Encoding new {modality}s with {encoder_name}: {done + len(chunk):,} of {total:,}"
         )
         vectors: Vectors = encoder()([by_content[content] for content in chunk])
         return vectors
 
     def extract() -> tuple[Vectors, Facts]:
-        found, new = VectorCache(chain.lake, identity).vectors(present, encode)
+        found, new = VectorCache(context.lake, identity).vectors(present, encode)
         readable = found.any(axis=1)
         unreadable = [str(by_content[present[row]]) for row in np.flatnonzero(~readable)]
         if unreadable:
-            chain.log(
+            context.log(
                 f"{len(unreadable):,} cannot be read and count as missing, first {unreadable[0]}"
             )
         vectors = nothing(len(contents), found.shape[1])

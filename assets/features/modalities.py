@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from winnowrec.assets.cache.code_digest import code_digest
-from winnowrec.assets.cache.context import Chain, Result, stage
+from winnowrec.assets.cache.context import Result, RunContext, stage
 from winnowrec.assets.cache.settings import (
     STAGE_SETTINGS,
     CategorySettings,
@@ -18,7 +18,7 @@ from winnowrec.assets.cache.settings import (
     TextSettings,
 )
 from winnowrec.assets.ingest import ingestion
-from winnowrec.assets.ingest.images import item_images, picture_files
+from winnowrec.assets.ingest.images import image_files, item_images
 from winnowrec.data_lake.prepare.catalogue import item_texts
 from winnowrec.data_lake.storage.files import digest
 from winnowrec.data_lake.storage.store import Facts
@@ -35,36 +35,36 @@ def code(modality: str) -> str:
 
 
 @stage
-def text_features(chain: Chain) -> Result:
-    settings, items = chain.settings("text_features", TextSettings), ingestion.items(chain)
-    if given := _ready_made(chain, "text"):
+def text_features(context: RunContext) -> Result:
+    settings, items = context.settings("text_features", TextSettings), ingestion.items(context)
+    if given := _ready_made(context, "text"):
         return given
     texts = item_texts(items.artifact.read("items")).to_list()
     contents = [[digest(text)] if text else [] for text in texts]
     by_content = {listed[0]: text for listed, text in zip(contents, texts, strict=True) if listed}
-    key, extract = encoded(chain, "text", settings.text_encoder, contents, by_content)
-    return _current(chain, "text", [items], key, extract)
+    key, extract = encoded(context, "text", settings.text_encoder, contents, by_content)
+    return _current(context, "text", [items], key, extract)
 
 
 @stage
-def image_features(chain: Chain) -> Result:
-    settings, images = chain.settings("image_features", ImageSettings), item_images(chain)
-    if given := _ready_made(chain, "image"):
+def image_features(context: RunContext) -> Result:
+    settings, images = context.settings("image_features", ImageSettings), item_images(context)
+    if given := _ready_made(context, "image"):
         return given
     by_item = images.artifact.read("pictures").group_by("item_id", maintain_order=True)
     item_ids, listed = by_item.agg(pl.col("content").drop_nulls())
-    contents, files = listed.to_list(), picture_files(chain)
+    contents, files = listed.to_list(), image_files(context)
     by_content: dict[str, Path] = {}
     for item_id, digests in zip(item_ids, contents, strict=True):
         by_content.update(zip(digests, files.get(item_id, []), strict=True))
-    key, extract = encoded(chain, "image", settings.image_encoder, contents, by_content)
-    return _current(chain, "image", [images], key, extract)
+    key, extract = encoded(context, "image", settings.image_encoder, contents, by_content)
+    return _current(context, "image", [images], key, extract)
 
 
 @stage
-def review_features(chain: Chain, noisy_rows: Result | None = None) -> Result:
-    settings = chain.settings("review_features", ReviewSettings)
-    rows, items = training_reviews(chain, noisy_rows), ingestion.items(chain)
+def review_features(context: RunContext, noisy_rows: Result | None = None) -> Result:
+    settings = context.settings("review_features", ReviewSettings)
+    rows, items = training_reviews(context, noisy_rows), ingestion.items(context)
 
     def extract() -> tuple[Vectors, Facts]:
         ids = items.artifact.read("ids").with_row_index()
@@ -75,7 +75,7 @@ def review_features(chain: Chain, noisy_rows: Result | None = None) -> Result:
             return nothing(len(ids)), {}
         from winnowrec.models.features.review import review_vectors
 
-        chain.log(f"Fitting doc2vec to {len(reviews):,} training reviews")
+        context.log(f"Fitting doc2vec to {len(reviews):,} training reviews")
         documents = reviews.select("index", "text").rows()
         shape = len(ids), settings.review_width
         vectors = review_vectors(documents, *shape, settings.review_epochs, settings.review_seed)
@@ -83,23 +83,26 @@ def review_features(chain: Chain, noisy_rows: Result | None = None) -> Result:
 
     key = [settings, rows.artifact.table_digest("training_reviews")]
     return _current(
-        chain, "review", [rows.only("training_reviews"), items.only("ids")], key, extract
+        context, "review", [rows.only("training_reviews"), items.only("ids")], key, extract
     )
 
 
 @stage
-def category_features(chain: Chain) -> Result:
-    settings, items = chain.settings("category_features", CategorySettings), ingestion.items(chain)
+def category_features(context: RunContext) -> Result:
+    settings, items = (
+        context.settings("category_features", CategorySettings),
+        ingestion.items(context),
+    )
     categories = items.artifact.read("items", "categories").to_series().to_list()
 
     def extract() -> tuple[Vectors, Facts]:
         vectors, vocabulary = multi_hot(categories, settings.most_categories)
         return vectors, {"columns": vocabulary}
 
-    return _current(chain, "category", [items], [settings, categories], extract)
+    return _current(context, "category", [items], [settings, categories], extract)
 
 
-MODALITIES: dict[str, Callable[[Chain], Result]] = {
+MODALITIES: dict[str, Callable[[RunContext], Result]] = {
     "text": text_features,
     "review": review_features,
     "image": image_features,
@@ -108,16 +111,18 @@ MODALITIES: dict[str, Callable[[Chain], Result]] = {
 
 
 def _current(
-    chain: Chain, modality: str, inputs: list[Result], key: list[Any], extract: Extract
+    context: RunContext, modality: str, inputs: list[Result], key: list[Any], extract: Extract
 ) -> Result:
     name = f"{modality}_features"
-    return chain.offer(stored(chain, modality, key, extract), inputs, {name: STAGE_SETTINGS[name]})
+    return context.offer(
+        stored(context, modality, key, extract), inputs, {name: STAGE_SETTINGS[name]}
+    )
 
 
-def stored(chain: Chain, modality: str, key: list[Any], extract: Extract) -> Result:
+def stored(context: RunContext, modality: str, key: list[Any], extract: Extract) -> Result:
     """`features` has the items that have this content; `REDUCED_FILE` has a row for every item."""
-    name, items = f"{modality}_features", ingestion.items(chain).artifact
-    settings = chain.settings(name, FeatureSettings)
+    name, items = f"{modality}_features", ingestion.items(context).artifact
+    settings = context.settings(name, FeatureSettings)
 
     def build(folder: Path) -> Facts:
         vectors, facts = extract()
@@ -135,19 +140,19 @@ def stored(chain: Chain, modality: str, key: list[Any], extract: Extract) -> Res
         return counts | {"width": vectors.shape[1], "varies": varies} | facts
 
     whole_key = [key, items.table_digest("ids"), settings.feature_width, code(modality)]
-    return chain.cached(name, whole_key, build)
+    return context.cached(name, whole_key, build)
 
 
-def _ready_made(chain: Chain, modality: str) -> Result | None:
+def _ready_made(context: RunContext, modality: str) -> Result | None:
     """The vectors that came with the source, if any did."""
-    raw, items = ingestion.raw_data(chain), ingestion.items(chain)
+    raw, items = ingestion.raw_data(context), ingestion.items(context)
     contents = raw.artifact.facts["contents"]
     if f"{modality}_vectors" not in contents:
         return None
 
     def extract() -> tuple[Vectors, Facts]:
         item_ids = items.artifact.read("ids").to_series()
-        return ingestion.source(chain).vectors(modality, item_ids), {"came_with_data": True}
+        return ingestion.source(context).vectors(modality, item_ids), {"came_with_data": True}
 
     key = [contents[f"{modality}_vectors"], contents.get("item_ids"), ingestion.code("raw_data")]
-    return _current(chain, modality, [raw, items], key, extract)
+    return _current(context, modality, [raw, items], key, extract)

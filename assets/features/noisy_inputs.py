@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from winnowrec.assets.cache.code_digest import code_digest
-from winnowrec.assets.cache.context import Chain, Result, stage
+from winnowrec.assets.cache.context import Result, RunContext, stage
 from winnowrec.assets.ingest import ingestion
 from winnowrec.data_lake.prepare.noise import Noise, donors, noisy_training_rows
 from winnowrec.data_lake.storage.store import Facts
@@ -20,33 +20,33 @@ def code() -> str:
 
 
 @stage
-def noisy_interactions(chain: Chain, noise: Noise) -> Result:
+def noisy_interactions(context: RunContext, noise: Noise) -> Result:
     """The training rows. Validation and test are read from the clean rows."""
-    clean = ingestion.interactions(chain).artifact
+    clean = ingestion.interactions(context).artifact
 
     def build(folder: Path) -> Facts:
         train = noisy_training_rows(clean.read("interactions"), noise)
         train.write_parquet(folder / "training.parquet")
         return {"train": len(train)}
 
-    return chain.cached(ROWS, [clean.table_digest("interactions"), noise, code()], build)
+    return context.cached(ROWS, [clean.table_digest("interactions"), noise, code()], build)
 
 
 @stage
-def noisy_features(chain: Chain, modality: str, noise: Noise) -> Result:
+def noisy_features(context: RunContext, modality: str, noise: Noise) -> Result:
     """A modality as it is under `noise`, which may leave it alone."""
-    clean = modalities.MODALITIES[modality](chain)
+    clean = modalities.MODALITIES[modality](context)
     if noise.changes_rows and modality == "review":
-        return modalities.review_features(chain, noisy_interactions(chain, noise))
+        return modalities.review_features(context, noisy_interactions(context, noise))
     if noise.kind != modality:
         return clean
 
     def extract() -> tuple[Vectors, Facts]:
         ids, vectors = clean.artifact.read("features", "item_id", "vector")
-        present = ingestion.items(chain).artifact.read("ids").to_series().is_in(ids.implode())
+        present = ingestion.items(context).artifact.read("ids").to_series().is_in(ids.implode())
         swapped = nothing(len(present), clean.artifact.facts["width"])
         swapped[present.to_numpy()] = vectors.to_numpy()[donors(len(ids), noise)]
         return swapped, {"swapped": noise.count(len(ids))}
 
     key = [clean.artifact.table_digest("features"), noise, code()]
-    return modalities.stored(chain, modality, key, extract)
+    return modalities.stored(context, modality, key, extract)

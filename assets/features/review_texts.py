@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from winnowrec.assets.cache.code_digest import code_digest
-from winnowrec.assets.cache.context import Chain, Result, stage
+from winnowrec.assets.cache.context import Result, RunContext, stage
 from winnowrec.assets.cache.settings import ReviewSampleSettings
 from winnowrec.assets.ingest import ingestion
 from winnowrec.data_lake.storage.store import Facts
@@ -15,9 +15,9 @@ _PAIR = ["user_id", "item_id"]
 
 
 @stage
-def training_reviews(chain: Chain, noisy_rows: Result | None) -> Result:
-    raw, rows = ingestion.raw_data(chain), ingestion.interactions(chain)
-    most = chain.settings("training_reviews", ReviewSampleSettings).most_reviews
+def training_reviews(context: RunContext, noisy_rows: Result | None) -> Result:
+    raw, rows = ingestion.raw_data(context), ingestion.interactions(context)
+    most = context.settings("training_reviews", ReviewSampleSettings).most_reviews
     inputs = [rows.only("interactions", "source_rows"), *filter(None, [noisy_rows])]
 
     def build(folder: Path) -> Facts:
@@ -29,14 +29,14 @@ def training_reviews(chain: Chain, noisy_rows: Result | None) -> Result:
                 kept = noisy_rows.artifact.read("training")
                 wanted = wanted.join(kept, _PAIR, "semi", maintain_order="left")
             wanted = _evenly(wanted, most)
-            texts = ingestion.admitted_source(chain).texts(wanted["source_row"])
+            texts = ingestion.admitted_source(context).texts(wanted["source_row"])
             reviews = wanted.select(*_PAIR, text=texts).drop_nulls()
         reviews.write_parquet(folder / "training_reviews.parquet")
         return {"reviews": len(reviews)}
 
     key = [raw.artifact.key, [part.artifact.digest for part in inputs], most, code_digest(__name__)]
-    result = chain.cached("training_reviews", key, build)
-    return chain.offer(result, [raw, *inputs], {"training_reviews": ReviewSampleSettings})
+    result = context.cached("training_reviews", key, build)
+    return context.offer(result, [raw, *inputs], {"training_reviews": ReviewSampleSettings})
 
 
 def _evenly(reviews: pl.DataFrame, most: int) -> pl.DataFrame:

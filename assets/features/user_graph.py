@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from winnowrec.assets.cache.code_digest import code_digest
-from winnowrec.assets.cache.context import Chain, Result, stage
+from winnowrec.assets.cache.context import Result, RunContext, stage
 from winnowrec.assets.cache.settings import NeighbourSettings
 from winnowrec.assets.ingest import ingestion
 from winnowrec.data_lake.prepare.noise import Noise
@@ -20,11 +20,18 @@ def code() -> str:
 
 
 @stage
-def user_neighbours(chain: Chain, noise: Noise | None) -> Result:
-    settings, raw = chain.settings("user_neighbours", NeighbourSettings), ingestion.raw_data(chain)
+def user_neighbours(context: RunContext, noise: Noise | None) -> Result:
+    settings, raw = (
+        context.settings("user_neighbours", NeighbourSettings),
+        ingestion.raw_data(context),
+    )
     is_noisy = noise is not None and noise.changes_rows
     table = "training" if is_noisy else "interactions"
-    rows = noisy_interactions(chain, noise) if noise and is_noisy else ingestion.interactions(chain)
+    rows = (
+        noisy_interactions(context, noise)
+        if noise and is_noisy
+        else ingestion.interactions(context)
+    )
     inputs = [
         rows.only(table),
         *([raw.only("friends")] if raw.artifact.has_table("friends") else []),
@@ -38,8 +45,8 @@ def user_neighbours(chain: Chain, noise: Noise | None) -> Result:
         return {"edges": len(edges), "users_with_neighbours": edges["user_id"].n_unique()}
 
     key = [[part.artifact.digest for part in inputs], settings, code()]
-    result = chain.cached("user_neighbours", key, build)
-    return chain.offer(result, inputs, {"user_neighbours": NeighbourSettings})
+    result = context.cached("user_neighbours", key, build)
+    return context.offer(result, inputs, {"user_neighbours": NeighbourSettings})
 
 
 def _edges(

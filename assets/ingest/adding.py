@@ -8,12 +8,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from winnowrec.assets.cache.context import Chain
+from winnowrec.assets.cache.context import RunContext
 from winnowrec.data_lake.errors import InputError, describe
 from winnowrec.data_lake.names import checked_name
 from winnowrec.data_lake.prepare.interactions import InteractionSettings
 from winnowrec.data_lake.records.datasets import Dataset, DatasetsFile
-from winnowrec.data_lake.records.serving import DROP
+from winnowrec.data_lake.records.serving import FEED_FILE
 from winnowrec.data_lake.sql import catalog
 
 AnyPath = str | PathLike[str]
@@ -54,41 +54,41 @@ def add(
         "retrain": earlier.retrain if earlier else None,
         "settings": {key: value for key, value in settings.items() if value is not None},
     }
-    chain = Chain(base, name)
+    context = RunContext(base, name)
     try:
-        chain.dataset = Dataset.model_validate(block)
+        context.dataset = Dataset.model_validate(block)
     except ValidationError as error:
         raise InputError(f"Cannot add {name}: {describe(error)}") from error
-    chain.settings("interactions", InteractionSettings)
-    with chain.lake.in_use():
-        added = _read(chain, replaced=earlier is not None)
-        datasets.put(name, chain.dataset)
-        adopt_files(chain)
-    catalog.publish(chain.lake)
+    context.settings("interactions", InteractionSettings)
+    with context.lake.in_use():
+        added = _read(context, replaced=earlier is not None)
+        datasets.put(name, context.dataset)
+        adopt_files(context)
+    catalog.publish(context.lake)
     return added
 
 
-def _read(chain: Chain, *, replaced: bool) -> Added:
+def _read(context: RunContext, *, replaced: bool) -> Added:
     from . import ingestion
     from .feed_files import all_parsed
 
-    chain.chosen_files = all_parsed(chain, ingestion.source(chain))
+    context.chosen_files = all_parsed(context, ingestion.source(context))
     rows, items, raw = (
-        stage(chain).artifact.facts
+        stage(context).artifact.facts
         for stage in (ingestion.interactions, ingestion.items, ingestion.raw_data)
     )
-    source = ingestion.source(chain)
+    source = ingestion.source(context)
     summary = rows | {name: raw[name] for name in ("rows", "rejected", "left_out")}
     summary |= {
         "with_title": items["with_title"],
-        "drops": len(chain.dataset.interaction_files(chain.folder)),
+        "drops": len(context.dataset.interaction_files(context.folder)),
         "columns": rows["columns"] + ["text"] * raw["has_text"],
         "unread_columns": {
-            drop.role: chain.lake.get(DROP, str(drop.key)).facts["unread_columns"]
-            for drop in ingestion.admitted_drops(chain)
+            feed_file.role: context.lake.get(FEED_FILE, str(feed_file.key)).facts["unread_columns"]
+            for feed_file in ingestion.admitted_files(context)
         },
     }
-    used = source.files | ({"pictures": source.pictures} if source.pictures else {})
+    used = source.files | ({"pictures": source.images} if source.images else {})
     return Added(source.kind, summary, replaced, used, list(source.unused))
 
 

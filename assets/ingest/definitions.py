@@ -18,10 +18,10 @@ from . import images, ingestion
 @dg.asset(code_version=ingestion.code("raw_data"), kinds={"polars"})
 def raw_data(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materialization:
     """The dataset's files in one shape. A row is one review or event, as the source has it."""
-    chain = pipeline.chain(context)
-    result = ingestion.raw_data(chain)
+    run_context = pipeline.run_context(context)
+    result = ingestion.raw_data(run_context)
     metadata = result.artifact.facts | {"preview": preview(result.artifact.scan("interactions"))}
-    return materialized(chain, "raw_data", [result], metadata)
+    return materialized(run_context, "raw_data", [result], metadata)
 
 
 @dg.asset(
@@ -34,11 +34,11 @@ def raw_data(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materiali
 )
 def interactions(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materialization:
     """A row is one user's latest interaction with one item, within the k-core, with its split."""
-    chain = pipeline.chain(context)
-    result = ingestion.interactions(chain)
+    run_context = pipeline.run_context(context)
+    result = ingestion.interactions(run_context)
     rows = result.artifact.scan("interactions")
     metadata = result.artifact.facts | {"preview": preview(rows)}
-    return materialized(chain, "interactions", [result], metadata, [disjoint_splits(rows)])
+    return materialized(run_context, "interactions", [result], metadata, [disjoint_splits(rows)])
 
 
 def disjoint_splits(rows: pl.LazyFrame) -> dg.AssetCheckResult:
@@ -49,18 +49,18 @@ def disjoint_splits(rows: pl.LazyFrame) -> dg.AssetCheckResult:
 @dg.asset(deps=[raw_data, interactions], code_version=ingestion.code("items"), kinds={"polars"})
 def items(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materialization:
     """A row is one item of the catalogue, with its title, description, brand and categories."""
-    chain = pipeline.chain(context)
-    result = ingestion.items(chain)
+    run_context = pipeline.run_context(context)
+    result = ingestion.items(run_context)
     metadata = result.artifact.facts | {"preview": preview(result.artifact.scan("items"))}
-    return materialized(chain, "items", [result], metadata)
+    return materialized(run_context, "items", [result], metadata)
 
 
 @dg.asset(deps=[items], code_version=images.code(), kinds={"polars"})
 def item_images(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materialization:
-    """A row is one item with the digest of one of its pictures, or null where it has none."""
-    chain = pipeline.chain(context)
-    result = images.item_images(chain)
-    return materialized(chain, "item_images", [result], result.artifact.facts)
+    """A row is one item with the digest of one of its images, or null where it has none."""
+    run_context = pipeline.run_context(context)
+    result = images.item_images(run_context)
+    return materialized(run_context, "item_images", [result], result.artifact.facts)
 
 
 ASSETS = [raw_data, interactions, items, item_images]

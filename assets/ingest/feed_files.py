@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from winnowrec.assets.cache.code_digest import code_digest
-from winnowrec.assets.cache.context import Chain
+from winnowrec.assets.cache.context import RunContext
 from winnowrec.data_lake.errors import InputError
-from winnowrec.data_lake.records.serving import DROP, Drop
+from winnowrec.data_lake.records.serving import FEED_FILE, FeedFile
 from winnowrec.data_lake.sources.formats.blocks import content_of, is_cut_off
 from winnowrec.data_lake.sources.intake import Intake
 from winnowrec.data_lake.sources.raw import Source
@@ -29,18 +29,18 @@ def own_files(source: TablesSource) -> Iterator[File]:
         yield from (File(role, name, content_of(path), path) for name, path in named.items())
 
 
-def all_parsed(chain: Chain, source: Source) -> list[Drop]:
+def all_parsed(context: RunContext, source: Source) -> list[FeedFile]:
     """None for a dump. A file that cannot be read is an error."""
     if not isinstance(source, TablesSource):
         return []
-    return [parsed(chain, source, file) for file in own_files(source)]
+    return [parsed(context, source, file) for file in own_files(source)]
 
 
-def parsed(chain: Chain, source: TablesSource, file: File) -> Drop:
+def parsed(context: RunContext, source: TablesSource, file: File) -> FeedFile:
     role, name, content, path = file
 
     def build(folder: Path) -> Facts:
-        intake, table = Intake(wants_text=True), only_file(path, chain.lake)
+        intake, table = Intake(wants_text=True), only_file(path, context.lake)
         rows = source.parse(role, table, intake)
         faults, [screen] = source.forgotten.unquoted(intake.rejected()), intake.screens
         if content_of(path) != content:
@@ -61,5 +61,7 @@ def parsed(chain: Chain, source: TablesSource, file: File) -> Drop:
 
     code = code_digest(__name__, TablesSource.__module__, only_file.__module__)
     key = [role, name, content, source.columns, source.forgotten, code]
-    stored = chain.cached(DROP, key, build).artifact
-    return Drop(role=role, file=name, content=content, key=stored.key, rows=stored.facts["rows"])
+    stored = context.cached(FEED_FILE, key, build).artifact
+    return FeedFile(
+        role=role, file=name, content=content, key=stored.key, rows=stored.facts["rows"]
+    )

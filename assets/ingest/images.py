@@ -1,16 +1,16 @@
-"""Each item's pictures: found among the dataset's files, or fetched from their addresses."""
+"""Each item's images: found among the dataset's files, or fetched from their URLs."""
 
 from pathlib import Path
 
 import polars as pl
 
 from winnowrec.assets.cache.code_digest import code_digest
-from winnowrec.assets.cache.context import Chain, Result, stage
-from winnowrec.assets.cache.settings import FetchSettings, PictureSettings
+from winnowrec.assets.cache.context import Result, RunContext, stage
+from winnowrec.assets.cache.settings import FetchSettings, ItemImageSettings
 from winnowrec.data_lake.sources.formats.blocks import content_of
-from winnowrec.data_lake.sources.image_files import find_pictures
-from winnowrec.data_lake.sources.limits import LARGEST_PICTURE
-from winnowrec.data_lake.sources.remote.linked_images import LinkedPictures
+from winnowrec.data_lake.sources.image_files import find_images
+from winnowrec.data_lake.sources.limits import LARGEST_IMAGE
+from winnowrec.data_lake.sources.remote.linked_images import LinkedImages
 from winnowrec.data_lake.storage.store import Artifact, Facts
 from winnowrec.models.features.decoding import upright
 
@@ -24,13 +24,13 @@ def code() -> str:
 
 
 @stage
-def picture_files(chain: Chain) -> dict[str, list[Path]]:
-    found = pictures_of(chain, ingestion.items(chain).artifact, may_fetch=True)
-    large = {p for paths in found.values() for p in paths if p.stat().st_size > LARGEST_PICTURE}
+def image_files(context: RunContext) -> dict[str, list[Path]]:
+    found = images_of(context, ingestion.items(context).artifact, may_fetch=True)
+    large = {p for paths in found.values() for p in paths if p.stat().st_size > LARGEST_IMAGE}
     if large:
-        limit = f"{LARGEST_PICTURE >> 20} MB"
-        chain.log(
-            f"{len(large):,} pictures are over {limit} and count as missing, first {min(large)}"
+        limit = f"{LARGEST_IMAGE >> 20} MB"
+        context.log(
+            f"{len(large):,} images are over {limit} and count as missing, first {min(large)}"
         )
     return {
         item: kept
@@ -39,26 +39,26 @@ def picture_files(chain: Chain) -> dict[str, list[Path]]:
     }
 
 
-def pictures_of(chain: Chain, items: Artifact, *, may_fetch: bool) -> dict[str, list[Path]]:
+def images_of(context: RunContext, items: Artifact, *, may_fetch: bool) -> dict[str, list[Path]]:
     """By item id."""
-    source, settings = ingestion.source(chain), chain.settings("fetching", FetchSettings)
+    source, settings = ingestion.source(context), context.settings("fetching", FetchSettings)
     hosts = {host.lower() for host in settings.private_hosts}
-    linked = LinkedPictures(chain.lake, _is_picture, settings.picture_seconds, hosts, chain.log)
+    linked = LinkedImages(context.lake, _is_image, settings.picture_seconds, hosts, context.log)
     wanted = settings.fetch_pictures
     if wanted is None:
-        wanted = not source.pictures and "image_vectors" not in source.files
-    return find_pictures(
+        wanted = not source.images and "image_vectors" not in source.files
+    return find_images(
         items.read("items", "item_id", "image"),
-        source.pictures,
+        source.images,
         source.files.get("items"),
-        chain.settings("item_images", PictureSettings).most_pictures,
+        context.settings("item_images", ItemImageSettings).most_pictures,
         linked.fetch if wanted and may_fetch else linked.stored,
     )
 
 
 @stage
-def item_images(chain: Chain) -> Result:
-    listed, files = ingestion.items(chain), picture_files(chain)
+def item_images(context: RunContext) -> Result:
+    listed, files = ingestion.items(context), image_files(context)
     contents = [(item, content_of(path)) for item, paths in files.items() for path in paths]
 
     def build(folder: Path) -> Facts:
@@ -68,13 +68,13 @@ def item_images(chain: Chain) -> Result:
         table.write_parquet(folder / "pictures.parquet")
         return {"pictures": len(contents), "missing": len(ids) - len(files)}
 
-    result = chain.cached(
+    result = context.cached(
         "item_images", [listed.artifact.table_digest("ids"), contents, code()], build
     )
-    return chain.offer(result, [listed], {"item_images": PictureSettings})
+    return context.offer(result, [listed], {"item_images": ItemImageSettings})
 
 
-def _is_picture(path: Path) -> bool:
-    """Hosts send a single pixel in place of a picture that has gone."""
-    picture = upright(path, _LEAST_SIDE)
-    return picture is not None and min(picture.size) >= _LEAST_SIDE
+def _is_image(path: Path) -> bool:
+    """Hosts send a single pixel in place of an image that has gone."""
+    image = upright(path, _LEAST_SIDE)
+    return image is not None and min(image.size) >= _LEAST_SIDE

@@ -8,12 +8,12 @@ from pathlib import Path
 import polars as pl
 
 from winnowrec.assets.cache.code_digest import code_digest
-from winnowrec.assets.cache.context import Chain, Result, stage
+from winnowrec.assets.cache.context import Result, RunContext, stage
 from winnowrec.data_lake.errors import InputError, SetAsideError
 from winnowrec.data_lake.prepare.catalogue import catalogue
 from winnowrec.data_lake.prepare.interactions import EmptyCellsError, InteractionSettings, prepare
 from winnowrec.data_lake.records.answers import Answers, as_rows
-from winnowrec.data_lake.records.serving import DROP, Drop, Serving
+from winnowrec.data_lake.records.serving import FEED_FILE, FeedFile, Serving
 from winnowrec.data_lake.sources.forgotten import Forgotten
 from winnowrec.data_lake.sources.formats.blocks import content_of
 from winnowrec.data_lake.sources.raw import Source
@@ -38,73 +38,77 @@ def code(name: str) -> str:
 
 
 @stage
-def source(chain: Chain) -> Source:
-    users = chain.dataset.generated_users
-    found = _generated(chain, users) if users else chain.dataset.source(chain.folder, chain.lake)
-    found.forgotten = Forgotten.of(chain.lake, chain.name)
+def source(context: RunContext) -> Source:
+    users = context.dataset.generated_users
+    found = (
+        _generated(context, users)
+        if users
+        else context.dataset.source(context.folder, context.lake)
+    )
+    found.forgotten = Forgotten.of(context.lake, context.name)
     return found
 
 
-def admitted_drops(chain: Chain) -> list[Drop]:
+def admitted_files(context: RunContext) -> list[FeedFile]:
     """None for a dump."""
-    return _reading(chain)[0]
+    return _reading(context)[0]
 
 
-def set_aside_drops(chain: Chain) -> list[Drop]:
-    return _reading(chain)[1]
+def set_aside_files(context: RunContext) -> list[FeedFile]:
+    return _reading(context)[1]
 
 
-def require_all_files(chain: Chain) -> None:
+def require_all_files(context: RunContext) -> None:
     """Lists go on without a file that is set aside, but a result would pass for that file's."""
-    for drop in set_aside_drops(chain):
+    for feed_file in set_aside_files(context):
         raise SetAsideError(
-            f"{drop.file} is set aside, so results would not be of the files as they are. "
-            f"{drop.fault}\nMend or remove it, or if it is as you want it: "
-            f"winnowrec accept {chain.name} {shlex.quote(drop.file)}"
+            f"{feed_file.file} is set aside, so results would not be of the files as they are. "
+            f"{feed_file.fault}\nMend or remove it, or if it is as you want it: "
+            f"winnowrec accept {context.name} {shlex.quote(feed_file.file)}"
         )
 
 
 @stage
-def _reading(chain: Chain) -> tuple[list[Drop], list[Drop]]:
+def _reading(context: RunContext) -> tuple[list[FeedFile], list[FeedFile]]:
     """Until there is a champion to protect, every file is admitted, and a bad one is an error."""
-    found, serving = source(chain), Serving(chain.lake, chain.name)
-    if chain.chosen_files is not None:
-        return chain.chosen_files, []
+    found, serving = source(context), Serving(context.lake, context.name)
+    if context.chosen_files is not None:
+        return context.chosen_files, []
     if not isinstance(found, TablesSource) or not serving.state().champions:
-        return all_parsed(chain, found), []
+        return all_parsed(context, found), []
     with serving.editing() as state:
-        DataGate(chain, found, state).vet()
-    for drop in state.set_aside_drops():
-        chain.log(f"{drop.file} is set aside: {drop.fault}")
-    return state.admitted_drops(), state.set_aside_drops()
+        DataGate(context, found, state).vet()
+    for feed_file in state.set_aside_files():
+        context.log(f"{feed_file.file} is set aside: {feed_file.fault}")
+    return state.admitted_files(), state.set_aside_files()
 
 
 @stage
-def admitted_source(chain: Chain) -> Source:
+def admitted_source(context: RunContext) -> Source:
     """Without any own file that the data gate has set aside."""
-    if isinstance(found := source(chain), TablesSource):
+    if isinstance(found := source(context), TablesSource):
         found = copy(found)
         found.parsed = {role: [] for role in found.tables}
-        for drop in admitted_drops(chain):
-            found.parsed[drop.role].append(chain.lake.get(DROP, str(drop.key)))
+        for feed_file in admitted_files(context):
+            found.parsed[feed_file.role].append(context.lake.get(FEED_FILE, str(feed_file.key)))
     return found
 
 
-def _generated(chain: Chain, users: int) -> Source:
+def _generated(context: RunContext, users: int) -> Source:
     def build(folder: Path) -> Facts:
         from winnowrec.data_lake.demo.shop import write_shop
 
-        chain.log(f"Generating a shop of {users:,} made-up shoppers")
+        context.log(f"Generating a shop of {users:,} made-up shoppers")
         write_shop(folder / "shop", users)
         return {}
 
-    generated = chain.cached("demo_shop", [users, code("demo_shop")], build)
-    return recognise(generated.artifact.folder / "shop", chain.lake)
+    generated = context.cached("demo_shop", [users, code("demo_shop")], build)
+    return recognise(generated.artifact.folder / "shop", context.lake)
 
 
 @stage
-def raw_data(chain: Chain) -> Result:
-    files = admitted_source(chain)
+def raw_data(context: RunContext) -> Result:
+    files = admitted_source(context)
 
     def build(folder: Path) -> Facts:
         raw = files.read()
@@ -128,24 +132,24 @@ def raw_data(chain: Chain) -> Result:
     else:
         contents = {role: content_of(path) for role, path in files.files.items()}
     key = [contents, files.filters, files.forgotten, code("raw_data")]
-    result = chain.cached("raw_data", key, build)
+    result = context.cached("raw_data", key, build)
     if rejected := result.artifact.facts["rejected"]:
-        chain.log(f"{rejected:,} malformed rows are left out. The table rejected_rows has each.")
+        context.log(f"{rejected:,} malformed rows are left out. The table rejected_rows has each.")
     return result
 
 
 @stage
-def interactions(chain: Chain) -> Result:
-    raw, is_dump = raw_data(chain), source(chain).is_dump
-    settings = chain.settings("interactions", InteractionSettings)
-    answers = as_rows(Answers(chain.lake, chain.name).all() if settings.use_answers else [])
+def interactions(context: RunContext) -> Result:
+    raw, is_dump = raw_data(context), source(context).is_dump
+    settings = context.settings("interactions", InteractionSettings)
+    answers = as_rows(Answers(context.lake, context.name).all() if settings.use_answers else [])
 
     def build(folder: Path) -> Facts:
         numbered = raw.artifact.read("interactions").with_row_index("source_row")
         try:
             prepared = prepare(numbered, settings, is_dump=is_dump)
         except EmptyCellsError as error:
-            raise InputError(f"{_files_lacking(chain, error.column)}{error}") from error
+            raise InputError(f"{_files_lacking(context, error.column)}{error}") from error
         if len(answers):
             prepared = prepared.with_answers(answers)
         rows = prepared.rows
@@ -156,31 +160,35 @@ def interactions(chain: Chain) -> Result:
         return prepared.summary()
 
     key = [raw.artifact.table_digest("interactions"), settings, is_dump, code("interactions")]
-    result = chain.cached("interactions", [*key, digest(answers.write_json())], build)
+    result = context.cached("interactions", [*key, digest(answers.write_json())], build)
     # Only now: files that give no current interactions must not displace the ones that did.
     scopes = {"interactions": InteractionSettings}
-    if chain.is_own(scopes):
-        chain.offer(raw, [], {})
-    return chain.offer(result, [raw.only("interactions")], scopes)
+    if context.is_own(scopes):
+        context.offer(raw, [], {})
+    return context.offer(result, [raw.only("interactions")], scopes)
 
 
-def _files_lacking(chain: Chain, column: str) -> str:
-    stored = (chain.lake.get(DROP, str(d.key)) for d in admitted_drops(chain) if d.role != "items")
+def _files_lacking(context: RunContext, column: str) -> str:
+    stored = (
+        context.lake.get(FEED_FILE, str(d.key))
+        for d in admitted_files(context)
+        if d.role != "items"
+    )
     names = [part.facts["file"] for part in stored if part.read("rows", column)[column].has_nulls()]
     return f"{', '.join(names)[:300]}: " if names else ""
 
 
 @stage
-def items(chain: Chain) -> Result:
-    raw, rows = raw_data(chain), interactions(chain)
-    keep_unsold = source(chain).lists_unsold_items and rows.artifact.facts["core"] == 1
+def items(context: RunContext) -> Result:
+    raw, rows = raw_data(context), interactions(context)
+    keep_unsold = source(context).lists_unsold_items and rows.artifact.facts["core"] == 1
 
     def build(folder: Path) -> Facts:
         interacted = rows.artifact.read("interactions", "item_id").to_series()
         listed = raw.artifact.read("items")
         table = catalogue(listed.drop("available"), interacted, keep_unsold=keep_unsold)
         in_stock = (
-            listed.filter(pl.col("available").fill_null(True)) if chain.dataset.items else table
+            listed.filter(pl.col("available").fill_null(True)) if context.dataset.items else table
         )
         in_stock.select("item_id").write_parquet(folder / "offered.parquet")
         table.write_parquet(folder / "items.parquet")
@@ -191,4 +199,4 @@ def items(chain: Chain) -> Result:
 
     inputs = [raw.only("items"), rows.only("interactions")]
     key = [[part.artifact.digest for part in inputs], keep_unsold, code("items")]
-    return chain.offer(chain.cached("items", key, build), inputs, {})
+    return context.offer(context.cached("items", key, build), inputs, {})

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from winnowrec.assets.cache.code_digest import code_digest
-from winnowrec.assets.cache.context import Chain, Result, stage
+from winnowrec.assets.cache.context import Result, RunContext, stage
 from winnowrec.assets.cache.settings import ChampionSettings, ContentSettings
 from winnowrec.assets.features.content_graphs import graphs_of
 from winnowrec.assets.features.modalities import MODALITIES, review_features
@@ -22,10 +22,10 @@ from winnowrec.models.recommenders import registry
 
 
 @stage
-def window(chain: Chain) -> Result:
+def window(context: RunContext) -> Result:
     rows, least = (
-        ingestion.interactions(chain).artifact,
-        chain.settings("champion", ChampionSettings).window_users,
+        ingestion.interactions(context).artifact,
+        context.settings("champion", ChampionSettings).window_users,
     )
 
     def build(folder: Path) -> Facts:
@@ -38,12 +38,12 @@ def window(chain: Chain) -> Result:
 
     code = code_digest(__name__, with_window.__module__)
     key = [rows.table_digest("interactions"), rows.facts["like_threshold"], least, code]
-    return chain.cached("window", key, build)
+    return context.cached("window", key, build)
 
 
 @stage
-def all_rows(chain: Chain) -> Result:
-    judged = window(chain).artifact
+def all_rows(context: RunContext) -> Result:
+    judged = window(context).artifact
 
     def build(folder: Path) -> Facts:
         table = judged.read("interactions")
@@ -51,47 +51,47 @@ def all_rows(chain: Chain) -> Result:
         table.with_columns(split=trains).write_parquet(folder / "interactions.parquet")
         return judged.facts
 
-    return chain.cached("all_rows", [judged.key], build)
+    return context.cached("all_rows", [judged.key], build)
 
 
 @stage
-def _content(chain: Chain) -> dict[str, Artifact]:
+def _content(context: RunContext) -> dict[str, Artifact]:
     """doc2vec reads no review of the window."""
-    without = chain.settings("item_content", ContentSettings).without
+    without = context.settings("item_content", ContentSettings).without
     features = {
-        name: review_features(chain, window(chain)) if name == "review" else extract(chain)
+        name: review_features(context, window(context)) if name == "review" else extract(context)
         for name, extract in MODALITIES.items()
         if name not in without
     }
     return {
         part.name: part.artifact
-        for part in (*features.values(), *graphs_of(chain, features).values())
+        for part in (*features.values(), *graphs_of(context, features).values())
     }
 
 
 @dataclass(frozen=True)
-class Contender:
-    chain: Chain
+class Candidate:
+    context: RunContext
     model: str
     config: dict[str, Any]
     role: str
     """Why it takes part, in words."""
 
     @classmethod
-    def of(cls, chain: Chain, model: str, role: str) -> "Contender":
-        config = chain.settings(model, registry.model_type(model).config_type)
-        return cls(chain, model, config.model_dump(mode="json"), role)
+    def of(cls, context: RunContext, model: str, role: str) -> "Candidate":
+        config = context.settings(model, registry.model_type(model).config_type)
+        return cls(context, model, config.model_dump(mode="json"), role)
 
     @cached_property
     def key(self) -> list[Any]:
-        inputs = self._inputs(window(self.chain))
+        inputs = self._inputs(window(self.context))
         contents = {
             name: part.table_digest("ids") if name == "items" else part.digest
             for name, part in inputs.items()
         }
         code = trainings.code(self.model), code_digest(__name__, f"{__package__}.refitting")
         facts = inputs["interactions"].facts
-        return [self.chain.name, self.model, self.config, contents, facts, code]
+        return [self.context.name, self.model, self.config, contents, facts, code]
 
     @cached_property
     def judged(self) -> Artifact:
@@ -101,30 +101,30 @@ class Contender:
             from .refitting import judge
 
             def log(message: str) -> None:
-                self.chain.log(f"{self.model}, {self.role}: {message}")
+                self.context.log(f"{self.model}, {self.role}: {message}")
 
             log("training on the older rows")
             return judge(
                 self.model,
                 self.config,
-                self._inputs(window(self.chain)),
+                self._inputs(window(self.context)),
                 self._checkpoint("judged"),
                 folder,
                 log,
-                self.chain.device,
+                self.context.device,
             )
 
-        found = self.chain.cached(CANDIDATE, self.key, build).artifact
+        found = self.context.cached(CANDIDATE, self.key, build).artifact
         self._checkpoint("judged").unlink(missing_ok=True)
         return found
 
     def refitted(self) -> Artifact:
-        inputs = self._inputs(all_rows(self.chain))
+        inputs = self._inputs(all_rows(self.context))
 
         def build(folder: Path) -> Facts:
             from .refitting import refit
 
-            self.chain.log(f"{self.model}: refitting on all rows")
+            self.context.log(f"{self.model}: refitting on all rows")
             return refit(
                 self.model,
                 self.config,
@@ -132,28 +132,28 @@ class Contender:
                 self.judged,
                 self._checkpoint(CHAMPION),
                 folder,
-                self.chain.device,
+                self.context.device,
             ) | {
                 "run_id": digest([CHAMPION, self.key])[: trainings.RUN_ID_LENGTH],
-                "dataset": self.chain.name,
-                "dataset_version": trainings.dataset_version(self.chain),
-                "overrides": dict(self.chain.overrides),
+                "dataset": self.context.name,
+                "dataset_version": trainings.dataset_version(self.context),
+                "overrides": dict(self.context.overrides),
                 "experiment": CHAMPION,
             }
 
         # With its inputs' places: a stored one may name copies of them that have been cleared away.
         places = {name: part.key for name, part in inputs.items()}
-        found = self.chain.cached(CHAMPION, [self.key, places], build).artifact
+        found = self.context.cached(CHAMPION, [self.key, places], build).artifact
         self._checkpoint(CHAMPION).unlink(missing_ok=True)
         return found
 
     def _inputs(self, rows: Result) -> dict[str, Artifact]:
-        content = _content(self.chain) if registry.model_type(self.model).reads_content else {}
+        content = _content(self.context) if registry.model_type(self.model).reads_content else {}
         return {
             "interactions": rows.artifact,
-            "items": ingestion.items(self.chain).artifact,
+            "items": ingestion.items(self.context).artifact,
             **content,
         }
 
     def _checkpoint(self, kind: str) -> Path:
-        return self.chain.lake.folder("checkpoints") / f"{digest([kind, self.key])}.safetensors"
+        return self.context.lake.folder("checkpoints") / f"{digest([kind, self.key])}.safetensors"

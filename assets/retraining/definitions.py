@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import dagster as dg
 import polars as pl
 
-from winnowrec.assets.cache.context import Chain
+from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.cache.metadata import ONE_OFF_SETTINGS, Materialization, materialized, preview
 from winnowrec.assets.cache.resource import Pipeline
 from winnowrec.assets.serving import listing
@@ -31,14 +31,14 @@ _CHECKS = {
 )
 def champion(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materialization:
     """The model that serves, refitted on all rows. A row is one decision of the two gates."""
-    chain = pipeline.chain(context)
-    result = publishing.champion(chain)
-    decisions = Serving(chain.lake, chain.name).state().decisions[-_SHOWN_DECISIONS:]
+    run_context = pipeline.run_context(context)
+    result = publishing.champion(run_context)
+    decisions = Serving(run_context.lake, run_context.name).state().decisions[-_SHOWN_DECISIONS:]
     metadata = {name: result.artifact.facts[name] for name in ("model", "run_id", "valid_score")}
     metadata["decisions"] = preview(pl.LazyFrame([made.model_dump() for made in decisions]))
-    if publishing.is_trial(chain):
-        metadata = {ONE_OFF_SETTINGS: chain.overrides, "unpublished": metadata["model"]}
-    return materialized(chain, "champion", [result], metadata)
+    if publishing.is_trial(run_context):
+        metadata = {ONE_OFF_SETTINGS: run_context.overrides, "unpublished": metadata["model"]}
+    return materialized(run_context, "champion", [result], metadata)
 
 
 @dg.asset(
@@ -54,11 +54,11 @@ def recommendations(
     context: dg.AssetExecutionContext, pipeline: Pipeline
 ) -> Iterator[Materialization]:
     """A row is one place in a served list. A check's error fails the run, after publishing."""
-    chain = pipeline.chain(context)
-    result, is_trial = publishing.recommendations(chain), publishing.is_trial(chain)
+    run_context = pipeline.run_context(context)
+    result, is_trial = publishing.recommendations(run_context), publishing.is_trial(run_context)
     pipeline.tidy_afterwards()
-    set_aside, unusual = _unreported(chain, marks=not is_trial)
-    faults = {"drops_accepted": set_aside, "fresh": _staleness(chain), _VOLUME: unusual}
+    set_aside, unusual = _unreported(run_context, marks=not is_trial)
+    faults = {"drops_accepted": set_aside, "fresh": _staleness(run_context), _VOLUME: unusual}
     checks = [
         dg.AssetCheckResult(
             check_name=name,
@@ -69,40 +69,47 @@ def recommendations(
         for name, fault in faults.items()
     ]
     if unusual:
-        chain.log(unusual)
+        run_context.log(unusual)
     metadata = {name: result.artifact.facts[name] for name in ("users", "rows")} | {
-        "files": Serving(chain.lake, chain.name).lists_link,
+        "files": Serving(run_context.lake, run_context.name).lists_link,
         "preview": preview(result.artifact.scan("recommendations")),
     }
     if is_trial:
-        metadata = {ONE_OFF_SETTINGS: chain.overrides, "unpublished": result.artifact.folder}
-    yield materialized(chain, "recommendations", [result], metadata, checks)
+        metadata = {ONE_OFF_SETTINGS: run_context.overrides, "unpublished": result.artifact.folder}
+    yield materialized(run_context, "recommendations", [result], metadata, checks)
     if errors := [fault for name, fault in faults.items() if fault and name != _VOLUME]:
         raise InputError("\n".join(errors))
 
 
-def _unreported(chain: Chain, *, marks: bool) -> tuple[str, str]:
+def _unreported(run_context: RunContext, *, marks: bool) -> tuple[str, str]:
     """Of the files that no run has told of yet: those set aside, and those of an unusual size."""
-    with Serving(chain.lake, chain.name).editing() as state:
+    with Serving(run_context.lake, run_context.name).editing() as state:
         new = [
-            drop
-            for drop in (*state.set_aside_drops(), *state.admitted_drops())
-            if (drop.fault or drop.note) and not drop.is_reported
+            feed_file
+            for feed_file in (*state.set_aside_files(), *state.admitted_files())
+            if (feed_file.fault or feed_file.note) and not feed_file.is_reported
         ]
-        for drop in new:
-            drop.is_reported = marks
+        for feed_file in new:
+            feed_file.is_reported = marks
     aside = [
-        f"{drop.file} is set aside, and the lists are made without it. {drop.fault}"
-        for drop in new
-        if drop.fault
+        f"{feed_file.file} is set aside, and the lists are made without it. {feed_file.fault}"
+        for feed_file in new
+        if feed_file.fault
     ]
-    remedy = f"Replace it, or if it is sound: winnowrec accept {chain.name} FILE"
-    unusual = [f"{drop.file} is accepted. {drop.note}" for drop in new if not drop.fault]
+    remedy = f"Replace it, or if it is sound: winnowrec accept {run_context.name} FILE"
+    unusual = [
+        f"{feed_file.file} is accepted. {feed_file.note}"
+        for feed_file in new
+        if not feed_file.fault
+    ]
     return "\n".join([*aside, remedy]) if aside else "", "\n".join(unusual)
 
 
-def _staleness(chain: Chain) -> str:
-    retrain, files = chain.dataset.retrain, chain.dataset.interaction_files(chain.folder)
+def _staleness(run_context: RunContext) -> str:
+    retrain, files = (
+        run_context.dataset.retrain,
+        run_context.dataset.interaction_files(run_context.folder),
+    )
     if not retrain or not files:
         return ""
     hours = (time.time() - max(path.stat().st_mtime for path in files.values())) / 3600

@@ -6,7 +6,7 @@ from winnowrec.data_lake.records.serving import Decision
 from winnowrec.models.errors import ModelError
 from winnowrec.models.significance import paired_p_value
 
-from .candidates import Contender, window
+from .candidates import Candidate, window
 
 _LEVEL = 0.05
 _WINDOWS = {
@@ -17,17 +17,17 @@ _WINDOWS = {
 
 
 def contest(
-    candidates: Sequence[Contender], fallbacks: Sequence[Contender], margin: float
-) -> tuple[Contender, list[Decision]]:
+    candidates: Sequence[Candidate], fallbacks: Sequence[Candidate], margin: float
+) -> tuple[Candidate, list[Decision]]:
     """The best candidate wins unless another contender clearly beats it; then the first fallback
     that none beats. The winner's decision comes last."""
     finished, decisions = [], []
-    for contender in (*candidates, *fallbacks):
+    for candidate in (*candidates, *fallbacks):
         try:
-            _score(contender)
-            finished.append(contender)
+            _score(candidate)
+            finished.append(candidate)
         except ModelError as error:
-            decisions.append(_decision(contender, f"It failed. {error}", None))
+            decisions.append(_decision(candidate, f"It failed. {error}", None))
     ranked = sorted((c for c in finished if c in candidates), key=_score, reverse=True)
     losses = {id(c): _loss(c, finished, margin) for c in finished}
     winner = next(c for c in (*ranked, *finished) if not losses[id(c)])
@@ -37,7 +37,7 @@ def contest(
             or f"{winner.model} ({winner.role}) goes first, and is not clearly worse."
         )
         decisions.append(_decision(other, reason, _score(other)))
-    method = window(winner.chain).artifact.facts["split_method"]
+    method = window(winner.context).artifact.facts["split_method"]
     reason = (
         f"None clearly beats its {winner.judged.facts['objective']} on "
         f"{_WINDOWS[method]}, over {len(winner.judged.read('scores')):,} users."
@@ -46,24 +46,24 @@ def contest(
     return winner, [*decisions, won.model_copy(update={"decision": "promoted"})]
 
 
-def _score(contender: Contender) -> float:
-    return float(contender.judged.facts["valid_score"])
+def _score(candidate: Candidate) -> float:
+    return float(candidate.judged.facts["valid_score"])
 
 
-def _loss(contender: Contender, rivals: Sequence[Contender], margin: float) -> str | None:
+def _loss(candidate: Candidate, rivals: Sequence[Candidate], margin: float) -> str | None:
     for rival in sorted(rivals, key=_score, reverse=True):
-        if _score(contender) < (1 - margin) * _score(rival):
+        if _score(candidate) < (1 - margin) * _score(rival):
             sides = (
-                side.judged.read("scores").to_series().to_numpy() for side in (contender, rival)
+                side.judged.read("scores").to_series().to_numpy() for side in (candidate, rival)
             )
             if (p_value := paired_p_value(*sides)) < _LEVEL:
                 return (
-                    f"It is {1 - _score(contender) / _score(rival):.0%} behind {rival.model} "
+                    f"It is {1 - _score(candidate) / _score(rival):.0%} behind {rival.model} "
                     f"({rival.role}), with p = {p_value:.2g} and a margin of {margin:.0%}."
                 )
     return None
 
 
-def _decision(contender: Contender, reason: str, score: float | None) -> Decision:
-    subject = f"{contender.model} ({contender.role})"
+def _decision(candidate: Candidate, reason: str, score: float | None) -> Decision:
+    subject = f"{candidate.model} ({candidate.role})"
     return Decision(gate="model", decision="rejected", subject=subject, reason=reason, score=score)

@@ -1,6 +1,6 @@
 """What an operator does by hand: roll back, or forget a person."""
 
-from winnowrec.assets.cache.context import Chain
+from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.ingest.dataset_gate import too_much_lost
 from winnowrec.assets.serving.listing import listed
 from winnowrec.data_lake.clock import now
@@ -10,21 +10,21 @@ from winnowrec.data_lake.storage.erasing import Erased, erase, knows
 from winnowrec.models.recommenders import registry
 
 
-def rollback(chain: Chain) -> str:
+def rollback(context: RunContext) -> str:
     """Returns the run that serves now. It reads none of the files, which may be at fault."""
-    lake, serving = chain.lake, Serving(chain.lake, chain.name)
+    lake, serving = context.lake, Serving(context.lake, context.name)
     # Before the wait for the lock: a champion that is published meanwhile goes too.
     champions = serving.state().champions
     with serving.editing() as state:
         if len(champions) < 2 or not state.lists:
-            raise InputError(f"{chain.name} has no earlier champion to go back to.")
+            raise InputError(f"{context.name} has no earlier champion to go back to.")
         restored, left = (lake.get(CHAMPION, key) for key in champions[-2:])
         state.champions, state.accepted_rows = champions[:-1], None
         places = lake.get(LISTS, state.lists).facts["inputs"]
-        if too_much_lost(chain, state, lake.get(*places["interactions"])):
+        if too_much_lost(context, state, lake.get(*places["interactions"])):
             places = {name: restored.facts["inputs"][name] for name in places}
         inputs = {name: lake.get(*place) for name, place in places.items()}
-        state.lists = listed(chain, restored, inputs).artifact.key
+        state.lists = listed(context, restored, inputs).artifact.key
         state.is_held, state.as_of, run_id = True, now(), str(restored.facts["run_id"])
         state.decisions.append(
             Decision(
@@ -38,7 +38,7 @@ def rollback(chain: Chain) -> str:
     return run_id
 
 
-def forget(chain: Chain, user_id: str, force: bool) -> Erased:
+def forget(context: RunContext, user_id: str, force: bool) -> Erased:
     from winnowrec.models.recommenders.base import BasketRecommender
 
     def is_personal(model: str) -> bool:
@@ -46,10 +46,10 @@ def forget(chain: Chain, user_id: str, force: bool) -> Erased:
         is_known = model in registry.registered()
         return not is_known or not issubclass(registry.model_type(model), BasketRecommender)
 
-    with chain.lake.alone():
-        if not force and not knows(chain.lake, chain.name, user_id):
+    with context.lake.alone():
+        if not force and not knows(context.lake, context.name, user_id):
             raise NotFoundError(
-                f"The lake has nothing of the user {user_id[:60]!r} in {chain.name}, so nothing is "
-                "erased. Check the id. To keep it out of files that are not read yet, add --force."
+                f"The lake has nothing of the user {user_id[:60]!r} in {context.name}, so nothing "
+                "is erased. Check the id. To keep it out of files still to come, add --force."
             )
-        return erase(chain.lake, chain.name, user_id, is_personal)
+        return erase(context.lake, context.name, user_id, is_personal)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from winnowrec.assets.cache.context import Chain, Result, stage
+from winnowrec.assets.cache.context import Result, RunContext, stage
 from winnowrec.assets.cache.settings import STAGE_SETTINGS, ChampionSettings, resolve
 from winnowrec.assets.ingest import ingestion
 from winnowrec.assets.ingest.dataset_gate import require_little_lost
@@ -21,7 +21,7 @@ from winnowrec.data_lake.storage.files import digest
 from winnowrec.data_lake.storage.store import WEIGHTS, Artifact, Lake
 from winnowrec.models.recommenders import registry
 
-from .candidates import Contender
+from .candidates import Candidate
 from .model_gate import contest
 
 _BASELINE = "popularity"
@@ -35,64 +35,64 @@ class Winner:
     """Its own comes last."""
 
 
-def is_trial(chain: Chain) -> bool:
+def is_trial(context: RunContext) -> bool:
     """Whether the run has one-off settings that would change what is served."""
     scopes = {s: kind for s, kind in STAGE_SETTINGS.items() if s not in _NOT_READ_IN_SERVING}
-    candidates = chain.settings("champion", ChampionSettings).candidates
-    return not chain.is_own(scopes | {m: registry.model_type(m).config_type for m in candidates})
+    candidates = context.settings("champion", ChampionSettings).candidates
+    return not context.is_own(scopes | {m: registry.model_type(m).config_type for m in candidates})
 
 
 @stage
-def champion(chain: Chain) -> Result:
+def champion(context: RunContext) -> Result:
     """Trains nothing unless the rows, the items' content or the candidates' settings are new.
 
     The state is locked only to publish, so a rollback does not wait for the training.
     """
-    serving = Serving(chain.lake, chain.name)
-    if is_trial(chain):
-        chain.log("These settings are for this run alone, so nothing is published.")
-        return Result(CHAMPION, _winner(chain, serving.state()).refitted, computed=True)
-    version = ingestion.interactions(chain).artifact.table_digest("interactions")
-    margin = chain.settings("champion", ChampionSettings).margin
-    with chain.lake.lock(f"retraining-{chain.name}"):
+    serving = Serving(context.lake, context.name)
+    if is_trial(context):
+        context.log("These settings are for this run alone, so nothing is published.")
+        return Result(CHAMPION, _winner(context, serving.state()).refitted, computed=True)
+    version = ingestion.interactions(context).artifact.table_digest("interactions")
+    margin = context.settings("champion", ChampionSettings).margin
+    with context.lake.lock(f"retraining-{context.name}"):
         state, winner = serving.state(), None
         is_held = state.is_held and state.judged_rows == version
-        if is_held and not _is_damaged(chain.lake, state):
-            chain.log("The champion that was rolled back to holds until there are new rows.")
-        elif not _is_overtaken(chain, state):
-            judged = digest([[contender.key for contender in _candidates(chain)], margin])
-            if judged != state.judged or _is_damaged(chain.lake, state):
-                require_little_lost(chain, state)
-                winner = _winner(chain, state)
-                _latest_lists(chain, winner.refitted)
+        if is_held and not _is_damaged(context.lake, state):
+            context.log("The champion that was rolled back to holds until there are new rows.")
+        elif not _is_overtaken(context, state):
+            judged = digest([[candidate.key for candidate in _candidates(context)], margin])
+            if judged != state.judged or _is_damaged(context.lake, state):
+                require_little_lost(context, state)
+                winner = _winner(context, state)
+                _latest_lists(context, winner.refitted)
         with serving.editing() as state:
-            if _is_overtaken(chain, state):
-                chain.log("What is served has changed since this run began, so it stays.")
+            if _is_overtaken(context, state):
+                context.log("What is served has changed since this run began, so it stays.")
                 state.judged_rows = version if state.is_held else state.judged_rows
                 winner = None
             elif winner:
-                _promote(chain, state, winner)
+                _promote(context, state, winner)
                 state.judged, state.judged_rows = judged, version
-            return Result(CHAMPION, chain.lake.get(CHAMPION, state.champions[-1]), bool(winner))
+            return Result(CHAMPION, context.lake.get(CHAMPION, state.champions[-1]), bool(winner))
 
 
-def recommendations(chain: Chain) -> Result:
+def recommendations(context: RunContext) -> Result:
     """The champion's lists for the latest rows and the items on offer."""
-    chosen = champion(chain)  # a new champion comes with its lists
-    if is_trial(chain):
-        result = _latest_lists(chain, chosen.artifact)
-        chain.log(f"The lists of these settings are in {result.artifact.folder}")
+    chosen = champion(context)  # a new champion comes with its lists
+    if is_trial(context):
+        result = _latest_lists(context, chosen.artifact)
+        context.log(f"The lists of these settings are in {result.artifact.folder}")
         return result
-    with Serving(chain.lake, chain.name).editing() as state:
-        if _is_overtaken(chain, state):
-            return Result(LISTS, chain.lake.get(LISTS, str(state.lists)), computed=False)
-        result = _relist(chain, state)
+    with Serving(context.lake, context.name).editing() as state:
+        if _is_overtaken(context, state):
+            return Result(LISTS, context.lake.get(LISTS, str(state.lists)), computed=False)
+        result = _relist(context, state)
     return replace(result, computed=result.computed or chosen.computed)
 
 
-def _is_overtaken(chain: Chain, state: State) -> bool:
+def _is_overtaken(context: RunContext, state: State) -> bool:
     """By a rollback, an `add` or a later run."""
-    return chain.started_at < state.as_of <= now()
+    return context.started_at < state.as_of <= now()
 
 
 def _is_damaged(lake: Lake, state: State) -> bool:
@@ -104,46 +104,46 @@ def _is_damaged(lake: Lake, state: State) -> bool:
     return any(not part or part.damaged_files() for part in (serving, *inputs))
 
 
-def _candidates(chain: Chain) -> list[Contender]:
-    models = dict.fromkeys(chain.settings("champion", ChampionSettings).candidates)
-    return [Contender.of(chain, model, "candidate") for model in models]
+def _candidates(context: RunContext) -> list[Candidate]:
+    models = dict.fromkeys(context.settings("champion", ChampionSettings).candidates)
+    return [Candidate.of(context, model, "candidate") for model in models]
 
 
-def _winner(chain: Chain, state: State) -> Winner:
-    candidates = _candidates(chain)
-    fallbacks = [*_champions_settings(chain, state), Contender.of(chain, _BASELINE, "baseline")]
-    taken = [(contender.model, contender.config) for contender in candidates]
+def _winner(context: RunContext, state: State) -> Winner:
+    candidates = _candidates(context)
+    fallbacks = [*_champions_settings(context, state), Candidate.of(context, _BASELINE, "baseline")]
+    taken = [(candidate.model, candidate.config) for candidate in candidates]
     others = []
     for fallback in fallbacks:
         if (fallback.model, fallback.config) not in taken:
             taken.append((fallback.model, fallback.config))
             others.append(fallback)
-    margin = chain.settings("champion", ChampionSettings).margin
+    margin = context.settings("champion", ChampionSettings).margin
     best, decisions = contest(candidates, others, margin)
     refitted = best.refitted()
     decisions[-1].run_id = refitted.facts["run_id"]
     if state.champions[-1:] == [refitted.key]:
         decisions[-1].decision = "kept"
     for made in decisions:
-        verdict = "first" if made is decisions[-1] and is_trial(chain) else made.decision
-        chain.log(f"{made.subject} is {verdict}. {made.reason}")
+        verdict = "first" if made is decisions[-1] and is_trial(context) else made.decision
+        context.log(f"{made.subject} is {verdict}. {made.reason}")
     return Winner(refitted, decisions)
 
 
-def _promote(chain: Chain, state: State, winner: Winner) -> None:
+def _promote(context: RunContext, state: State, winner: Winner) -> None:
     if not state.champions:
-        state.drops = list(ingestion.admitted_drops(chain))
+        state.drops = list(ingestion.admitted_files(context))
         state.admit(state.drops)
     if state.champions[-1:] != [winner.refitted.key]:
         state.champions = [*state.champions, winner.refitted.key][-KEPT_CHAMPIONS:]
     state.decisions += winner.decisions
     state.is_held, state.accepted_rows = False, None
-    _relist(chain, state)
+    _relist(context, state)
 
 
-def _champions_settings(chain: Chain, state: State) -> list[Contender]:
+def _champions_settings(context: RunContext, state: State) -> list[Candidate]:
     """None if an upgrade has taken its model or one of its settings away."""
-    serving = chain.lake.find(CHAMPION, state.champions[-1]) if state.champions else None
+    serving = context.lake.find(CHAMPION, state.champions[-1]) if state.champions else None
     facts = serving.facts if serving else {}
     if facts.get("model") not in registry.registered():
         return []
@@ -154,21 +154,23 @@ def _champions_settings(chain: Chain, state: State) -> list[Contender]:
     except InputError:
         return []
     return [
-        Contender(chain, facts["model"], config.model_dump(mode="json"), "the champion's settings")
+        Candidate(
+            context, facts["model"], config.model_dump(mode="json"), "the champion's settings"
+        )
     ]
 
 
-def _relist(chain: Chain, state: State) -> Result:
-    result = _latest_lists(chain, chain.lake.get(CHAMPION, state.champions[-1]))
+def _relist(context: RunContext, state: State) -> Result:
+    result = _latest_lists(context, context.lake.get(CHAMPION, state.champions[-1]))
     if result.artifact.key != state.lists:
-        require_little_lost(chain, state)
-        state.lists, state.as_of = result.artifact.key, chain.started_at
+        require_little_lost(context, state)
+        state.lists, state.as_of = result.artifact.key, context.started_at
     return result
 
 
-def _latest_lists(chain: Chain, serving: Artifact) -> Result:
+def _latest_lists(context: RunContext, serving: Artifact) -> Result:
     inputs = {
-        "interactions": ingestion.interactions(chain).artifact,
-        "items": ingestion.items(chain).artifact,
+        "interactions": ingestion.interactions(context).artifact,
+        "items": ingestion.items(context).artifact,
     }
-    return listed(chain, serving, inputs)
+    return listed(context, serving, inputs)

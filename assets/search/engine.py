@@ -10,8 +10,8 @@ import polars as pl
 import torch
 from cachetools import LRUCache
 
-from winnowrec.assets.cache.context import Chain
-from winnowrec.assets.ingest.images import pictures_of
+from winnowrec.assets.cache.context import RunContext
+from winnowrec.assets.ingest.images import images_of
 from winnowrec.assets.training.loaded import Loaded
 from winnowrec.data_lake.clock import now
 from winnowrec.data_lake.errors import ConflictError, InputError
@@ -27,18 +27,20 @@ from .typed_query import QueryMatcher
 _LIVE_SEARCHES = 256
 
 
-class Guide:
+class SearchEngine:
     """Leads searches with one method and one trained model. Threads may share it."""
 
-    def __init__(self, chain: Chain, method: str, run: Artifact) -> None:
-        self.chain, self.method, self.run_key = chain, method, run.key
-        self.loaded = Loaded(chain.lake, run, chain.device)
-        self.store = Answers(chain.lake, chain.name)
-        settings = chain.settings("search", SearchSettings)
+    def __init__(self, context: RunContext, method: str, run: Artifact) -> None:
+        self.context, self.method, self.run_key = context, method, run.key
+        self.loaded = Loaded(context.lake, run, context.device)
+        self.store = Answers(context.lake, context.name)
+        settings = context.settings("search", SearchSettings)
         self.searcher = Searcher(self.loaded.model, methods.known(method).strategy, settings)
         self.item_ids, self.device = self.loaded.inputs.item_ids, self.loaded.inputs.device
         self.places = {item_id: place for place, item_id in enumerate(self.item_ids)}
-        self._matcher = QueryMatcher(chain, self.loaded.latest.get("text_features"), self.item_ids)
+        self._matcher = QueryMatcher(
+            context, self.loaded.latest.get("text_features"), self.item_ids
+        )
         self._live: LRUCache[tuple[str, int], Search] = LRUCache(_LIVE_SEARCHES)
         self._turn, self._items_key = threading.Lock(), ""
         self._follow_the_catalogue()
@@ -55,7 +57,7 @@ class Guide:
         self, search_id: str, number: int, liked: Collection[str], disliked: Collection[str]
     ) -> SearchRecord:
         """Answer round `number`, counted from 1, and get the next."""
-        with self._turn, self.chain.lake.lock(f"answers-{self.chain.name}"):
+        with self._turn, self.context.lake.lock(f"answers-{self.context.name}"):
             record = self.store.get(search_id)
             if number != len(record.rounds):
                 raise ConflictError(f"This search is at round {len(record.rounds)}, not {number}.")
@@ -73,9 +75,9 @@ class Guide:
             return self._show(record, search or self._replayed(record))
 
     @cached_property
-    def pictures(self) -> Mapping[str, Path]:
+    def images(self) -> Mapping[str, Path]:
         with suppress(InputError):  # a search needs only the lake, and the source may have gone
-            found = pictures_of(self.chain, self.loaded.latest["items"], may_fetch=False)
+            found = images_of(self.context, self.loaded.latest["items"], may_fetch=False)
             return {item_id: paths[0] for item_id, paths in found.items()}
         return {}
 

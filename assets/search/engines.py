@@ -4,40 +4,40 @@ import threading
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from winnowrec.assets.cache.context import Chain
+from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.training.loaded import serving_run
 from winnowrec.data_lake.records.datasets import DatasetsFile
 from winnowrec.data_lake.sql import catalog
 from winnowrec.data_lake.storage.store import Lake
 from winnowrec.models.search import methods
 
-from .engine import Guide
+from .engine import SearchEngine
 
 
 @dataclass
-class Guides:
+class SearchEngines:
     """Keeps each loaded guide of a working folder, until its model is trained again."""
 
     folder: Path
-    _loaded: dict[tuple[str, str], Guide] = field(default_factory=dict)
+    _loaded: dict[tuple[str, str], SearchEngine] = field(default_factory=dict)
     _turn: threading.Lock = field(default_factory=threading.Lock)
 
-    def fresh(self, dataset: str, method: str | None) -> Guide:
+    def fresh(self, dataset: str, method: str | None) -> SearchEngine:
         """For a new search."""
         DatasetsFile(self.folder).get(dataset)
-        chain = Chain(self.folder, dataset)
-        method = method or default_method(chain.lake, dataset)
-        run = serving_run(chain.lake, dataset, methods.known(method).model)
+        context = RunContext(self.folder, dataset)
+        method = method or default_method(context.lake, dataset)
+        run = serving_run(context.lake, dataset, methods.known(method).model)
         with self._turn:
-            guide = self._loaded.get((dataset, method))
-            if not guide or guide.run_key != run.key:
-                guide = self._loaded[dataset, method] = Guide(chain, method, run)
-        return guide
+            engine = self._loaded.get((dataset, method))
+            if not engine or engine.run_key != run.key:
+                engine = self._loaded[dataset, method] = SearchEngine(context, method, run)
+        return engine
 
-    def at_hand(self, dataset: str, method: str) -> Guide:
+    def at_hand(self, dataset: str, method: str) -> SearchEngine:
         """For a search that goes on."""
-        guide = self._loaded.get((dataset, method))
-        return guide if guide and guide.loaded.is_stored() else self.fresh(dataset, method)
+        engine = self._loaded.get((dataset, method))
+        return engine if engine and engine.loaded.is_stored() else self.fresh(dataset, method)
 
 
 def default_method(lake: Lake, dataset: str) -> str:

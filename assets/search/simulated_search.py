@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from winnowrec.assets.cache.code_digest import code_digest
-from winnowrec.assets.cache.context import Chain, Result
+from winnowrec.assets.cache.context import Result, RunContext
 from winnowrec.assets.features.modalities import MODALITIES
 from winnowrec.assets.training.trainings import Training
 from winnowrec.data_lake.prepare.noise import Noise
@@ -23,7 +23,7 @@ def code() -> str:
 
 @dataclass(frozen=True)
 class Searching:
-    chain: Chain
+    context: RunContext
     name: str
     """The method's."""
     seed: int
@@ -35,7 +35,7 @@ class Searching:
 
     @cached_property
     def training(self) -> Training:
-        return Training(self.chain, self.method.model, self.seed, self.noise)
+        return Training(self.context, self.method.model, self.seed, self.noise)
 
     @cached_property
     def key(self) -> list[Any]:
@@ -51,18 +51,18 @@ class Searching:
             from .simulating import simulate
 
             content = [part.artifact for part in self._content]
-            strategy, lake, device = self.method.strategy, self.chain.lake, self.chain.device
+            strategy, lake, device = self.method.strategy, self.context.lake, self.context.device
             return simulate(lake, run.artifact, content, strategy, self._settings, folder, device)
 
-        result = self.chain.cached(f"{STAGE}/{self.name}/{self.seed}", self.key, build)
-        return run, self.chain.offer(result, [run], {"search": SearchSettings}, code())
+        result = self.context.cached(f"{STAGE}/{self.name}/{self.seed}", self.key, build)
+        return run, self.context.offer(result, [run], {"search": SearchSettings}, code())
 
     @cached_property
     def _settings(self) -> SearchSettings:
-        return self.chain.settings("search", SearchSettings)
+        return self.context.settings("search", SearchSettings)
 
     @cached_property
     def _content(self) -> list[Result]:
         """Diversity is judged by every modality, whichever the model reads."""
-        found = (extract(self.chain) for extract in MODALITIES.values())
+        found = (extract(self.context) for extract in MODALITIES.values())
         return [part for part in found if part.artifact.facts["varies"]]

@@ -19,7 +19,7 @@ from winnowrec.models.features import REDUCED_FILE
 from winnowrec.models.search.loop import Searcher
 from winnowrec.models.search.methods import CATALOGUE, RATED, Strategy
 from winnowrec.models.search.search_settings import SearchSettings
-from winnowrec.models.search.simulation import Figures, Simulation
+from winnowrec.models.search.simulation import Metrics, Simulation
 
 _EARLIER = {"valid": ("train",), "test": ("train", "valid")}
 _OF_A_LIST = ("hit_rate", "map", "ndcg")
@@ -41,7 +41,7 @@ def simulate(
     parts = [np.load(part.folder / REDUCED_FILE) for part in content]
     vectors = np.hstack([np.zeros((len(inputs.item_ids), 0), np.float32), *parts])
     shared = inputs.training_data, inputs.catalogue, torch.from_numpy(vectors).to(inputs.device)
-    figures: dict[tuple[str, str], Figures] = {}
+    figures: dict[tuple[str, str], Metrics] = {}
     found, seconds = [], {}
     for split, pool in (("valid", CATALOGUE), ("test", CATALOGUE), ("test", RATED)):
         started = time.perf_counter()
@@ -76,7 +76,7 @@ def simulate(
     }
 
 
-def _summary(figures: Figures, settings: SearchSettings) -> list[dict[str, Any]]:
+def _summary(figures: Metrics, settings: SearchSettings) -> list[dict[str, Any]]:
     """One figure for each metric: a count at the end, RMSE at the start, or the rounds' mean."""
     by_metric = defaultdict(list)
     for (_, metric), value in sorted(figures.items()):

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from winnowrec.assets.cache.context import Chain
+from winnowrec.assets.cache.context import RunContext
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.storage.store import Artifact
 from winnowrec.models.features.hub import encoder_folder
@@ -19,7 +19,7 @@ LONGEST_QUERY = 500
 
 @dataclass(frozen=True)
 class QueryMatcher:
-    chain: Chain
+    context: RunContext
     features: Artifact | None
     item_ids: pl.Series
 
@@ -37,7 +37,7 @@ class QueryMatcher:
     def _encoder_and_items(self) -> tuple[Any, Tensor, Tensor]:
         if not self.features or "encoder" not in self.features.facts:
             raise InputError(
-                f"{self.chain.name} has no encoded item text to match a query with. "
+                f"{self.context.name} has no encoded item text to match a query with. "
                 "Start from a user, or with no query."
             )
         from winnowrec.models.features.text import Encoder
@@ -47,7 +47,7 @@ class QueryMatcher:
             .with_row_index()
             .join(self.features.read("features"), "item_id")
         )
-        folder = encoder_folder(self.features.facts["encoder"], self.chain.folder)
+        folder = encoder_folder(self.features.facts["encoder"], self.context.folder)
         encoder = Encoder(folder, torch.device("cpu"), torch.float32)
         return (
             encoder,

@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from winnowrec.assets.cache.code_digest import code_digest
-from winnowrec.assets.cache.context import Chain, Result
+from winnowrec.assets.cache.context import Result, RunContext
 from winnowrec.assets.cache.settings import ListSettings
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.records import list_files
@@ -17,21 +17,21 @@ def code() -> str:
     return code_digest(__name__, f"{__package__}.served_model")
 
 
-def listed(chain: Chain, serving: Artifact, inputs: dict[str, Artifact]) -> Result:
+def listed(context: RunContext, serving: Artifact, inputs: dict[str, Artifact]) -> Result:
     """A champion's lists for these rows and items."""
-    settings = chain.settings("recommendations", ListSettings)
+    settings = context.settings("recommendations", ListSettings)
     places = {name: (part.stage, part.key) for name, part in inputs.items()}
 
     def build(folder: Path) -> Facts:
         from winnowrec.assets.training.loaded import Loaded
 
-        from .served_model import Shelf
+        from .served_model import ServedModel
 
-        chain.log(f"Listing {settings.list_length} items for each user")
+        context.log(f"Listing {settings.list_length} items for each user")
         rows = inputs["interactions"].read("interactions")
-        loaded = Loaded(chain.lake, serving, chain.device)
-        shelf = Shelf(loaded, rows, inputs["items"], settings.allow_repeats)
-        table = shelf.all_lists(settings.list_length)
+        loaded = Loaded(context.lake, serving, context.device)
+        served = ServedModel(loaded, rows, inputs["items"], settings.allow_repeats)
+        table = served.all_lists(settings.list_length)
         if table.is_empty():
             raise InputError(
                 "No item is on offer to anyone. Check the items file's column available."
@@ -44,4 +44,4 @@ def listed(chain: Chain, serving: Artifact, inputs: dict[str, Artifact]) -> Resu
             "allow_repeats": settings.allow_repeats,
         }
 
-    return chain.cached(LISTS, [serving.key, places, settings, code()], build)
+    return context.cached(LISTS, [serving.key, places, settings, code()], build)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from winnowrec.assets.cache.context import Chain
+from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.cache.settings import ListSettings
 from winnowrec.data_lake.records.serving import CHAMPION, LISTS, Serving
 from winnowrec.data_lake.storage.current import Current
@@ -24,30 +24,32 @@ class Recommendation:
 
 
 def recommend(
-    chain: Chain, user_id: str | None, basket: Sequence[str], k: int, model: str | None
+    context: RunContext, user_id: str | None, basket: Sequence[str], k: int, model: str | None
 ) -> Recommendation:
-    repeats = chain.settings("recommendations", ListSettings).allow_repeats
-    if user_id is not None and not model and (served := _served(chain, user_id, k, repeats)):
-        return served
+    repeats = context.settings("recommendations", ListSettings).allow_repeats
+    if user_id is not None and not model and (stored := _stored_list(context, user_id, k, repeats)):
+        return stored
     from winnowrec.assets.training.loaded import Loaded, latest_run, serving_run
 
-    from .served_model import Shelf, Wish
+    from .served_model import ListRequest, ServedModel
 
-    run = (latest_run if model else serving_run)(chain.lake, chain.name, model)
-    loaded, wish = Loaded(chain.lake, run, chain.device), Wish(k)
+    run = (latest_run if model else serving_run)(context.lake, context.name, model)
+    loaded, request = Loaded(context.lake, run, context.device), ListRequest(k)
     rows = loaded.inputs.rows.clear() if user_id is None else loaded.rows_of(user_id)
-    shelf = Shelf(loaded, rows, loaded.latest["items"], repeats)
-    found = shelf.for_basket(basket, wish) if user_id is None else shelf.for_user(user_id, wish)
+    served = ServedModel(loaded, rows, loaded.latest["items"], repeats)
+    found = (
+        served.for_basket(basket, request) if user_id is None else served.for_user(user_id, request)
+    )
     listed = [(one.item_id, one.title, one.score) for one in found]
     return _of(run.facts, pl.DataFrame(listed, _COLUMNS, orient="row"))
 
 
-def _served(chain: Chain, user_id: str, k: int, repeats: bool) -> Recommendation | None:
+def _stored_list(context: RunContext, user_id: str, k: int, repeats: bool) -> Recommendation | None:
     """None if the served list is too short, damaged, or older than the rows or the items."""
-    lake, key = chain.lake, Serving(chain.lake, chain.name).state().lists
+    lake, key = context.lake, Serving(context.lake, context.name).state().lists
     if not key or not (lists := lake.find(LISTS, key)):
         return None
-    current, facts = Current(lake, chain.name).artifacts(), lists.facts
+    current, facts = Current(lake, context.name).artifacts(), lists.facts
     places = {name: [part.stage, part.key] for name, part in current.items()}
     is_latest = all(places.get(name) == place for name, place in facts["inputs"].items())
     if not is_latest or facts["allow_repeats"] != repeats:

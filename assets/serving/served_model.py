@@ -14,7 +14,7 @@ from winnowrec.data_lake.storage.store import Artifact
 from winnowrec.models.device import computing
 from winnowrec.models.evaluation import Scorer
 from winnowrec.models.histories import Histories
-from winnowrec.models.ranking.list_builder import Lister
+from winnowrec.models.ranking.list_builder import ListBuilder
 from winnowrec.models.ranking.top_items import top_k
 from winnowrec.models.recommenders import registry
 from winnowrec.models.recommenders.base import BasketRecommender
@@ -24,7 +24,7 @@ _MOST_REASONS = 3
 
 
 @dataclass(frozen=True)
-class Wish:
+class ListRequest:
     k: int = 10
     categories: Collection[str] = ()
     """An item needs any one of these, in any letter case."""
@@ -40,12 +40,12 @@ class Listed:
     """The history's items that count most towards it."""
 
 
-class Shelf:
+class ServedModel:
     @computing()
     def __init__(self, loaded: Loaded, rows: pl.DataFrame, items: Artifact, repeats: bool) -> None:
         """With `repeats`, a list may hold what the user has liked. A dislike never comes back."""
         self.record, self._inputs, self._repeats = loaded.record, loaded.inputs, repeats
-        self._lister, self._on_offer = Lister(loaded.model).warmed(), loaded.on_offer(items)
+        self._builder, self._on_offer = ListBuilder(loaded.model).warmed(), loaded.on_offer(items)
         self._ranks_baskets = isinstance(loaded.model, BasketRecommender)
         self._user_ids = rows["user_id"].unique().sort()
         self._histories, self._trained_rows = self._inputs.histories_of(rows, self._user_ids)
@@ -64,7 +64,7 @@ class Shelf:
     @computing()
     def all_lists(self, k: int) -> pl.DataFrame:
         """user_id, rank, item_id and score."""
-        score = self._lister.scorer(self._histories, self._trained_rows)
+        score = self._builder.scorer(self._histories, self._trained_rows)
         users = torch.arange(len(self._user_ids), device=self._inputs.device)
         items, scores = top_k(
             score,
@@ -90,37 +90,42 @@ class Shelf:
 
     @computing()
     @torch.no_grad()
-    def for_user(self, user_id: str, wish: Wish) -> list[Listed]:
+    def for_user(self, user_id: str, request: ListRequest) -> list[Listed]:
         """Popular items, unless `is_personal`."""
         rows = self._tensor([self._users.get(user_id, 0)])
         history = self._histories.take(rows) if self.knows(user_id) else self._basket([])
         if not self.is_personal(user_id):
-            popularity = self._lister.popularity.repeat(1, 1)
-            return self._list(lambda rows: popularity, history, wish, explains=False)
+            popularity = self._builder.popularity.repeat(1, 1)
+            return self._list(lambda rows: popularity, history, request, explains=False)
         if self._ready:
             ready = self._ready.take(rows)
-            if len(places := self._allowed(wish)[ready.columns].nonzero()[: wish.k, 0]) == wish.k:
+            if (
+                len(places := self._allowed(request)[ready.columns].nonzero()[: request.k, 0])
+                == request.k
+            ):
                 return self._explained(
                     ready.columns[places], ready.values[places], history.likes.columns
                 )
-        return self._list(self._lister.scorer(history, self._trained_rows[rows]), history, wish)
+        return self._list(self._builder.scorer(history, self._trained_rows[rows]), history, request)
 
     @computing()
     @torch.no_grad()
-    def for_basket(self, item_ids: Sequence[str], wish: Wish) -> list[Listed]:
+    def for_basket(self, item_ids: Sequence[str], request: ListRequest) -> list[Listed]:
         """`item_ids` are oldest first."""
         history = self._basket(item_ids)
         return self._list(
-            self._lister.scorer(history, self._tensor([-1])), history, self._without(item_ids, wish)
+            self._builder.scorer(history, self._tensor([-1])),
+            history,
+            self._without(item_ids, request),
         )
 
     @computing()
     @torch.no_grad()
-    def similar(self, item_id: str, wish: Wish) -> list[Listed]:
+    def similar(self, item_id: str, request: ListRequest) -> list[Listed]:
         history = self._basket([item_id])
-        likeness = self._lister.likeness(self._items[item_id])
+        likeness = self._builder.likeness(self._items[item_id])
         return self._list(
-            lambda rows: likeness, history, self._without([item_id], wish), explains=False
+            lambda rows: likeness, history, self._without([item_id], request), explains=False
         )
 
     def has_item(self, item_id: str) -> bool:
@@ -145,21 +150,21 @@ class Shelf:
         return Histories.of_likes(likes, len(self._inputs.user_ids))
 
     @staticmethod
-    def _without(item_ids: Sequence[str], wish: Wish) -> Wish:
-        return Wish(wish.k, wish.categories, [*wish.exclude, *item_ids])
+    def _without(item_ids: Sequence[str], request: ListRequest) -> ListRequest:
+        return ListRequest(request.k, request.categories, [*request.exclude, *item_ids])
 
     def _list(
-        self, score: Scorer, history: Histories, wish: Wish, *, explains: bool = True
+        self, score: Scorer, history: Histories, request: ListRequest, *, explains: bool = True
     ) -> list[Listed]:
-        k = min(wish.k, len(self._on_offer))
+        k = min(request.k, len(self._on_offer))
         [items], [scores] = top_k(
-            score, self._tensor([0]), k, self._touched(history), self._allowed(wish)
+            score, self._tensor([0]), k, self._touched(history), self._allowed(request)
         )
         likes = history.likes.columns[: None if explains else 0]
         return self._explained(items[items >= 0], scores[items >= 0], likes)
 
     def _explained(self, items: Tensor, scores: Tensor, likes: Tensor) -> list[Listed]:
-        likes, effects = self._lister.effects(likes, items)
+        likes, effects = self._builder.effects(likes, items)
         strongest, places = effects.topk(min(_MOST_REASONS, len(likes)))
         reasons = likes[places].masked_fill(strongest <= 0, -1).tolist()
         names = self._names
@@ -177,13 +182,13 @@ class Shelf:
         signs = histories.signs
         return signs.keep(signs.values == 0) if self._repeats else signs
 
-    def _allowed(self, wish: Wish) -> Tensor:
-        allowed = torch.zeros_like(self._on_offer) if wish.categories else self._on_offer.clone()
-        for category in wish.categories:
+    def _allowed(self, request: ListRequest) -> Tensor:
+        allowed = torch.zeros_like(self._on_offer) if request.categories else self._on_offer.clone()
+        for category in request.categories:
             if (members := self._categories.get(category.strip().lower())) is None:
                 raise InputError(f"No item has the category {category[:60]!r}.")
             allowed[members] = self._on_offer[members]
-        allowed[self._tensor([self._items[i] for i in wish.exclude if self.has_item(i)])] = False
+        allowed[self._tensor([self._items[i] for i in request.exclude if self.has_item(i)])] = False
         return allowed
 
     def _tensor(self, places: Sequence[int]) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Any
 import dagster as dg
 import polars as pl
 
-from winnowrec.assets.cache.context import Chain, Result
+from winnowrec.assets.cache.context import Result, RunContext
 from winnowrec.assets.cache.metadata import ONE_OFF_SETTINGS, Materialization, materialized, preview
 from winnowrec.assets.cache.resource import OWN_ASSETS, Pipeline
 from winnowrec.data_lake.records.runs import RunRecord, summary_table
@@ -45,12 +45,14 @@ _CURVE_BAR = 30
 def joint_training(
     context: dg.AssetExecutionContext, pipeline: Pipeline
 ) -> Iterator[Materialization]:
-    chain = pipeline.chain(context)
-    results = _train(chain, ["jbm_diff"], pipeline.training_seeds)
+    run_context = pipeline.run_context(context)
+    results = _train(run_context, ["jbm_diff"], pipeline.training_seeds)
     if dg.AssetKey("modal_denoiser") in context.selected_asset_keys:
-        yield materialized(chain, "modal_denoiser", results, _denoiser_metadata(chain, results[0]))
+        yield materialized(
+            run_context, "modal_denoiser", results, _denoiser_metadata(run_context, results[0])
+        )
     if dg.AssetKey("jbm_diff") in context.selected_asset_keys:
-        yield materialized(chain, "jbm_diff", results, _run_metadata(chain, results))
+        yield materialized(run_context, "jbm_diff", results, _run_metadata(run_context, results))
 
 
 def _model_asset(model: str, description: str, *more_inputs: str) -> dg.AssetsDefinition:
@@ -62,9 +64,9 @@ def _model_asset(model: str, description: str, *more_inputs: str) -> dg.AssetsDe
         kinds={"pytorch"},
     )
     def asset(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materialization:
-        chain = pipeline.chain(context)
-        results = _train(chain, [model], pipeline.training_seeds)
-        return materialized(chain, model, results, _run_metadata(chain, results))
+        run_context = pipeline.run_context(context)
+        results = _train(run_context, [model], pipeline.training_seeds)
+        return materialized(run_context, model, results, _run_metadata(run_context, results))
 
     return asset
 
@@ -82,35 +84,39 @@ preference_denoiser = _model_asset(
 )
 def baselines(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materialization:
     """Any other registered models, as the launchpad names them. A row is one place in a list."""
-    chain = pipeline.chain(context)
-    results = _train(chain, pipeline.baselines, pipeline.training_seeds)
-    return materialized(chain, "baselines", results, _run_metadata(chain, results))
+    run_context = pipeline.run_context(context)
+    results = _train(run_context, pipeline.baselines, pipeline.training_seeds)
+    return materialized(run_context, "baselines", results, _run_metadata(run_context, results))
 
 
-def _train(chain: Chain, models: Iterable[str], seeds: Iterable[int]) -> list[Result]:
-    return [trainings.trained(chain, model, seed) for model in models for seed in seeds]
+def _train(run_context: RunContext, models: Iterable[str], seeds: Iterable[int]) -> list[Result]:
+    return [trainings.trained(run_context, model, seed) for model in models for seed in seeds]
 
 
-def _one_offs(chain: Chain, results: list[Result]) -> list[Result]:
+def _one_offs(run_context: RunContext, results: list[Result]) -> list[Result]:
     """Those that this run's settings have set apart from the dataset's own."""
-    current = {entry.key for entry in Current(chain.lake, chain.name).entries().values()}
-    return [result for result in results if chain.overrides and result.artifact.key not in current]
+    current = {
+        entry.key for entry in Current(run_context.lake, run_context.name).entries().values()
+    }
+    return [
+        result for result in results if run_context.overrides and result.artifact.key not in current
+    ]
 
 
-def _denoiser_metadata(chain: Chain, result: Result) -> dict[str, Any]:
+def _denoiser_metadata(run_context: RunContext, result: Result) -> dict[str, Any]:
     artifact = result.artifact
     metadata: dict[str, Any] = {"run_id": artifact.facts["run_id"], "folder": artifact.folder}
-    if _one_offs(chain, [result]):
-        metadata[ONE_OFF_SETTINGS] = dict(chain.overrides)
+    if _one_offs(run_context, [result]):
+        metadata[ONE_OFF_SETTINGS] = dict(run_context.overrides)
     if artifact.has_table("denoised_features"):
         counts = artifact.scan("denoised_features").group_by("modality").len("items")
         metadata["vectors"] = preview(counts.sort("modality"))
     return metadata
 
 
-def _run_metadata(chain: Chain, results: list[Result]) -> dict[str, Any]:
+def _run_metadata(run_context: RunContext, results: list[Result]) -> dict[str, Any]:
     metadata: dict[str, Any] = {"run_ids": [result.artifact.facts["run_id"] for result in results]}
-    one_offs = _one_offs(chain, results)
+    one_offs = _one_offs(run_context, results)
     if own := [RunRecord(**result.artifact.facts) for result in results if result not in one_offs]:
         metadata |= _described(own)
         # Single numbers are what the UI plots across materializations.
@@ -118,7 +124,7 @@ def _run_metadata(chain: Chain, results: list[Result]) -> dict[str, Any]:
             metadata |= {f"{_label(record)}: test {n}": v for n, v in record.headline().items()}
     if one_offs:
         described = _described([RunRecord(**result.artifact.facts) for result in one_offs])
-        metadata[ONE_OFF_SETTINGS] = dict(chain.overrides)
+        metadata[ONE_OFF_SETTINGS] = dict(run_context.overrides)
         metadata |= {f"one-off {name}": value for name, value in described.items()}
     return metadata
 

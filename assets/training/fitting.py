@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 from winnowrec.data_lake.storage.store import WEIGHTS, Artifact, Facts
 from winnowrec.models.device import computing, pick_device
 from winnowrec.models.evaluation import Evaluator, Ranking
-from winnowrec.models.ranking.list_builder import Lister
+from winnowrec.models.ranking.list_builder import ListBuilder
 from winnowrec.models.recommenders.base import Recommender
 from winnowrec.models.settings import Settings
 from winnowrec.models.training.trainer import Epoch, History, build, fit, train
@@ -78,7 +78,7 @@ class Fitting:
         evaluators = {"valid": self.validation, "test": test}
         scorers = dict.fromkeys(evaluators, scorer)
         if self.model.data.forecasting:
-            scorers["test"] = Lister(self.model).scorer(*self.inputs.histories_before("test"))
+            scorers["test"] = ListBuilder(self.model).scorer(*self.inputs.histories_before("test"))
             rankings = {split: evaluators[split].rank(scorers[split], depth) for split in scorers}
         else:
             # Both splits have the training rows as the history, so a user has one list.

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from winnowrec.assets.cache.code_digest import code_digest
-from winnowrec.assets.cache.context import Chain, NotStoredError, Result, Scopes
+from winnowrec.assets.cache.context import NotStoredError, Result, RunContext, Scopes
 from winnowrec.assets.cache.settings import (
     STAGE_SETTINGS,
     ContentSettings,
@@ -41,19 +41,19 @@ def code(*models: str) -> str:
     return code_digest(__name__, f"{__package__}.fitting", *modules)
 
 
-def dataset_version(chain: Chain) -> str:
+def dataset_version(context: RunContext) -> str:
     """Of what makes figures comparable: the rows, their split and the catalogue."""
-    method = ingestion.interactions(chain).artifact.facts["split_method"]
-    return digest([[part.artifact.digest for part in _rows_and_ids(chain)], method])
+    method = ingestion.interactions(context).artifact.facts["split_method"]
+    return digest([[part.artifact.digest for part in _rows_and_ids(context)], method])
 
 
-def trained(chain: Chain, model: str, seed: int) -> Result:
-    return Training(chain, model, seed).whole()
+def trained(context: RunContext, model: str, seed: int) -> Result:
+    return Training(context, model, seed).whole()
 
 
 @dataclass(frozen=True)
 class Training:
-    chain: Chain
+    context: RunContext
     model: str
     seed: int
     noise: Noise | None = None
@@ -64,23 +64,23 @@ class Training:
         scopes: Scopes = {"evaluation": EvaluationSettings, self.model: self._type.config_type}
         if self._type.reads_content:
             scopes = {**scopes, "item_content": ContentSettings}
-        return self.chain.offer(result, self._inputs, scopes, code(self.model))
+        return self.context.offer(result, self._inputs, scopes, code(self.model))
 
     def scores_only(self, experiment: str, watcher: Watcher | None = None) -> Result:
         """Keeps only each user's scores, unless the whole run happens to be stored."""
         with suppress(NotStoredError):
-            looking = Training(self.chain.looking(), self.model, self.seed, self.noise)
+            looking = Training(self.context.looking(), self.model, self.seed, self.noise)
             return looking._cached(self.key, None, None)
         return self._cached([*self.key, "scores only"], experiment, watcher)
 
     @cached_property
     def key(self) -> list[Any]:
         """All that decides the result, but for the model's name and the seed."""
-        ingestion.require_all_files(self.chain)
+        ingestion.require_all_files(self.context)
         return [
-            self.chain.name,
-            dataset_version(self.chain),
-            ingestion.interactions(self.chain).artifact.facts["like_threshold"],
+            self.context.name,
+            dataset_version(self.context),
+            ingestion.interactions(self.context).artifact.facts["like_threshold"],
             {part.name: part.artifact.digest for part in self._inputs},
             code(self.model),
             self._config.model_dump(mode="json"),
@@ -90,12 +90,12 @@ class Training:
     def description(self) -> Facts:
         """What a finished and an unfinished run both record."""
         return {
-            "dataset": self.chain.name,
-            "dataset_version": dataset_version(self.chain),
+            "dataset": self.context.name,
+            "dataset_version": dataset_version(self.context),
             "model": self.model,
             "seed": self.seed,
             "code": code(self.model),
-            "settings": self.chain.values(model_scopes(self.model)),
+            "settings": self.context.values(model_scopes(self.model)),
             "noise": self.noise and asdict(self.noise),
         }
 
@@ -105,28 +105,31 @@ class Training:
 
     @cached_property
     def _config(self) -> Any:
-        return self.chain.settings(self.model, self._type.config_type)
+        return self.context.settings(self.model, self._type.config_type)
 
     @cached_property
     def _cutoffs(self) -> tuple[int, ...]:
-        return self.chain.settings("evaluation", EvaluationSettings).cutoffs
+        return self.context.settings("evaluation", EvaluationSettings).cutoffs
 
     @cached_property
     def _inputs(self) -> list[Result]:
-        chain, noise = self.chain, self.noise
-        inputs = _rows_and_ids(chain)
+        context, noise = self.context, self.noise
+        inputs = _rows_and_ids(context)
         if noise and noise.changes_rows:
-            inputs.append(noisy_interactions(chain, noise).only("training"))
+            inputs.append(noisy_interactions(context, noise).only("training"))
         if self._type.reads_content:
             # Absent modalities too: a run is out of date when one appears.
-            inputs += [*item_content(chain, noise).values(), *item_graphs(chain, noise).values()]
+            inputs += [
+                *item_content(context, noise).values(),
+                *item_graphs(context, noise).values(),
+            ]
         if self._type.reads_neighbours:
-            inputs.append(user_neighbours(chain, noise))
+            inputs.append(user_neighbours(context, noise))
         return inputs
 
     def _cached(self, key: list[Any], experiment: str | None, watcher: Watcher | None) -> Result:
         run_id = digest([self.model, self.seed, key])[:RUN_ID_LENGTH]
-        checkpoint = self.chain.lake.folder("checkpoints") / f"{run_id}.safetensors"
+        checkpoint = self.context.lake.folder("checkpoints") / f"{run_id}.safetensors"
 
         def build(folder: Path) -> Facts:
             # A watcher must see every epoch, so its run is never resumed.
@@ -134,7 +137,7 @@ class Training:
             finished_at = now().isoformat(timespec="microseconds")
             return asdict(runs.RunRecord(**self.description(), **facts, finished_at=finished_at))
 
-        result = self.chain.cached(f"{runs.STAGE}/{self.model}/{self.seed}", key, build)
+        result = self.context.cached(f"{runs.STAGE}/{self.model}/{self.seed}", key, build)
         checkpoint.unlink(missing_ok=True)
         return result
 
@@ -148,15 +151,15 @@ class Training:
     ) -> Facts:
         from .fitting import Fitting
 
-        chain, kind, base = self.chain, self._type.config_type, self._type.trains_as
+        context, kind, base = self.context, self._type.config_type, self._type.trains_as
 
         def log(message: str) -> None:
-            chain.log(f"{self.model}, seed {self.seed}: {message}")
+            context.log(f"{self.model}, seed {self.seed}: {message}")
 
         artifacts = {part.name: part.artifact for part in self._inputs}
-        fitting = Fitting(run_id, self._type, self._config, self.seed, artifacts, chain.device)
-        if base and not experiment and chain.settings(base, kind) == self._config:
-            fitting.continue_from(trained(chain, base, self.seed).artifact)
+        fitting = Fitting(run_id, self._type, self._config, self.seed, artifacts, context.device)
+        if base and not experiment and context.settings(base, kind) == self._config:
+            fitting.continue_from(trained(context, base, self.seed).artifact)
         else:
             fitting.train(checkpoint, log, watcher)
         readers = (STAGE_SETTINGS | {self.model: kind}).items()
@@ -165,10 +168,13 @@ class Training:
             "run_id": run_id,
             "experiment": experiment,
             "config": self._config.model_dump(mode="json"),
-            "overrides": {name: value for name, value in chain.overrides.items() if name in read},
+            "overrides": {name: value for name, value in context.overrides.items() if name in read},
             "inputs": {name: (part.stage, part.key) for name, part in artifacts.items()},
         }
 
 
-def _rows_and_ids(chain: Chain) -> list[Result]:
-    return [ingestion.interactions(chain).only("interactions"), ingestion.items(chain).only("ids")]
+def _rows_and_ids(context: RunContext) -> list[Result]:
+    return [
+        ingestion.interactions(context).only("interactions"),
+        ingestion.items(context).only("ids"),
+    ]

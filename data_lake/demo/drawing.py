@@ -1,4 +1,4 @@
-"""Product pictures: an outline for the kind, filled with a colour."""
+"""Product images: an outline for the kind, filled with a colour."""
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -30,6 +30,6 @@ def draw_product(kind: str, colour: str, random: np.random.Generator) -> Image.I
     corners = np.array([corner.split(",") for corner in OUTLINES[kind].split()], float)
     placed = (corners - 5) * _SIDE / random.uniform(11, 14, 2) + _SIDE / 2 + random.normal(0, 3, 2)
     shade = np.clip(COLOURS[colour] + random.integers(-15, 16, 3), 0, 255)
-    picture = Image.new("RGB", (_SIDE, _SIDE), "white")
-    ImageDraw.Draw(picture).polygon(placed.flatten().tolist(), fill=tuple(shade.tolist()))
-    return picture
+    image = Image.new("RGB", (_SIDE, _SIDE), "white")
+    ImageDraw.Draw(image).polygon(placed.flatten().tolist(), fill=tuple(shade.tolist()))
+    return image

@@ -17,7 +17,7 @@ from winnowrec.data_lake.sources.feeds import table_files
 from winnowrec.data_lake.sources.file_order import newest
 from winnowrec.data_lake.sources.filters import Filters
 from winnowrec.data_lake.sources.raw import Source
-from winnowrec.data_lake.sources.recognise import picture_folder, recognise
+from winnowrec.data_lake.sources.recognise import image_folder, recognise
 from winnowrec.data_lake.sources.tables import TablesSource
 from winnowrec.data_lake.storage.files import write_atomically
 from winnowrec.data_lake.storage.store import Lake
@@ -72,21 +72,21 @@ class Dataset(BaseModel):
 
     def source(self, base: Path, lake: Lake) -> Source:
         """The files of a dataset that is not generated, downloaded and unpacked if need be."""
-        pictures = _existing(base, self.images, "folder or archive") if self.images else None
+        images = _existing(base, self.images, "folder or archive") if self.images else None
         source: Source
         if self.interactions:
             source = TablesSource(
                 self.interaction_files(base),
                 newest(table_files(base, self.items)) if self.items else {},
-                pictures and picture_folder(pictures, lake),
+                images and image_folder(images, lake),
                 self.columns,
             )
         elif self.download:
             from winnowrec.data_lake.sources.remote.publishers import downloaded
 
-            source = recognise(downloaded(self.download, self.base_url, lake), lake, pictures)
+            source = recognise(downloaded(self.download, self.base_url, lake), lake, images)
         else:
-            source = recognise(_existing(base, self.path or "", "file or folder"), lake, pictures)
+            source = recognise(_existing(base, self.path or "", "file or folder"), lake, images)
         source.filters = self.filters
         return source
 

@@ -15,7 +15,7 @@ from winnowrec.data_lake.names import checked_name
 from winnowrec.data_lake.storage.files import point_link, read_record, write_atomically
 from winnowrec.data_lake.storage.store import Artifact, Lake
 
-DROP, CHAMPION, LISTS = "drop", "champion", "lists"
+FEED_FILE, CHAMPION, LISTS = "drop", "champion", "lists"
 """The stages that the state names results of."""
 CANDIDATE = "candidate"
 KEPT_CHAMPIONS = 5
@@ -32,7 +32,7 @@ class Standing(BaseModel):
     """The standard error of `gain`."""
 
 
-class Drop(BaseModel):
+class FeedFile(BaseModel):
     """One content of one of the dataset's own files."""
 
     role: str
@@ -74,7 +74,7 @@ class State(BaseModel):
     judged_rows: str | None = None
     is_held: bool = False
     """After a rollback, until there are other rows than `judged_rows`."""
-    drops: list[Drop] = []
+    drops: list[FeedFile] = []
     admitted: list[str] = []
     """The keys of the drops that the latest reading took."""
     set_aside: list[Identity] = []
@@ -89,23 +89,31 @@ class State(BaseModel):
     revision: int = 0
     """Counts the changes to what is served."""
 
-    def enter(self, drop: Drop) -> None:
-        self.drops = [*(old for old in self.drops if old.identity != drop.identity), drop]
+    def enter(self, feed_file: FeedFile) -> None:
+        self.drops = [*(old for old in self.drops if old.identity != feed_file.identity), feed_file]
 
-    def admit(self, drops: Iterable[Drop]) -> None:
-        self.admitted = [str(drop.key) for drop in drops]
+    def admit(self, drops: Iterable[FeedFile]) -> None:
+        self.admitted = [str(feed_file.key) for feed_file in drops]
 
-    def admitted_drops(self) -> list[Drop]:
-        by_key = {drop.key: drop for drop in self.drops}
+    def admitted_files(self) -> list[FeedFile]:
+        by_key = {feed_file.key: feed_file for feed_file in self.drops}
         return [by_key[key] for key in self.admitted if key in by_key]
 
-    def set_aside_drops(self) -> list[Drop]:
-        return [drop for drop in self.drops if drop.fault and drop.identity in self.set_aside]
+    def set_aside_files(self) -> list[FeedFile]:
+        return [
+            feed_file
+            for feed_file in self.drops
+            if feed_file.fault and feed_file.identity in self.set_aside
+        ]
 
-    def latest_refused(self, but: Drop | None = None) -> list[Drop]:
+    def latest_refused(self, but: FeedFile | None = None) -> list[FeedFile]:
         """The last files of rows, as far back as all are set aside."""
-        of_rows = [drop for drop in self.drops if drop.role == "interactions" and drop is not but]
-        return list(takewhile(lambda drop: drop.fault, reversed(of_rows[-WITNESSES:])))
+        of_rows = [
+            feed_file
+            for feed_file in self.drops
+            if feed_file.role == "interactions" and feed_file is not but
+        ]
+        return list(takewhile(lambda feed_file: feed_file.fault, reversed(of_rows[-WITNESSES:])))
 
 
 @dataclass(frozen=True)

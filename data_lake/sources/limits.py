@@ -6,7 +6,7 @@ from winnowrec.data_lake.errors import InputError
 
 LONGEST_LINE = 16 << 20
 MOST_ARCHIVED_FILES = 1_000_000
-LARGEST_PICTURE = 32 << 20
+LARGEST_IMAGE = 32 << 20
 _MOST_EXPANSION, _FREE_EXPANSION = 200, 128 << 20
 
 

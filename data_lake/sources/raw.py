@@ -66,7 +66,7 @@ class Source(ABC):
     files: dict[str, Path]
     """Every file that is read, by its role. `text_vectors` and `image_vectors` are ready-made."""
     unused: Sequence[Path] = ()
-    pictures: Path | None = None
+    images: Path | None = None
     filters = Filters()
     forgotten = Forgotten()
 

@@ -14,15 +14,13 @@ from .formats.archives import is_archive, is_hidden, unpacked
 from .raw import Source
 
 _DEPTH, _NAMED_FILES = 4, 8
-_PICTURE_WORDS = ("photo", "image", "picture")
+_IMAGE_WORDS = ("photo", "image", "picture")
 
 
-def recognise(path: Path, lake: Lake, pictures: Path | None = None) -> Source:
-    """The files nearest to the top that make a dataset. `pictures` may be an archive too."""
+def recognise(path: Path, lake: Lake, images: Path | None = None) -> Source:
+    """The files nearest to the top that make a dataset. `images` may be an archive too."""
     seen: list[Path] = []
-    for paths in _levels(
-        path, lake, lambda archive: archive == path or not _is_of_pictures(archive)
-    ):
+    for paths in _levels(path, lake, lambda archive: archive == path or not _is_of_images(archive)):
         seen += paths
         source = MMRecSource.among(paths) or YelpSource.among(paths) or AmazonSource.among(paths)
         if source:
@@ -33,10 +31,10 @@ def recognise(path: Path, lake: Lake, pictures: Path | None = None) -> Source:
             f"Found no Amazon or Yelp reviews and no MMRec .inter file in {path} "
             f"({names or 'it is empty'}). Add your own tables with --interactions FILE."
         )
-    if isinstance(source, YelpSource) and (listing := _photo_listing(pictures or path, lake)):
+    if isinstance(source, YelpSource) and (listing := _photo_listing(images or path, lake)):
         source.use_photos(listing)
-    elif pictures:
-        source.pictures = picture_folder(pictures, lake)
+    elif images:
+        source.images = image_folder(images, lake)
     source.unused = [
         file
         for file in paths
@@ -45,10 +43,10 @@ def recognise(path: Path, lake: Lake, pictures: Path | None = None) -> Source:
     return source
 
 
-def picture_folder(path: Path, lake: Lake) -> Path:
+def image_folder(path: Path, lake: Lake) -> Path:
     if not is_archive(path):
         if not path.is_dir():
-            raise InputError(f"{path} is neither a folder nor an archive of pictures.")
+            raise InputError(f"{path} is neither a folder nor an archive of images.")
         return path
     folder = unpacked(path, lake)
     while len(inside := list(folder.iterdir())) == 1 and inside[0].is_dir():
@@ -67,12 +65,12 @@ def only_file(path: Path, lake: Lake) -> Path:
 
 
 def _photo_listing(path: Path, lake: Lake) -> Path | None:
-    levels = _levels(path, lake, lambda archive: archive == path or _is_of_pictures(archive))
+    levels = _levels(path, lake, lambda archive: archive == path or _is_of_images(archive))
     return next((file for paths in levels for file in paths if yelp.role(file) == "photos"), None)
 
 
-def _is_of_pictures(path: Path) -> bool:
-    return any(word in path.name.lower() for word in _PICTURE_WORDS)
+def _is_of_images(path: Path) -> bool:
+    return any(word in path.name.lower() for word in _IMAGE_WORDS)
 
 
 def _levels(path: Path, lake: Lake, opens: Callable[[Path], bool]) -> Iterator[list[Path]]:

@@ -1,4 +1,4 @@
-"""A shop's own tables: interactions, perhaps items, perhaps a folder of pictures."""
+"""A shop's own tables: interactions, perhaps items, perhaps a folder of images."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -26,7 +26,7 @@ class TablesSource(Source):
         self,
         interactions: Mapping[str, Path],
         items: Mapping[str, Path],
-        pictures: Path | None,
+        images: Path | None,
         columns: Mapping[str, str],
     ) -> None:
         """Files are by name, and `items` has at most one. `columns` has their own headers."""
@@ -37,7 +37,7 @@ class TablesSource(Source):
             raise InputError(f"{name} is a column of the items file. Give one with --items.")
         self.tables = {"interactions": dict(interactions), "items": dict(items)}
         self.files = {role: [*found.values()][-1] for role, found in self.tables.items() if found}
-        self.pictures, self.columns = pictures, columns
+        self.images, self.columns = images, columns
         self.parsed: dict[str, list[Artifact]] | None = None
         """Stored results of `parse`, by role, to be read in place of the files."""
 

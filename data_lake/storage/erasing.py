@@ -97,8 +97,8 @@ def _erase_from_messages(state: State, user_id: str) -> None:
     """The error of a file that could not be read may quote its cells."""
     the_id = re.compile(rf"(?<!\w){re.escape(user_id)}(?!\w)")
     erased = {d.fault: the_id.sub("…", d.fault) for d in state.drops if d.fault and not d.key}
-    for drop in state.drops:
-        drop.fault = drop.fault and erased.get(drop.fault, drop.fault)
+    for feed_file in state.drops:
+        feed_file.fault = feed_file.fault and erased.get(feed_file.fault, feed_file.fault)
     for decision in state.decisions:
         decision.reason = erased.get(decision.reason, decision.reason)
 

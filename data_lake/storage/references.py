@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from winnowrec.data_lake.records.runs import RunRecord, all_runs
-from winnowrec.data_lake.records.serving import CHAMPION, DROP, LISTS, Serving
+from winnowrec.data_lake.records.serving import CHAMPION, FEED_FILE, LISTS, Serving
 
 from .current import Current
 from .store import Lake
@@ -35,9 +35,11 @@ def references(lake: Lake) -> dict[str, set[Place]]:
         for place in served:
             if artifact := lake.find(*place):
                 found[serving.dataset] |= {place, *_inputs(artifact.facts["inputs"])}
-        refused = [*state.set_aside_drops(), *state.latest_refused()]
-        found[serving.dataset] |= {(DROP, key) for key in state.admitted}
-        found[serving.dataset] |= {(DROP, drop.key) for drop in refused if drop.key}
+        refused = [*state.set_aside_files(), *state.latest_refused()]
+        found[serving.dataset] |= {(FEED_FILE, key) for key in state.admitted}
+        found[serving.dataset] |= {
+            (FEED_FILE, feed_file.key) for feed_file in refused if feed_file.key
+        }
         found[serving.dataset] |= {state.accepted_rows} if state.accepted_rows else set()
     return found
 

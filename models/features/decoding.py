@@ -1,4 +1,4 @@
-"""Open a picture as people see it."""
+"""Open an image as people see it."""
 
 from pathlib import Path
 
@@ -13,11 +13,11 @@ _MOST_PIXELS = 64_000_000
 def upright(path: Path, side: int) -> Image.Image | None:
     """With transparency shown on white; None if it cannot be read. It may shrink towards `side`."""
     try:
-        with Image.open(path, formats=_FORMATS) as picture:
-            picture.draft(None, (side, side))
-            if picture.width * picture.height > _MOST_PIXELS:
+        with Image.open(path, formats=_FORMATS) as image:
+            image.draft(None, (side, side))
+            if image.width * image.height > _MOST_PIXELS:
                 return None
-            turned = _in_eight_bits(ImageOps.exif_transpose(picture)).convert("RGBA")
+            turned = _in_eight_bits(ImageOps.exif_transpose(image)).convert("RGBA")
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
         return None
     return Image.alpha_composite(Image.new("RGBA", turned.size, "white"), turned).convert("RGB")

@@ -1,4 +1,4 @@
-"""Pictures through a pretrained ResNet, pooled before its classifier."""
+"""Images through a pretrained ResNet, pooled before its classifier."""
 
 import json
 from collections.abc import Sequence
@@ -50,7 +50,7 @@ class Encoder:
 
     @torch.inference_mode()
     def __call__(self, paths: Sequence[Path]) -> Vectors:
-        """A zero row for a picture that cannot be read."""
+        """A zero row for an image that cannot be read."""
         vectors = np.zeros((len(paths), self.width), np.float32)
         size = _BATCH[self.device.type]
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:

@@ -26,10 +26,10 @@ _WEIGHED_LIKES = 50
 
 
 @dataclass(frozen=True)
-class Lister:
+class ListBuilder:
     model: Recommender[Any]
 
-    def warmed(self) -> "Lister":
+    def warmed(self) -> "ListBuilder":
         """With what all lists share computed."""
         _ = self._scorer
         return self

@@ -48,7 +48,7 @@ BUILT_IN = {
     "winnow": "winnow:Winnow",
 }
 
-# As in JBM-Diff's section 4.1: text and pictures, and one width for all. The two presets that
+# As in JBM-Diff's section 4.1: text and images, and one width for all. The two presets that
 # take these share their clean runs.
 _COMPARED = {"without": ["review", "category"], "jbm_diff.width": 64, "seeds": [0]}
 _TABLE_2 = (

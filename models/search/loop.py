@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from winnowrec.models.histories import Histories
-from winnowrec.models.ranking.list_builder import Lister
+from winnowrec.models.ranking.list_builder import ListBuilder
 from winnowrec.models.recommenders.base import (
     HistoryScorer,
     Recommender,
@@ -58,17 +58,17 @@ class Searcher:
     def fitness(self, users: Tensor | None) -> HistoryScorer:
         """A model with per-user parameters needs `users`, and ignores the histories."""
         if users is None:
-            self._lister.require_baskets()
+            self._builder.require_baskets()
 
         def score(histories: Histories) -> Tensor:
             rows = torch.arange(len(histories), device=self.model.data.device)
-            return self._lister.scorer(histories, rows if users is None else users)(rows)
+            return self._builder.scorer(histories, rows if users is None else users)(rows)
 
         return score
 
     @cached_property
-    def _lister(self) -> Lister:
-        return Lister(self.model)
+    def _builder(self) -> ListBuilder:
+        return ListBuilder(self.model)
 
 
 class Search:

@@ -20,7 +20,7 @@ from .methods import RATED, Strategy
 LEAST_RATED = 20
 _BATCH_USERS = 256
 
-Figures = dict[tuple[int, str], float]
+Metrics = dict[tuple[int, str], float]
 """By round and metric. Round 0 is before any answer."""
 
 
@@ -29,7 +29,7 @@ class Simulated:
     users: Tensor
     liked_found: Tensor
     """By each user, in all rounds."""
-    figures: Figures
+    figures: Metrics
 
 
 @dataclass(frozen=True)

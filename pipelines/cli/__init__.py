@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 app = Typer(
-    help="From raw ratings, text and pictures to trained recommenders.",
+    help="From raw ratings, text and images to trained recommenders.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -76,7 +76,7 @@ def add(
     snapshot: Annotated[
         bool, Option("--snapshot", help="The last file replaces the others.")
     ] = False,
-    images: Annotated[Path | None, Option(help="A folder or archive of pictures.")] = None,
+    images: Annotated[Path | None, Option(help="A folder or archive of images.")] = None,
     columns: Annotated[
         list[str] | None,
         Option("--map", metavar="OURS=YOURS", help="Your name for a column. Repeats."),

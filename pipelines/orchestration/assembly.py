@@ -28,15 +28,14 @@ def build_assets(folder: Path) -> list[dg.AssetsDefinition]:
     """All but the experiments have one partition for each dataset in datasets.toml."""
     datasets = dg.StaticPartitionsDefinition(DatasetsFile(folder).names())
     groups = _GROUPS | {"serving": [*SERVING, SEARCHES], _UNPARTITIONED: [*EXPERIMENTS, report]}
-    return [
-        asset.map_asset_specs(
-            lambda spec, group=group: spec.replace_attributes(
-                group_name=group, partitions_def=None if group == _UNPARTITIONED else datasets
-            )
+
+    def placed(asset: dg.AssetsDefinition, group: str) -> dg.AssetsDefinition:
+        partitions = None if group == _UNPARTITIONED else datasets
+        return asset.map_asset_specs(
+            lambda spec: spec.replace_attributes(group_name=group, partitions_def=partitions)
         )
-        for group, assets in groups.items()
-        for asset in assets
-    ]
+
+    return [placed(asset, group) for group, assets in groups.items() for asset in assets]
 
 
 def job_name(experiment: str) -> str:

@@ -51,7 +51,7 @@ def materialize(
         "baselines": [m for m in trained if m not in OWN_ASSETS] or DEFAULT_BASELINES,
     }
     pipeline = Pipeline(**config)
-    pipeline.checked_chain(dataset)
+    pipeline.checked_context(dataset)
     assets = build_assets(folder)
     names = [key.to_user_string() for asset in assets for key in asset.keys]
     for name in set(select) - set(names):

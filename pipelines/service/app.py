@@ -20,7 +20,7 @@ from winnowrec.models.errors import DeviceError, ModelError
 
 from . import list_routes, search_routes
 from .guard import Guard
-from .served_models import Shelves
+from .served_models import ServedModels
 
 _LOOPBACK = ("127.0.0.1", "localhost")
 _SHORTEST_TOKEN, _BACKLOG = 16, 2048
@@ -34,11 +34,11 @@ _PAGE_HEADERS = {"Content-Security-Policy": "default-src 'self'; frame-ancestors
 
 
 def build_app(folder: Path, token: str | None = None) -> FastAPI:
-    shelves = Shelves(folder)
+    models = ServedModels(folder)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        with shelves.watching():
+        with models.watching():
             yield
 
     app = FastAPI(title="winnowrec", lifespan=lifespan, redoc_url=None)
@@ -48,7 +48,7 @@ def build_app(folder: Path, token: str | None = None) -> FastAPI:
     for kind in (DeviceError, InputError, ModelError):
         app.add_exception_handler(kind, _explain)
     app.exception_handler(RequestValidationError)(_list_problems)
-    app.include_router(list_routes.router(shelves))
+    app.include_router(list_routes.router(models))
     app.include_router(search_routes.router(folder))
     app.add_route("/health", lambda request: Response("ok"))
     for path in _PAGE_FILES:

@@ -6,10 +6,10 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field
 
-from winnowrec.assets.serving.served_model import Listed, Shelf, Wish
+from winnowrec.assets.serving.served_model import Listed, ListRequest, ServedModel
 from winnowrec.data_lake.errors import InputError, NotFoundError
 
-from .served_models import Shelves
+from .served_models import ServedModels
 
 _MOST, _NAMED_IN_A_NOTE = 1000, 5
 
@@ -23,9 +23,9 @@ class Filters(BaseModel):
     category: list[str] = Field(default=[], max_length=_MOST, description="Any one of these.")
     exclude: list[str] = Field(default=[], max_length=_MOST, description="Item ids to leave out.")
 
-    def wish(self, shelf: Shelf) -> Wish:
-        categories = _separated(self.category, shelf.has_category) or self.category
-        return Wish(self.k, categories, _separated(self.exclude, shelf.has_item))
+    def request(self, served: ServedModel) -> ListRequest:
+        categories = _separated(self.category, served.has_category) or self.category
+        return ListRequest(self.k, categories, _separated(self.exclude, served.has_item))
 
 
 class ForUser(Filters):
@@ -50,42 +50,46 @@ class Answer(BaseModel):
     note: str | None = None
 
 
-def router(shelves: Shelves) -> APIRouter:
+def router(models: ServedModels) -> APIRouter:
     """A list takes milliseconds, so each is made in the event loop: threads would only contend."""
     routes = APIRouter(prefix="/datasets/{dataset}", tags=["lists"])
 
     @routes.get("/recommendations")
     async def for_user(dataset: str, asked: Annotated[ForUser, Query()]) -> Answer:
         """An unknown user gets popular items."""
-        shelf = await shelves.get(dataset)
-        wish, is_popular, notes = asked.wish(shelf), not shelf.is_personal(asked.user_id), []
+        served = await models.get(dataset)
+        request, is_popular, notes = (
+            asked.request(served),
+            not served.is_personal(asked.user_id),
+            [],
+        )
         if is_popular:
             cause = (
                 "The model has no likes of this user"
-                if shelf.knows(asked.user_id)
+                if served.knows(asked.user_id)
                 else "Unknown user"
             )
             notes.append(f"{cause}, so these are popular items.")
-        answer = _answer(shelf, shelf.for_user(asked.user_id, wish), wish, *notes)
+        answer = _answer(served, served.for_user(asked.user_id, request), request, *notes)
         answer.is_popular = is_popular
         return answer
 
     @routes.post("/recommendations")
     async def for_basket(dataset: str, asked: ForBasket) -> Answer:
         """Items that are newer than the champion are passed over, unless all are."""
-        shelf = await shelves.get(dataset)
-        if not (known := list(filter(shelf.has_item, asked.items))):
+        served = await models.get(dataset)
+        if not (known := list(filter(served.has_item, asked.items))):
             raise NotFoundError(f"{dataset} has none of the basket's items.")
-        wish, notes = asked.wish(shelf), []
+        request, notes = asked.request(served), []
         if unknown := len(asked.items) - len(known):
             notes.append(f"{unknown:,} of the basket's items are unknown, and played no part.")
-        return _answer(shelf, shelf.for_basket(known, wish), wish, *notes)
+        return _answer(served, served.for_basket(known, request), request, *notes)
 
     @routes.get("/similar")
     async def similar(dataset: str, asked: Annotated[ForItem, Query()]) -> Answer:
-        shelf = await shelves.get(dataset)
-        wish = asked.wish(shelf)
-        return _answer(shelf, shelf.similar(asked.item_id, wish), wish)
+        served = await models.get(dataset)
+        request = asked.request(served)
+        return _answer(served, served.similar(asked.item_id, request), request)
 
     return routes
 
@@ -101,12 +105,12 @@ def _separated(values: list[str], is_known: Callable[[str], bool]) -> list[str]:
     return list(dict.fromkeys(filter(None, names)))
 
 
-def _answer(shelf: Shelf, items: list[Listed], wish: Wish, *notes: str) -> Answer:
-    if unknown := [item_id for item_id in wish.exclude if not shelf.has_item(item_id)]:
+def _answer(served: ServedModel, items: list[Listed], request: ListRequest, *notes: str) -> Answer:
+    if unknown := [item_id for item_id in request.exclude if not served.has_item(item_id)]:
         first = ", ".join(repr(item_id[:60]) for item_id in unknown[:_NAMED_IN_A_NOTE])
         more = ", …" if len(unknown) > _NAMED_IN_A_NOTE else "."
         notes += (f"{len(unknown):,} of the excluded ids are unknown: {first}{more}",)
-    record = shelf.record
+    record = served.record
     return Answer(
         items=items, model=record.model, run_id=record.run_id, note=" ".join(notes) or None
     )

@@ -7,8 +7,8 @@ from typing import Annotated
 from fastapi import APIRouter, Response
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from winnowrec.assets.search.engine import Guide
-from winnowrec.assets.search.engines import Guides
+from winnowrec.assets.search.engine import SearchEngine
+from winnowrec.assets.search.engines import SearchEngines
 from winnowrec.data_lake.errors import NotFoundError
 from winnowrec.data_lake.records.answers import Answers, SearchRecord
 from winnowrec.data_lake.records.datasets import DatasetsFile
@@ -17,7 +17,7 @@ from winnowrec.data_lake.storage.store import Lake
 from winnowrec.models.features.decoding import upright
 
 _EXAMPLE_USERS = 3
-_PICTURE_SIDE = 384
+_IMAGE_SIDE = 384
 
 Text = Annotated[str, AfterValidator(lambda text: text.encode().decode())]
 """JSON can spell half of a surrogate pair, which can be neither tokenized nor stored."""
@@ -61,11 +61,11 @@ class Listed(BaseModel):
 
 
 def router(folder: Path) -> APIRouter:
-    routes, guides = APIRouter(prefix="/datasets", tags=["search"]), Guides(folder)
+    routes, engines = APIRouter(prefix="/datasets", tags=["search"]), SearchEngines(folder)
 
-    def stored(dataset: str, search_id: str) -> tuple[Guide, SearchRecord]:
+    def stored(dataset: str, search_id: str) -> tuple[SearchEngine, SearchRecord]:
         record = Answers(Lake.of(folder), dataset).get(search_id)
-        return guides.at_hand(dataset, record.method), record
+        return engines.at_hand(dataset, record.method), record
 
     @routes.get("")
     def datasets() -> list[Listed]:
@@ -80,8 +80,8 @@ def router(folder: Path) -> APIRouter:
 
     @routes.post("/{dataset}/searches", status_code=201)
     def start_search(dataset: str, start: Start) -> State:
-        guide = guides.fresh(dataset, start.method)
-        return _state(guide, guide.start(start.user_id, start.query))
+        engine = engines.fresh(dataset, start.method)
+        return _state(engine, engine.start(start.user_id, start.query))
 
     @routes.get("/{dataset}/searches/{search_id}")
     def search(dataset: str, search_id: str) -> State:
@@ -90,16 +90,16 @@ def router(folder: Path) -> APIRouter:
     @routes.post("/{dataset}/searches/{search_id}/answers")
     def answer(dataset: str, search_id: str, reply: Reply) -> State:
         """Store a round's answers, and get the next round."""
-        guide, _ = stored(dataset, search_id)
-        return _state(guide, guide.answer(search_id, reply.round, reply.liked, reply.disliked))
+        engine, _ = stored(dataset, search_id)
+        return _state(engine, engine.answer(search_id, reply.round, reply.liked, reply.disliked))
 
     @routes.get("/{dataset}/searches/{search_id}/picture", response_class=Response)
-    def picture(dataset: str, search_id: str, item_id: str) -> Response:
+    def image(dataset: str, search_id: str, item_id: str) -> Response:
         """A small JPEG."""
-        path = stored(dataset, search_id)[0].pictures.get(item_id)
-        if not path or not (image := upright(path, _PICTURE_SIDE)):
-            raise NotFoundError("That item has no picture that can be read.")
-        image.thumbnail((_PICTURE_SIDE, _PICTURE_SIDE))
+        path = stored(dataset, search_id)[0].images.get(item_id)
+        if not path or not (image := upright(path, _IMAGE_SIDE)):
+            raise NotFoundError("That item has no image that can be read.")
+        image.thumbnail((_IMAGE_SIDE, _IMAGE_SIDE))
         image.save(jpeg := BytesIO(), "JPEG", quality=85)
         return Response(
             jpeg.getvalue(), 200, {"Cache-Control": "private, max-age=3600"}, "image/jpeg"
@@ -108,10 +108,10 @@ def router(folder: Path) -> APIRouter:
     return routes
 
 
-def _state(guide: Guide, record: SearchRecord) -> State:
+def _state(engine: SearchEngine, record: SearchRecord) -> State:
     def items(item_ids: list[str]) -> list[Item]:
         return [
-            Item(item_id=i, title=guide.titles.get(i), has_picture=i in guide.pictures)
+            Item(item_id=i, title=engine.titles.get(i), has_picture=i in engine.images)
             for i in item_ids
         ]
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from winnowrec.assets.cache.context import Chain
-from winnowrec.assets.serving.served_model import Shelf, Wish
+from winnowrec.assets.cache.context import RunContext
+from winnowrec.assets.serving.served_model import ListRequest, ServedModel
 from winnowrec.assets.training.loaded import Loaded
 from winnowrec.data_lake.errors import NotFoundError
 from winnowrec.data_lake.records.datasets import DatasetsFile
@@ -18,22 +18,22 @@ from winnowrec.data_lake.storage.store import Lake
 _POLL_SECONDS = 1.0
 
 
-class Shelves:
+class ServedModels:
     def __init__(self, folder: Path) -> None:
         self._folder, self._turn = folder, threading.Lock()
-        self._loaded: dict[str, Shelf] = {}
+        self._loaded: dict[str, ServedModel] = {}
         self._tried: dict[str, tuple[int, int]] = {}
         """The time of change and the revision of each state that was last looked at."""
 
-    async def get(self, dataset: str) -> Shelf:
+    async def get(self, dataset: str) -> ServedModel:
         if dataset not in self._loaded:
             if dataset not in DatasetsFile(self._folder).names():
                 raise NotFoundError(
                     f"There is no dataset {dataset[:60]!r}. GET /datasets lists them."
                 )
             await asyncio.to_thread(self._refresh, Serving(Lake.of(self._folder), dataset))
-        if shelf := self._loaded.get(dataset):
-            return shelf
+        if served := self._loaded.get(dataset):
+            return served
         raise NotFoundError(
             f"{dataset} has no champion. Run: winnowrec run {dataset} --select recommendations"
         )
@@ -63,8 +63,10 @@ class Shelves:
                 if changed != before:
                     self._tried[serving.dataset] = changed, revision
                     if (state := serving.state()).lists and state.revision != revision:
-                        device = Chain(self._folder, serving.dataset).device
-                        self._loaded[serving.dataset] = _shelf(serving.lake, state.lists, device)
+                        device = RunContext(self._folder, serving.dataset).device
+                        self._loaded[serving.dataset] = _served_model(
+                            serving.lake, state.lists, device
+                        )
                         self._tried[serving.dataset] = changed, state.revision
             except Exception as error:  # whatever it is, the old champion goes on serving
                 logging.getLogger("winnowrec").warning(
@@ -72,12 +74,12 @@ class Shelves:
                 )
 
 
-def _shelf(lake: Lake, key: str, device: str) -> Shelf:
+def _served_model(lake: Lake, key: str, device: str) -> ServedModel:
     lists = lake.get(LISTS, key)
     facts = lists.facts
     rows, items = (lake.get(*facts["inputs"][name]) for name in ("interactions", "items"))
     loaded = Loaded(lake, lake.get(CHAMPION, facts["champion"]), device)
-    shelf = Shelf(loaded, rows.read("interactions"), items, facts["allow_repeats"])
-    shelf.remember(lists.read("recommendations"))
-    shelf.for_user("", Wish())  # builds its look-ups before a request has to
-    return shelf
+    served = ServedModel(loaded, rows.read("interactions"), items, facts["allow_repeats"])
+    served.remember(lists.read("recommendations"))
+    served.for_user("", ListRequest())  # builds its look-ups before a request has to
+    return served

@@ -117,7 +117,7 @@ def test_other_neighbours_rebuild_graphs_and_models_and_stay_out_of_metrics(shop
     assert rows_of(shop, "SELECT max(rank) FROM item_neighbours") == [(5,)]
 
 
-def test_a_new_title_or_picture_encodes_only_itself(shop):
+def test_a_new_title_or_image_encodes_only_itself(shop):
     items().with_columns(pl.col("title").replace("mug 4", "teapot")).write_csv(shop / "items.csv")
     assert computed(shop) == {
         "champion",
@@ -217,7 +217,7 @@ def test_a_trial_on_new_files_leaves_the_current_results(shop):
     assert len(rows_of(shop, MODELS_IN_METRICS)) == 5
 
 
-def test_one_shared_picture_is_no_modality_and_a_new_modality_outdates_a_run(tmp_path):
+def test_one_shared_image_is_no_modality_and_a_new_modality_outdates_a_run(tmp_path):
     add_shop(tmp_path)
     for item in ("i00", "i01"):
         Image.new("RGB", (9, 9), "blue").save(tmp_path / "pictures" / f"{item}.png")

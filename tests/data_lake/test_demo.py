@@ -13,4 +13,4 @@ def test_the_demo_shop_repeats_and_takes_a_size(tmp_path):
     found = source(tmp_path / "first")
     raw = found.read()
     assert raw.interactions["user_id"].n_unique() == 50
-    assert len(list(found.pictures.iterdir())) == 20
+    assert len(list(found.images.iterdir())) == 20

@@ -9,7 +9,7 @@ import torch
 from tests.feeds import champion, day, drop, retrain
 from tests.pretend_gpu import CUDA, PretendGpu
 from tests.shops import rows_of
-from winnowrec.assets.cache.context import Chain
+from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.search.simulated_search import Searching
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.records.datasets import DatasetsFile
@@ -19,7 +19,7 @@ from winnowrec.models.errors import DeviceError
 from winnowrec.models.recommenders.registry import BUILT_IN
 from winnowrec.models.training import trainer
 from winnowrec.pipelines import api
-from winnowrec.pipelines.service.served_models import Shelves
+from winnowrec.pipelines.service.served_models import ServedModels
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="all tests run on the real one")
 QUICK = {"epochs": 1, "neighbours": 5}
@@ -61,7 +61,7 @@ def test_the_gates_lists_and_searches_work_on_the_gpu_from_a_champion_of_the_cpu
     retrain(feed, settings=QUICK | {"full_softmax_items": 1})
     assert champion(feed) != before
     for method in ("winnow_eda", "ddm_aeda", "random"):
-        Searching(Chain(feed, "shop", QUICK), method, 0).result()
+        Searching(RunContext(feed, "shop", QUICK), method, 0).result()
         search = api.search("shop", user="u1", method=method, folder=feed)
         search.answer(liked=search.shown["item_id"][:2])
         assert (len(search.liked), len(search.shown)) == (2, 10)
@@ -79,7 +79,7 @@ def test_device_cpu_keeps_retraining_serving_and_search_off_the_gpu(feed, monkey
     DatasetsFile(feed).update_settings("shop", {"device": "cpu"})
     assert len(api.recommend("shop", items=["i0"], folder=feed).items) == 10
     assert len(api.search("shop", user="u1", folder=feed).shown) == 10
-    assert asyncio.run(Shelves(feed).get("shop")).knows("u1")
+    assert asyncio.run(ServedModels(feed).get("shop")).knows("u1")
 
 
 def test_a_missing_gpu_stops_a_retraining_and_no_other_model_takes_over(feed):

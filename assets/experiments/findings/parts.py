@@ -27,8 +27,8 @@ class Plot:
     draw: Callable[[], str]
 
     @cached_property
-    def address(self) -> str:
-        """A `data:` address that holds the whole picture."""
+    def url(self) -> str:
+        """A `data:` URL that holds the whole image."""
         return self.draw()
 
 

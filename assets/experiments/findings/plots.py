@@ -8,13 +8,13 @@ from typing import Any
 import polars as pl
 
 _PANEL_INCHES, _MOST_COLUMNS, _DPI = (3.3, 2.6), 4, 105
-_WIDEST_PIXELS = 1060  # the Dagster UI cuts a wider picture off
+_WIDEST_PIXELS = 1060  # the Dagster UI cuts a wider image off
 _MOST_MARKED_POINTS = 12
 _MARKERS = "osD^v<>PX*"
 
 
 def panels(points: pl.DataFrame, x_label: str, y_label: str, *, same_scale: bool = True) -> str:
-    """A `data:` address. `points` has panel, line, x and y, in order; an x of text is a label.
+    """A `data:` URL. `points` has panel, line, x and y, in order; an x of text is a label.
 
     With a column `ringed`, those points get a ring.
     """

@@ -13,7 +13,7 @@ from winnowrec.data_lake.storage.store import Lake
 
 from .published import Published, published
 
-FIGURE = pl.concat_str("metric", "k", separator="@", ignore_nulls=True).alias("figure")
+METRIC = pl.concat_str("metric", "k", separator="@", ignore_nulls=True).alias("figure")
 SEEDS = ("seeds", "seed_list")
 SAME_SEEDS = (
     "Results are means over seed_list, and compare where it is the same. Trials that have more "
@@ -84,11 +84,11 @@ def means_of(rows: pl.DataFrame, *keys: str) -> pl.DataFrame:
     return rows.group_by(keys, maintain_order=True).agg(pl.col("value", "valid_value").mean())
 
 
-def figures_of(rows: pl.DataFrame, *keys: str, more: tuple[str, ...] = ()) -> pl.DataFrame:
+def metrics_of(rows: pl.DataFrame, *keys: str, more: tuple[str, ...] = ()) -> pl.DataFrame:
     """A column for each metric and k, with the mean over the seeds that the rows name."""
     metrics = OF_SEARCHES if "liked_found" in rows["metric"] else _OF_MODELS + more
     shown = rows.filter(pl.col("metric").is_in(metrics))
-    shown = shown.with_columns(FIGURE)
+    shown = shown.with_columns(METRIC)
     order = shown.sort(pl.col("metric").cast(pl.Enum(metrics)), "k")["figure"]
     index = [*keys, *SEEDS]
     wide = shown.pivot("figure", index=index, values="value", aggregate_function="mean")

@@ -6,7 +6,7 @@ import polars as pl
 
 from .parts import Plot, Section, Table
 from .plots import panels
-from .results import OF_SEARCHES, SAME_SEEDS, Results, figures_of, means_of, on_same_seeds
+from .results import OF_SEARCHES, SAME_SEEDS, Results, means_of, metrics_of, on_same_seeds
 
 _NOTES = [
     "Simulated users answer from their test rows, in the whole catalogue and among only the items "
@@ -24,7 +24,7 @@ def searches_section(results: Results, rows: pl.DataFrame) -> Section:
         (metric != "liked_found") | (number == number.max().over("model")),
         (metric != "rmse") | (number == 0),
     )
-    figures = figures_of(summed_up.with_columns(k=pl.lit(None, pl.Int32)), "pool", "model")
+    figures = metrics_of(summed_up.with_columns(k=pl.lit(None, pl.Int32)), "pool", "model")
     figures = figures.sort("pool", "seed_list", "liked_found", descending=[False, False, True])
     tables = [Table("searches", figures.rename({"model": "method"}))]
     if len(tests := results.study("search_tests")):

@@ -14,13 +14,13 @@ from .parts import Plot, Section, Table
 from .plots import panels
 from .published import Published
 from .results import (
-    FIGURE,
+    METRIC,
     SAME_SEEDS,
     SEEDS,
     Results,
-    figures_of,
     headline_of,
     means_of,
+    metrics_of,
     on_same_seeds,
     with_seeds,
 )
@@ -34,7 +34,7 @@ def _trained(results: Results) -> Section | None:
     rows = results.table("metrics").filter(split="test")
     if rows.is_empty():
         return None
-    figures = figures_of(with_seeds(rows, "model"), "model")
+    figures = metrics_of(with_seeds(rows, "model"), "model")
     figures = figures.sort(headline_of(rows), descending=True)
     notes = ["Test figures with the dataset's own settings, as the mean over seed_list."]
     curves = results.query(
@@ -55,9 +55,9 @@ def _trained(results: Results) -> Section | None:
 
 def _leaderboard(results: Results, rows: pl.DataFrame) -> Section:
     headline = headline_of(rows)
-    best = rows.filter(headline == FIGURE).sort("mean", descending=True)
+    best = rows.filter(headline == METRIC).sort("mean", descending=True)
     columns = ["deviation", "rival", "lead", "p_value", *SEEDS, "train_seconds", "settings_tried"]
-    others = figures_of(rows.with_columns(value="mean"), "model", more=("hit_rate", "map"))
+    others = metrics_of(rows.with_columns(value="mean"), "model", more=("hit_rate", "map"))
     others = others.drop(headline)
     table = best.select("model", pl.col("mean").alias(headline), *columns, "settings")
     notes = [
@@ -78,7 +78,7 @@ def _leaderboard(results: Results, rows: pl.DataFrame) -> Section:
 
 def _robustness(results: Results, rows: pl.DataFrame) -> Section:
     headline = headline_of(rows)
-    points = rows.filter(headline == FIGURE)
+    points = rows.filter(headline == METRIC)
     noisy, clean = points.filter(pl.col("noise") != "none"), points.filter(noise="none")
     kinds = (noisy if len(noisy) else clean)["noise"].unique(maintain_order=True)
     starts = kinds.to_frame().join(clean.drop("noise"), how="cross").select(points.columns)
@@ -108,7 +108,7 @@ def _robustness(results: Results, rows: pl.DataFrame) -> Section:
 
 
 def _ablation(results: Results, rows: pl.DataFrame) -> Section:
-    figures = figures_of(on_same_seeds(rows, ["model"], ["variant"]), "model", "variant")
+    figures = metrics_of(on_same_seeds(rows, ["model"], ["variant"]), "model", "variant")
     notes = ["Test figures without each part of a model, and without each modality.", SAME_SEEDS]
     if paper := results.paper:
         theirs = paper.figures.join(figures, on=["model", "variant"], how="semi")
@@ -121,7 +121,7 @@ def _sensitivity(results: Results, rows: pl.DataFrame) -> Section:
     headline, keys = headline_of(rows), ["model", "parameter", "setting", "is_own", *SEEDS]
     number = pl.col("setting").str.split(",").list.eval(pl.element().cast(pl.Float64, strict=False))
     first_seen = pl.col("index").min().over("model", "parameter")
-    points = on_same_seeds(rows.filter(headline == FIGURE), ["model", "parameter"], ["setting"])
+    points = on_same_seeds(rows.filter(headline == METRIC), ["model", "parameter"], ["setting"])
     points = means_of(points, *keys).with_row_index()
     points = points.sort(first_seen, "seed_list", number, "setting").select(
         *keys, validation="valid_value", test="value"

@@ -19,7 +19,7 @@ from winnowrec.data_lake.sources.tables import read_interactions
 
 from . import amazon_features, amazon_meta, json_dumps
 
-_PICTURE_FOLDERS = ("images", "pictures", "photos")
+_IMAGE_FOLDERS = ("images", "pictures", "photos")
 _BEFORE_2023 = {
     "user_id": "reviewerID", "item_id": "asin", "rating": "overall", "timestamp": "unixReviewTime",
 }  # fmt: skip
@@ -51,9 +51,7 @@ class AmazonSource(Source):
             raise InputError(f"The benchmark split in {paths[0].parent} lacks its {name} file.")
         wanted = {*chosen, "meta", "image_vectors"}
         source = cls(json_dumps.by_role((role, path) for role, path in roles if role in wanted))
-        source.pictures = next(
-            (p for p in paths if p.name in _PICTURE_FOLDERS and p.is_dir()), None
-        )
+        source.images = next((p for p in paths if p.name in _IMAGE_FOLDERS and p.is_dir()), None)
         return source
 
     def interactions(self, intake: Intake) -> Iterator[pl.DataFrame]:

@@ -20,14 +20,14 @@ from winnowrec.data_lake.sources.raw import ITEMS, blank_as_null, conform
 from . import json_dumps
 
 _TEXT, _TEXTS = pl.String(), pl.List(pl.String)
-_PICTURE_KEYS = ("imageURLHighRes", "image", "imageURL")
+_IMAGE_KEYS = ("imageURLHighRes", "image", "imageURL")
 _OF_2014 = {
     **dict.fromkeys(["asin", "title", "brand", "description", "imUrl"], _TEXT),
     "categories": pl.List(_TEXTS),
 }
 _OF_2018 = {
     **dict.fromkeys(["asin", "title", "brand"], _TEXT),
-    **dict.fromkeys(["description", "feature", "category", *_PICTURE_KEYS], _TEXTS),
+    **dict.fromkeys(["description", "feature", "category", *_IMAGE_KEYS], _TEXTS),
 }
 _OF_2023 = {
     **dict.fromkeys(["parent_asin", "title", "store"], _TEXT),
@@ -100,12 +100,12 @@ def _columns_2018() -> dict[str, Any]:
         "brand": "brand",
         "description": _description("feature"),
         "categories": _without_aggregates("category"),
-        "image": pl.coalesce(pl.col(key).list.first() for key in _PICTURE_KEYS),
+        "image": pl.coalesce(pl.col(key).list.first() for key in _IMAGE_KEYS),
     }
 
 
 def _columns_2023() -> dict[str, Any]:
-    """`large` is always there, and `hi_res` often not. The main picture need not be the first."""
+    """`large` is always there, and `hi_res` often not. The main image need not be the first."""
     images, large = pl.col("images"), pl.element().struct["large"]
     main = images.list.eval(large.filter(pl.element().struct["variant"] == "MAIN"))
     return {

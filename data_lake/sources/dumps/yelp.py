@@ -37,7 +37,7 @@ class YelpSource(Source):
         return cls(files) if files.keys() & {"reviews", "tips"} else None
 
     def use_photos(self, listing: Path) -> None:
-        self.files["photos"], self.pictures = listing, listing.parent / "photos"
+        self.files["photos"], self.images = listing, listing.parent / "photos"
 
     def interactions(self, intake: Intake) -> Iterator[pl.DataFrame]:
         path = self.files.get("reviews") or self.files["tips"]

@@ -30,8 +30,8 @@ _OTHER_KINDS = {
     b"PK\x03\x04": "a zip or Excel",
     b"PAR1": "a Parquet",
     b"%PDF": "a PDF",
-    b"\x89PNG": "a picture",
-    b"\xff\xd8": "a picture",
+    b"\x89PNG": "an image",
+    b"\xff\xd8": "an image",
 }
 
 

@@ -18,7 +18,7 @@ FIRST_PAUSE_SECONDS = 0.5
 _ATTEMPTS, _SILENT_SECONDS = 6, 60
 
 
-def download(address: str, target: Path) -> None:
+def download(url: str, target: Path) -> None:
     """`target` appears only when it is whole."""
     partial, version = (target.with_name(f".{target.name}.{part}") for part in ("part", "version"))
     attempts = retrying(_ATTEMPTS, wait_exponential(FIRST_PAUSE_SECONDS))
@@ -26,39 +26,39 @@ def download(address: str, target: Path) -> None:
     try:
         with Progress(*columns, console=Console(stderr=True)) as progress:
             progress.add_task(escape(target.name), total=None)
-            attempts(_attempt, address, partial, version, progress)
+            attempts(_attempt, url, partial, version, progress)
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         cause = str(error).partition("\n")[0].rstrip(".")
         if seconds := retry_after_seconds(error):
             cause += f". The server asks for a pause of {seconds:,.0f} s"
         raise InputError(
-            f"Cannot download {address}: {cause}. The same command goes on where this stopped; "
+            f"Cannot download {url}: {cause}. The same command goes on where this stopped; "
             "--base-url names a mirror."
         ) from error
     put_sealed(partial, target)
     version.unlink()
 
 
-def _attempt(address: str, partial: Path, version: Path, progress: Progress) -> None:
+def _attempt(url: str, partial: Path, version: Path, progress: Progress) -> None:
     headers = {"Accept-Encoding": "identity"}
     if partial.exists() and version.exists():
         headers["Range"] = f"bytes={partial.stat().st_size}-"
         # If the file has changed since, the server then sends it whole.
         headers |= {"If-Range": known} if (known := version.read_text()) else {}
     with httpx2.stream(
-        "GET", address, headers=headers, follow_redirects=True, timeout=_SILENT_SECONDS
+        "GET", url, headers=headers, follow_redirects=True, timeout=_SILENT_SECONDS
     ) as response:
         if response.status_code in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE):
-            raise NotFoundError(address)
+            raise NotFoundError(url)
         if (
             response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE
             and "Range" in headers
         ):
             partial.unlink()
-            return _attempt(address, partial, version, progress)
+            return _attempt(url, partial, version, progress)
         response.raise_for_status()
         if response.headers.get("Content-Type", "").startswith("text/html"):
-            raise NotFoundError(address)  # a page in the file's place
+            raise NotFoundError(url)  # a page in the file's place
         goes_on = response.status_code == HTTPStatus.PARTIAL_CONTENT
         with partial.open("ab" if goes_on else "wb") as file:
             if not goes_on:

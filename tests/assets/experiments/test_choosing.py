@@ -9,7 +9,7 @@ from scipy.stats import ttest_rel
 
 from tests.shops import QUICK, add_shop, interactions, rows_of
 from tests.sweeps import new_sweep, swept
-from winnowrec.assets.cache.context import Chain
+from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.experiments.trials import Outcome, Trial, run_trial
 from winnowrec.data_lake.records.datasets import DatasetsFile
 from winnowrec.pipelines import api
@@ -97,7 +97,7 @@ def test_a_setting_given_to_the_leaderboard_is_not_traded_for_a_better_one(plain
 
 def test_the_leaderboard_finds_settings_whose_graphs_were_freed(shop):
     tried = Trial(model="content", seed=0, settings={"item_graphs.neighbours": 3})
-    run_trial(Chain(shop, "shop"), tried, "tuning")
+    run_trial(RunContext(shop, "shop"), tried, "tuning")
     assert "item_graphs" in api.gc(folder=shop)["kind"]
     board = new_sweep(shop, "leaderboard", models=["content"], seeds=[0]).experiment("shop")
     assert tried in board.trials()

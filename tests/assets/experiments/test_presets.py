@@ -18,13 +18,13 @@ BRIEF = {"epochs": 1, "batch_size": 256}
 def swept_as(preset, folder, name, **options):
     pipeline = Pipeline(folder=str(folder), preset=preset, settings=BRIEF, experiments=options)
     chosen = settings.resolve(name, EXPERIMENT_SETTINGS[name], *pipeline.experiment_layers())
-    overrides = pipeline.checked_chain("shop").overrides
+    overrides = pipeline.checked_context("shop").overrides
     [study] = swept(folder, name, overrides=overrides, **chosen.model_dump()).studies
     assert study.failures == []
     return study
 
 
-def test_table_2_holds_every_model_on_text_and_pictures_only(shop):
+def test_table_2_holds_every_model_on_text_and_images_only(shop):
     study = swept_as("jbm_diff_table2", shop, "leaderboard")
     models = {row["model"] for row in study.rows}
     assert (len(models), models) == (21, set(PRESETS["jbm_diff_table2"]["leaderboard.models"]))

@@ -4,7 +4,7 @@ import torch
 
 from tests.shops import interactions, rows_of
 from tests.sweeps import swept
-from winnowrec.assets.cache.context import Chain
+from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.features import modalities
 from winnowrec.assets.features.content_graphs import item_content, item_graphs
 from winnowrec.assets.training.model_inputs import ModelInputs
@@ -20,10 +20,10 @@ def differing(clean, noisy):
 
 @pytest.mark.parametrize("modality", ["text", "image", "review"])
 def test_a_swap_changes_that_many_vectors_of_one_modality_and_its_graph(shop, modality):
-    chain, noise = Chain(shop, "shop"), Noise(modality, 0.2, 3)
-    clean, noisy = item_content(chain), item_content(chain, noise)
+    context, noise = RunContext(shop, "shop"), Noise(modality, 0.2, 3)
+    clean, noisy = item_content(context), item_content(context, noise)
     assert differing(clean, noisy) == {modality}
-    assert differing(item_graphs(chain), item_graphs(chain, noise)) == {modality}
+    assert differing(item_graphs(context), item_graphs(context, noise)) == {modality}
     before, after = (side[modality].artifact.read("features") for side in (clean, noisy))
     assert before["item_id"].equals(after["item_id"])
     assert (before["vector"] != after["vector"]).sum() == round(0.2 * len(before))
@@ -31,10 +31,10 @@ def test_a_swap_changes_that_many_vectors_of_one_modality_and_its_graph(shop, mo
 
 
 def test_removed_rows_take_their_reviews_out_of_doc2vec(shop):
-    chain, noise = Chain(shop, "shop"), Noise("remove", 0.2, 0)
-    assert differing(item_graphs(chain), item_graphs(chain, noise)) == {"review"}
-    assert modalities.review_features(chain).artifact.facts["training_reviews"] == 480
-    assert item_content(chain, noise)["review"].artifact.facts["training_reviews"] == 384
+    context, noise = RunContext(shop, "shop"), Noise("remove", 0.2, 0)
+    assert differing(item_graphs(context), item_graphs(context, noise)) == {"review"}
+    assert modalities.review_features(context).artifact.facts["training_reviews"] == 480
+    assert item_content(context, noise)["review"].artifact.facts["training_reviews"] == 384
 
 
 def test_every_model_sees_one_corruption_and_is_judged_as_the_clean_run_is(shop):

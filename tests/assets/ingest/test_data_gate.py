@@ -7,7 +7,7 @@ import pytest
 
 from tests.feeds import ITEMS, champion, configure, day, decisions, drop, retrain, served, shuffled
 from tests.shops import rows_of
-from winnowrec.assets.cache.context import Chain
+from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.ingest import ingestion
 from winnowrec.data_lake.records.serving import Serving
 from winnowrec.data_lake.storage.store import Lake
@@ -18,8 +18,8 @@ WHOLE = pl.concat([day(0, 1200), day(1)])
 
 
 def set_aside(folder, **overrides):
-    chain = Chain(folder, "shop", overrides)
-    return {drop.file: drop.fault for drop in ingestion.set_aside_drops(chain)}
+    context = RunContext(folder, "shop", overrides)
+    return {drop.file: drop.fault for drop in ingestion.set_aside_files(context)}
 
 
 def add_again(folder, interactions="feed", **options):

@@ -16,10 +16,10 @@ from tests.feeds import (
     write_items,
 )
 from tests.shops import rows_of
-from winnowrec.assets.cache.context import Chain
+from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.ingest import ingestion
 from winnowrec.assets.retraining import publishing
-from winnowrec.assets.retraining.candidates import Contender
+from winnowrec.assets.retraining.candidates import Candidate
 from winnowrec.data_lake.gate.windows import with_window
 from winnowrec.data_lake.records.serving import Serving
 from winnowrec.data_lake.storage.store import Lake
@@ -52,24 +52,24 @@ def test_one_command_accepts_a_drop_and_a_rollback_holds_until_new_rows_pass(fee
 
 
 def test_a_rollback_neither_waits_for_a_retraining_nor_is_undone_by_it(feed, monkeypatch):
-    first, refitted = champion(feed), Contender.refitted
+    first, refitted = champion(feed), Candidate.refitted
     drop(feed, "day-2.csv", day(2))
     retrain(feed)
     drop(feed, "day-3.csv", day(3))
 
-    def with_a_rollback_meanwhile(contender):
+    def with_a_rollback_meanwhile(candidate):
         assert api.rollback("shop", folder=feed) == first
-        return refitted(contender)
+        return refitted(candidate)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Contender, "refitted", with_a_rollback_meanwhile)
+        patch.setattr(Candidate, "refitted", with_a_rollback_meanwhile)
         retrain(feed)
     assert champion(feed) == first
     assert ("champion" in retrain(feed).computed, champion(feed)) == (False, first)
 
 
 def test_a_slow_run_does_not_publish_older_rows_over_a_later_runs(feed):
-    slow = Chain(feed, "shop")
+    slow = RunContext(feed, "shop")
     ingestion.items(slow)
     drop(feed, "day-2.csv", day(2))
     retrain(feed)

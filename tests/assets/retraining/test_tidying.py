@@ -77,11 +77,11 @@ def test_a_retraining_clears_what_it_supersedes_but_not_what_is_read_or_anothers
 def test_gc_waits_for_a_command_that_is_building(feed, monkeypatch, verb):
     stage, refusals = ingestion.interactions, []
 
-    def with_gc_meanwhile(chain):
+    def with_gc_meanwhile(context):
         with pytest.raises(api.InputError, match="A run is using") as refusal:
             api.gc(folder=feed)
         refusals.append(refusal)
-        return stage(chain)
+        return stage(context)
 
     monkeypatch.setattr(ingestion, "interactions", with_gc_meanwhile)
     if verb == "add":

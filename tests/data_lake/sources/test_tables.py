@@ -6,7 +6,7 @@ import pytest
 import xlsxwriter
 
 from winnowrec.data_lake.errors import InputError
-from winnowrec.data_lake.sources.image_files import find_pictures
+from winnowrec.data_lake.sources.image_files import find_images
 from winnowrec.data_lake.sources.tables import TablesSource
 
 CLEAN = "user_id,item_id,rating,timestamp\n007,01,4.5,2024-01-31\n008,02,,2024-02-01\n"
@@ -120,7 +120,7 @@ def test_mistakes_across_the_two_files_are_refused(tmp_path):
         read(tmp_path, CLEAN, categorie="genres")
 
 
-def test_no_id_or_cell_names_a_picture_outside_its_folder(tmp_path):
+def test_no_id_or_cell_names_an_image_outside_its_folder(tmp_path):
     folder = tmp_path / "pictures"
     folder.mkdir()
     for path in (tmp_path / "secret.png", folder / "a.b.JPG", folder / "named.png"):
@@ -128,7 +128,7 @@ def test_no_id_or_cell_names_a_picture_outside_its_folder(tmp_path):
     cells = {"a.b": None, "c": "named.png", "../secret": None, "d": "../secret.png"}
     cells |= {"e": str(tmp_path / "secret.png"), "f": "x" * 5000}
     items = pl.DataFrame({"item_id": list(cells), "image": list(cells.values())})
-    assert find_pictures(items, folder, None, 1, lambda addresses: {}) == {
+    assert find_images(items, folder, None, 1, lambda addresses: {}) == {
         "a.b": [folder / "a.b.JPG"],
         "c": [folder / "named.png"],
     }

@@ -37,25 +37,23 @@ def test_texts_of_one_meaning_are_near(precision):
     assert similar[0, 1] > similar[0, 2] + 0.3
 
 
-def test_pictures_alike_are_near_whatever_their_form_and_a_broken_one_is_missing(
-    tmp_path, precision
-):
+def test_images_alike_are_near_whatever_their_form_and_a_broken_one_is_missing(tmp_path, precision):
     random = np.random.default_rng(0)
     mug = draw_product("mug", "red", random)
     clear = np.array(mug.convert("RGBA"))
     clear[(clear == 255).all(axis=2)] = 0
-    pictures = {
+    images = {
         "mug.png": mug,
         "clear.png": Image.fromarray(clear),
         "mug.gif": mug,
         "other.png": draw_product("mug", "red", random),
         "grey.jpg": draw_product("chair", "blue", random).convert("L"),
     }
-    for name, picture in pictures.items():
-        picture.save(tmp_path / name)
+    for name, drawn in images.items():
+        drawn.save(tmp_path / name)
     (tmp_path / "cut.png").write_bytes((tmp_path / "mug.png").read_bytes()[:100])
     encode = image.Encoder(encoder_folder(RESNET, Path()), CPU, precision)
-    vectors = encode([tmp_path / name for name in [*pictures, "cut.png"]])
+    vectors = encode([tmp_path / name for name in [*images, "cut.png"]])
     similar = cosines(vectors)[0]
     assert vectors.shape == (6, 2048)
     assert min(similar[1:3]) > 0.99 > similar[3] > similar[4] > 0

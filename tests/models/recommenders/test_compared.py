@@ -38,7 +38,7 @@ def test_the_sparse_latent_graph_and_its_gradient_are_the_dense_ones():
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
 
 
-def test_freedoms_item_graph_is_a_tenth_pictures():
+def test_freedoms_item_graph_is_a_tenth_images():
     data, _ = planted()
     text, image = (dense_graph(each.vectors, weighted=False) for each in data.modalities.values())
     identity = torch.eye(ITEMS, device=data.device)

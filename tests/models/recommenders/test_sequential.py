@@ -8,7 +8,7 @@ from winnowrec.models.data import TrainingData
 from winnowrec.models.device import pick_device
 from winnowrec.models.errors import ModelError
 from winnowrec.models.evaluation import Evaluator
-from winnowrec.models.ranking.list_builder import Lister
+from winnowrec.models.ranking.list_builder import ListBuilder
 from winnowrec.models.recommenders.baselines.sequential.tim4rec import state_space
 from winnowrec.models.recommenders.baselines.sequential.truthsr import dempster
 from winnowrec.models.training.trainer import train
@@ -56,7 +56,7 @@ def test_tim4rec_reads_a_longer_history_as_if_it_had_been_built_with_it():
         "tim4rec", replace(whole, likes=likes, seen=likes, like_seconds=whole.like_seconds[early])
     )
     twin, users = built("tim4rec", whole), torch.arange(whole.users)
-    score = Lister(model).scorer(whole.histories, users)
+    score = ListBuilder(model).scorer(whole.histories, users)
     torch.testing.assert_close(
         score(users), twin.latest_states(whole.likes, users) @ twin.ids.weight.T
     )

@@ -2,7 +2,7 @@
 Companion, on its FREEDOM backbone.
 
 Shortcuts: features are frozen and reduced, and the denoiser is a two-layer network with a skip
-connection, where the paper folds the vectors into 8 × 8 pictures for a U-Net.
+connection, where the paper folds the vectors into 8 × 8 images for a U-Net.
 """
 
 from typing import Annotated, ClassVar

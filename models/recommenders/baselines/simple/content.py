@@ -16,9 +16,7 @@ class ContentSimilarity(BasketRecommender[Settings]):
     def __init__(self, config: Settings, data: TrainingData) -> None:
         super().__init__(config, data)
         if not data.modalities:
-            raise ModelError(
-                "The model 'content' needs item text, pictures, reviews or categories."
-            )
+            raise ModelError("The model 'content' needs item text, images, reviews or categories.")
 
     def basket_scorer(self) -> BasketScorer:
         items = normalize(torch.cat([m.vectors for m in self.data.modalities.values()], dim=1))

@@ -86,14 +86,14 @@ def test_amazon_2014_metadata_is_parsed_and_never_run(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_amazon_2023_takes_the_parent_item_milliseconds_and_the_main_picture(tmp_path):
+def test_amazon_2023_takes_the_parent_item_milliseconds_and_the_main_image(tmp_path):
     review = {"user_id": "U", "asin": "child", "parent_asin": "P", "rating": 4.0, "title": "Good"}
     review |= {"text": "[[VIDEOID:3fa]] fine<br />", "timestamp": 1706659200123}
-    pictures = [
+    images = [
         {"large": "a", "variant": "PT01"},
         {"large": "b", "hi_res": None, "variant": "MAIN"},
     ]
-    meta = {"parent_asin": "P", "title": "Mug", "store": "Acme", "images": pictures}
+    meta = {"parent_asin": "P", "title": "Mug", "store": "Acme", "images": images}
     meta |= {
         "features": ["Red."],
         "description": ["Big."],

@@ -54,7 +54,7 @@ def test_an_export_comes_back_with_the_same_likes_split_and_vectors(shop):
     there, back = (
         dict(rows_of(shop, f"{vectors} dataset = '{name}'")) for name in ("shop", "back")
     )
-    assert back.pop("i01") == back.pop("i02")  # no picture, so the mean
+    assert back.pop("i01") == back.pop("i02")  # no image, so the mean
     assert back == there
     with pytest.raises(api.InputError, match="new or empty"):
         api.export("shop", shop / "out", folder=shop)

@@ -11,8 +11,8 @@ from PIL import Image
 
 from tests.data_lake.sources.dump_files import reviews, write
 from tests.loopback import certified, listening
-from winnowrec.assets.cache.context import Chain
-from winnowrec.assets.ingest.images import picture_files
+from winnowrec.assets.cache.context import RunContext
+from winnowrec.assets.ingest.images import image_files
 from winnowrec.data_lake.sources.remote import linked_images, public
 from winnowrec.data_lake.storage.files import digest
 from winnowrec.data_lake.storage.store import Lake
@@ -28,14 +28,14 @@ def png(side=8):
 
 @pytest.fixture
 def fetched(tmp_path):
-    """Which of the items, one for each address, get a picture. The eleventh is outside the core."""
+    """Which of the items, one for each address, get an image. The eleventh is outside the core."""
 
     def fetch(addresses, **settings):
         meta = [{"asin": f"B{n:09}", "image": [address]} for n, address in enumerate(addresses)]
         write(tmp_path / "toys" / "meta_Toys.json", meta)
         write(tmp_path / "toys" / "Toys.json", reviews() + reviews(1, 11))
         api.add("toys", tmp_path / "toys", folder=tmp_path)
-        return sorted(int(item[1:]) for item in picture_files(Chain(tmp_path, "toys", settings)))
+        return sorted(int(item[1:]) for item in image_files(RunContext(tmp_path, "toys", settings)))
 
     return fetch
 
@@ -45,7 +45,7 @@ def fetch(tmp_path):
     """One run's fetching. It gives the content of each image that the lake then has."""
 
     def run(*urls, seconds=10, allowed=("127.0.0.1",)):
-        linked = linked_images.LinkedPictures(
+        linked = linked_images.LinkedImages(
             Lake.of(tmp_path),
             lambda path: path.read_bytes()[1:4] == b"PNG",
             seconds,
@@ -83,7 +83,7 @@ def public_names(monkeypatch):
     return asked
 
 
-def test_each_kind_of_missing_picture_is_remembered(server, fetched, monkeypatch):
+def test_each_kind_of_missing_image_is_remembered(server, fetched, monkeypatch):
     def trickle(request):
         request.reply(200, Content_Length=100)
         with suppress(OSError):
@@ -91,7 +91,7 @@ def test_each_kind_of_missing_picture_is_remembered(server, fetched, monkeypatch
                 request.wfile.write(b"x")
                 time.sleep(0.1)
 
-    monkeypatch.setattr(linked_images, "LARGEST_PICTURE", 1000)
+    monkeypatch.setattr(linked_images, "LARGEST_IMAGE", 1000)
     server.pages |= {
         "/good": png(),
         "/moved": lambda request: request.reply(302, Location="/good"),
@@ -112,7 +112,7 @@ def test_each_kind_of_missing_picture_is_remembered(server, fetched, monkeypatch
     assert (fetched(addresses, **ALLOWED), server.asked) == ([0, 1], [])
 
 
-def test_a_damaged_picture_is_fetched_again(server, fetched, tmp_path):
+def test_a_damaged_image_is_fetched_again(server, fetched, tmp_path):
     server.pages |= {"/a": png(8), "/b": png(9)}
     addresses = [server.address + path for path in server.pages]
     fetched(addresses, **ALLOWED)
@@ -123,7 +123,7 @@ def test_a_damaged_picture_is_fetched_again(server, fetched, tmp_path):
     assert copy.read_bytes() == png(9)
 
 
-def test_pictures_are_fetched_at_once(server, fetched):
+def test_images_are_fetched_at_once(server, fetched):
     together = Barrier(5, timeout=15)
     server.pages |= {
         f"/{n}": lambda request: (together.wait(), request.reply(200, png())) for n in range(5)
@@ -225,7 +225,7 @@ def test_an_encoded_image_is_decoded_within_the_limits(server, fetch, monkeypatc
                 request.wfile.write(gzip.compress(b""))
                 time.sleep(0.1)
 
-    monkeypatch.setattr(linked_images, "LARGEST_PICTURE", 1000)
+    monkeypatch.setattr(linked_images, "LARGEST_IMAGE", 1000)
     server.pages |= {"/a": encoded(png()), "/b": encoded(png() + bytes(1000))}
     assert fetch(*(server.address + path for path in server.pages)) == [png()]
     server.pages["/endless"], start = nothing_for_long, time.monotonic()
