@@ -31,7 +31,7 @@ def best_seconds(work: Callable[[], object]) -> float:
 def main(dataset: str) -> None:
     lake = Lake.of(Path.cwd())
     loaded = Loaded(lake, serving_run(lake, dataset, None), "auto")
-    users = loaded.inputs.user_ids.head(MOST_USERS)
+    users = loaded.inputs.users.ids.head(MOST_USERS)
     rows = loaded.inputs.rows.join(users.to_frame(), "user_id", "semi", maintain_order="left")
     served = ServedModel(loaded, rows, loaded.latest["items"], repeats=False)
     data, width = loaded.model.data, vars(loaded.model.scorer())["items"].shape[1]

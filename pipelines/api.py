@@ -237,8 +237,8 @@ def search(
     """Start an interactive search from a user's history, from some words, from both or neither."""
     from winnowrec.assets.search.engines import SearchEngines
 
-    engine = SearchEngines(Path(folder).resolve()).fresh(name, method)
-    return Search(engine, engine.start(user, query))
+    engines = SearchEngines(Path(folder).resolve())
+    return Search(engines, engines.fresh(name, method).start(user, query))
 
 
 def serve(

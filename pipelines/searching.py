@@ -10,12 +10,17 @@ from winnowrec.data_lake.records.answers import SearchRecord
 
 if TYPE_CHECKING:
     from winnowrec.assets.search.engine import SearchEngine
+    from winnowrec.assets.search.engines import SearchEngines
 
 
 @dataclass
 class Search:
-    engine: "SearchEngine"
+    engines: "SearchEngines"
     record: SearchRecord
+
+    @property
+    def engine(self) -> "SearchEngine":
+        return self.engines.at_hand(self.record.dataset, self.record.method)
 
     @property
     def shown(self) -> pl.DataFrame:
@@ -32,6 +37,7 @@ class Search:
         self.record = self.engine.answer(record.search_id, len(record.rounds), liked, disliked)
 
     def _described(self, item_ids: Sequence[str]) -> pl.DataFrame:
-        rows = [(item_id, self.engine.titles.get(item_id)) for item_id in item_ids]
+        titles = self.engine.titles
+        rows = [(item_id, titles.get(item_id)) for item_id in item_ids]
         table = pl.DataFrame(rows, {"item_id": pl.String, "title": pl.String}, orient="row")
         return table.with_row_index("number", 1)

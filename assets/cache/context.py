@@ -17,7 +17,7 @@ from winnowrec.data_lake.records.datasets import Dataset, DatasetsFile, flattene
 from winnowrec.data_lake.records.serving import FeedFile
 from winnowrec.data_lake.storage.current import Current, Entry
 from winnowrec.data_lake.storage.files import digest
-from winnowrec.data_lake.storage.store import Artifact, Facts, Lake
+from winnowrec.data_lake.storage.store import Artifact, Build, Lake
 
 from .settings import STAGE_SETTINGS, DeviceSettings, SettingsT, names_read, resolve
 
@@ -108,7 +108,7 @@ class RunContext:
         looking.only_looks = True
         return looking
 
-    def cached(self, name: str, key: list[Any], build: Callable[[Path], Facts]) -> Result:
+    def cached(self, name: str, key: list[Any], build: Build) -> Result:
         """`key` lists all that decides the result. The stage is `name` up to its first slash."""
         stage, whole_key = name.partition("/")[0], digest([name, to_jsonable_python(key)])
         if not self.only_looks:

@@ -14,6 +14,7 @@ from winnowrec.assets.features.content_graphs import item_graphs
 from winnowrec.assets.ingest import ingestion
 from winnowrec.assets.search.simulated_search import Searching
 from winnowrec.assets.training.trainings import Training
+from winnowrec.data_lake.records.stage_records import InteractionsRecord
 from winnowrec.data_lake.records.studies import Row
 from winnowrec.data_lake.storage.current import Current
 from winnowrec.data_lake.storage.files import digest
@@ -44,6 +45,10 @@ class Experiment(ABC, Generic[SettingsT]):
     def models(self) -> list[str]:
         return list(dict.fromkeys(self.settings.models or self.default_models))
 
+    @cached_property
+    def data(self) -> InteractionsRecord:
+        return InteractionsRecord.of(ingestion.interactions(self.context).artifact)
+
     @property
     def threads(self) -> int:
         return self.settings.threads or 1
@@ -67,7 +72,7 @@ class Experiment(ABC, Generic[SettingsT]):
 
     def batches(self, pending: Sequence[Trial]) -> list[list[Trial]]:
         """The trials of each step. Short ones share a step."""
-        rows = ingestion.interactions(self.context).artifact.facts["interactions"]
+        rows = self.data.interactions
         size = max(1, min(_ROWS_A_STEP // rows, math.ceil(len(pending) / _LEAST_STEPS)))
         return [list(pending[start : start + size]) for start in range(0, len(pending), size)]
 

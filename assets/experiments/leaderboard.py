@@ -13,13 +13,12 @@ import polars as pl
 from winnowrec.assets.cache.context import NotStoredError
 from winnowrec.assets.cache.experiment_settings import LeaderboardSettings
 from winnowrec.assets.cache.settings import model_scopes, scoped
-from winnowrec.assets.ingest import ingestion
-from winnowrec.assets.training import trainings
+from winnowrec.assets.training import recipe, trainings
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.records import runs
+from winnowrec.data_lake.records.runs import Attempt, RunRecord
 from winnowrec.data_lake.records.studies import Row, seed_list
 from winnowrec.data_lake.storage.files import digest
-from winnowrec.data_lake.storage.store import Facts
 from winnowrec.models.errors import ModelError
 from winnowrec.models.recommenders import registry
 from winnowrec.models.search.methods import method
@@ -40,7 +39,7 @@ class Leaderboard(Experiment[LeaderboardSettings]):
         """By default, also any other that has been trained on this data."""
         for name in filter(method, self.settings.models):
             raise InputError(f"{name} is a search method. Compare those with --select searches.")
-        trained = (run["model"] for run in self._earlier if "run_id" in run)
+        trained = (run.model for run in self._earlier if isinstance(run, RunRecord))
         return list(dict.fromkeys(self.settings.models or [*self.default_models, *trained]))
 
     def trials(self) -> list[Trial]:
@@ -77,33 +76,33 @@ class Leaderboard(Experiment[LeaderboardSettings]):
         return [row | {"p_value": corrected.get(_comparison(row))} for row in rows]
 
     @cached_property
-    def _earlier(self) -> list[Facts]:
+    def _earlier(self) -> list[Attempt]:
         """Every training on this very data and split, without noise, by the models as they are."""
-        context, version = self.context, trainings.dataset_version(self.context)
+        lake, version = self.context.lake, recipe.dataset_version(self.context)
+        finished = map(RunRecord.of, lake.artifacts(runs.STAGE))
         return [
-            facts
-            for stage in (runs.STAGE, runs.UNFINISHED_STAGE)
-            for facts in (artifact.facts for artifact in context.lake.artifacts(stage))
-            if (facts["dataset"], facts["dataset_version"]) == (context.name, version)
-            and facts["model"] in registry.registered()
-            and facts.get("code") == trainings.code(facts["model"])
-            and not facts["noise"]
+            run
+            for run in (*finished, *map(Attempt.of, lake.artifacts(runs.UNFINISHED_STAGE)))
+            if (run.dataset, run.dataset_version) == (self.context.name, version)
+            and run.model in registry.registered()
+            and run.code == recipe.code(run.model)
+            and not run.noise
         ]
 
     def _best_earlier(self, model: str) -> dict[str, Any]:
         """Settings are compared at their lowest seed, so that adding seeds changes no choice."""
-        finished = [run for run in self._earlier if run["model"] == model and "run_id" in run]
-        by_seed = sorted(finished, key=lambda run: run["seed"], reverse=True)
-        lowest = {digest(run["settings"]): run for run in by_seed}.values()
-        for run in sorted(lowest, key=lambda run: run["valid_score"], reverse=True):
-            changes = self.changes(model, run["settings"])
+        finished = [r for r in self._earlier if r.model == model and isinstance(r, RunRecord)]
+        by_seed = sorted(finished, key=lambda run: run.seed, reverse=True)
+        lowest = {digest(run.settings): run for run in by_seed}.values()
+        for run in sorted(lowest, key=lambda run: run.valid_score or 0, reverse=True):
+            changes = self.changes(model, run.settings)
             if changes.keys() & self._given(model):
                 continue  # what this run was told to use holds for every model
             # A run on items' earlier texts or images is not found again.
             with suppress(NotStoredError, InputError, ModelError):
                 varied = self.context.with_settings(changes)
-                _ = trainings.Training(varied, model, run["seed"]).key  # rebuilds what gc has freed
-                trial = Trial(model=model, seed=run["seed"], settings=changes)
+                _ = trainings.Training(varied, model, run.seed).key  # rebuilds what gc has freed
+                trial = Trial(model=model, seed=run.seed, settings=changes)
                 if run_trial(self.context.looking(), trial, self.name).run_id:
                     return changes
         return {}
@@ -116,10 +115,10 @@ class Leaderboard(Experiment[LeaderboardSettings]):
         for outcome in ended:
             for figures in outcome.figures():
                 values[figures["metric"], figures["k"]].append(figures["value"])
-        tried = {digest(run["settings"]) for run in self._earlier if run["model"] == trial.model}
+        tried = {digest(run.settings) for run in self._earlier if run.model == trial.model}
         shared = {
             "model": trial.model,
-            "split_method": ingestion.interactions(self.context).artifact.facts["split_method"],
+            "split_method": self.data.split_method,
             "seeds": len(ended),
             "seed_list": seed_list(outcome.trial.seed for outcome in ended),
             "valid_score": fmean(outcome.valid_score or 0 for outcome in ended),

@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from winnowrec.assets.training.trainings import dataset_version
+from winnowrec.assets.training.recipe import dataset_version
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.records import studies
 from winnowrec.data_lake.records.studies import Study

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
@@ -13,7 +14,9 @@ from winnowrec.assets.training.trainings import Training
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.prepare.noise import Noise
 from winnowrec.data_lake.records import runs
-from winnowrec.data_lake.storage.store import Artifact, Facts
+from winnowrec.data_lake.records.runs import Attempt, RunRecord
+from winnowrec.data_lake.records.stage_records import SimulationRecord
+from winnowrec.data_lake.storage.store import Artifact
 from winnowrec.models.errors import DeviceError, DivergedError, ModelError
 from winnowrec.models.search.methods import method
 
@@ -113,10 +116,10 @@ def _searched(trial: Trial, searching: Searching) -> Outcome:
     run, search = (result.artifact for result in searching.result())
     return Outcome(
         trial=trial,
-        run_id=run.facts["run_id"],
+        run_id=RunRecord.of(run).run_id,
         run_key=run.key,
         search_key=search.key,
-        **search.facts,
+        **dict(SimulationRecord.of(search)),
     )
 
 
@@ -132,28 +135,27 @@ def _ended(training: Training, trial: Trial, experiment: str, pruner: Pruner | N
         run = training.whole() if trial.is_clean else training.scores_only(experiment, pruner)
     except (DivergedError, _PrunedError) as reason:
         error = str(reason) if isinstance(reason, DivergedError) else None
-        facts: Facts = training.description() | {
-            "error": error,
-            "seconds": time.perf_counter() - started,
-            "epochs": [{"valid_score": score} for score in (pruner.scores if pruner else [])],
-        }
+        attempt = training.recipe.attempt(
+            error=error,
+            seconds=time.perf_counter() - started,
+            epochs=[{"valid_score": score} for score in (pruner.scores if pruner else [])],
+        )
         key = diverged if error else pruned
-        return training.context.cached(name, key, lambda folder: facts).artifact
+        return training.context.cached(name, key, lambda folder: attempt).artifact
     return run.artifact
 
 
 def _outcome(trial: Trial, run: Artifact, pruner: Pruner | None) -> Outcome:
-    facts = run.facts
-    if facts.get("error"):
-        return Outcome(trial=trial, error=facts["error"], seconds=facts["seconds"])
+    attempt = Attempt.of(run)
+    ended = partial(Outcome, trial=trial, seconds=attempt.seconds or 0)
+    if attempt.error:
+        return ended(error=attempt.error)
     if pruner and not pruner.scores:
         # A stored run meets the pruner too, or the search would depend on what the lake holds.
         with suppress(_PrunedError):
-            for epoch in facts["epochs"]:
+            for epoch in attempt.epochs:
                 pruner(epoch["valid_score"])
     if pruner and pruner.stopped:
-        return Outcome(
-            trial=trial, pruned=True, valid_score=max(pruner.scores), seconds=facts["seconds"]
-        )
-    shared = {name: facts[name] for name in ("run_id", "valid_score", "seconds", "metrics")}
-    return Outcome(trial=trial, run_key=run.key, **shared)
+        return ended(pruned=True, valid_score=max(pruner.scores))
+    shared = RunRecord.of(run).model_dump(include={"run_id", "valid_score", "metrics"})
+    return ended(run_key=run.key, **shared)

@@ -9,9 +9,10 @@ from winnowrec.assets.cache.code_digest import code_digest
 from winnowrec.assets.cache.context import Result, RunContext, stage
 from winnowrec.assets.cache.settings import ContentSettings, GraphSettings
 from winnowrec.data_lake.prepare.noise import Noise
-from winnowrec.data_lake.storage.store import Facts
+from winnowrec.data_lake.records.stage_records import FeaturesRecord
+from winnowrec.data_lake.storage.store import Counts
 
-from .modalities import MODALITIES
+from .modalities import MODALITIES, review_features
 from .noisy_inputs import noisy_features
 
 
@@ -19,14 +20,18 @@ def code() -> str:
     return code_digest(__name__, "winnowrec.models.neighbours.nearest_items")
 
 
-def item_content(context: RunContext, noise: Noise | None = None) -> dict[str, Result]:
+def item_content(
+    context: RunContext, noise: Noise | None = None, reviewed_rows: Result | None = None
+) -> dict[str, Result]:
     """The features of each modality that models are to read."""
+
+    def features(modality: str) -> Result:
+        if modality == "review" and reviewed_rows:
+            return review_features(context, reviewed_rows)
+        return noisy_features(context, modality, noise) if noise else MODALITIES[modality](context)
+
     without = context.settings("item_content", ContentSettings).without
-    return {
-        modality: noisy_features(context, modality, noise) if noise else extract(context)
-        for modality, extract in MODALITIES.items()
-        if modality not in without
-    }
+    return {modality: features(modality) for modality in MODALITIES if modality not in without}
 
 
 def item_graphs(context: RunContext, noise: Noise | None = None) -> dict[str, Result]:
@@ -38,7 +43,7 @@ def graphs_of(context: RunContext, content: Mapping[str, Result]) -> dict[str, R
     return {
         modality: _item_graph(context, modality, result)
         for modality, result in content.items()
-        if result.artifact.facts["varies"]
+        if FeaturesRecord.of(result.artifact).varies
     }
 
 
@@ -46,7 +51,7 @@ def graphs_of(context: RunContext, content: Mapping[str, Result]) -> dict[str, R
 def _item_graph(context: RunContext, modality: str, features: Result) -> Result:
     settings = context.settings("item_graphs", GraphSettings)
 
-    def build(folder: Path) -> Facts:
+    def build(folder: Path) -> Counts:
         from winnowrec.models.device import computing, pick_device
         from winnowrec.models.neighbours.nearest_items import (
             approximate_neighbours,
@@ -55,11 +60,11 @@ def _item_graph(context: RunContext, modality: str, features: Result) -> Result:
 
         ids, vectors = features.artifact.read("features", "item_id", "vector")
         device = pick_device(context.device)
-        k, facts = min(settings.neighbours, len(ids)), {}
+        k, counts = min(settings.neighbours, len(ids)), {}
         if device.type == "cpu" and len(ids) > settings.most_exact_items:
-            graph, facts["recall"] = approximate_neighbours(vectors.to_torch(), k)
+            graph, counts["recall"] = approximate_neighbours(vectors.to_torch(), k)
             context.log(
-                f"The {modality} graph is approximate, with a recall of {facts['recall']:.3f}"
+                f"The {modality} graph is approximate, with a recall of {counts['recall']:.3f}"
             )
         else:
             with computing():
@@ -75,7 +80,7 @@ def _item_graph(context: RunContext, modality: str, features: Result) -> Result:
         edges.with_columns(modality=pl.lit(modality)).write_parquet(
             folder / "item_neighbours.parquet"
         )
-        return {"edges": len(edges), **facts}
+        return {"edges": len(edges), **counts}
 
     key = [features.artifact.table_digest("features"), settings, code()]
     result = context.cached(f"item_graphs/{modality}", key, build)

@@ -15,6 +15,7 @@ from winnowrec.assets.cache.metadata import (
 )
 from winnowrec.assets.cache.resource import Pipeline
 from winnowrec.assets.ingest import ingestion
+from winnowrec.data_lake.records.stage_records import FeaturesRecord
 from winnowrec.data_lake.storage.store import Artifact
 from winnowrec.models.features import REDUCED_FILE
 
@@ -48,7 +49,7 @@ def _feature_asset(modality: str, deps: list[str], kind: str, source: str) -> dg
 
 def feature_checks(artifact: Artifact, item_ids: pl.Series) -> list[dg.AssetCheckResult]:
     not_finite = misplaced = 0
-    if artifact.facts["present"]:
+    if FeaturesRecord.of(artifact).present:
         ids, vectors = artifact.read("features", "item_id", "vector")
         reduced = np.load(artifact.folder / REDUCED_FILE)
         not_finite = sum(

@@ -10,13 +10,13 @@ import numpy as np
 from winnowrec.assets.cache.code_digest import code_digest
 from winnowrec.assets.cache.context import RunContext
 from winnowrec.data_lake.storage.files import digest, file_digest
-from winnowrec.data_lake.storage.store import Facts
+from winnowrec.data_lake.storage.store import Counts
 from winnowrec.data_lake.storage.vector_cache import VectorCache
 from winnowrec.models.features import Vectors
 
 EXTRACTORS = "winnowrec.models.features"
 
-Extract = Callable[[], tuple[Vectors, Facts]]
+Extract = Callable[[], tuple[Vectors, Counts]]
 
 
 def encoded(
@@ -51,7 +51,7 @@ def encoded(
         vectors: Vectors = encoder()([by_content[content] for content in chunk])
         return vectors
 
-    def extract() -> tuple[Vectors, Facts]:
+    def extract() -> tuple[Vectors, Counts]:
         found, new = VectorCache(context.lake, identity).vectors(present, encode)
         readable = found.any(axis=1)
         unreadable = [str(by_content[present[row]]) for row in np.flatnonzero(~readable)]

@@ -20,8 +20,10 @@ from winnowrec.assets.cache.settings import (
 from winnowrec.assets.ingest import ingestion
 from winnowrec.assets.ingest.images import image_files, item_images
 from winnowrec.data_lake.prepare.catalogue import item_texts
+from winnowrec.data_lake.prepare.id_index import IdIndex
+from winnowrec.data_lake.records.stage_records import FeaturesRecord, RawRecord
 from winnowrec.data_lake.storage.files import digest
-from winnowrec.data_lake.storage.store import Facts
+from winnowrec.data_lake.storage.store import Counts
 from winnowrec.models.features import REDUCED_FILE, Vectors
 from winnowrec.models.features.category import multi_hot
 
@@ -66,17 +68,15 @@ def review_features(context: RunContext, noisy_rows: Result | None = None) -> Re
     settings = context.settings("review_features", ReviewSettings)
     rows, items = training_reviews(context, noisy_rows), ingestion.items(context)
 
-    def extract() -> tuple[Vectors, Facts]:
-        ids = items.artifact.read("ids").with_row_index()
-        reviews = rows.artifact.read("training_reviews").join(
-            ids, on="item_id", maintain_order="left"
-        )
+    def extract() -> tuple[Vectors, Counts]:
+        ids = IdIndex(items.artifact.read("ids").to_series())
+        reviews = rows.artifact.read("training_reviews").filter(ids.has("item_id"))
         if reviews.is_empty():
             return nothing(len(ids)), {}
         from winnowrec.models.features.review import review_vectors
 
         context.log(f"Fitting doc2vec to {len(reviews):,} training reviews")
-        documents = reviews.select("index", "text").rows()
+        documents = reviews.select(ids.indices(reviews["item_id"]), "text").rows()
         shape = len(ids), settings.review_width
         vectors = review_vectors(documents, *shape, settings.review_epochs, settings.review_seed)
         return vectors, {"training_reviews": len(reviews)}
@@ -89,13 +89,11 @@ def review_features(context: RunContext, noisy_rows: Result | None = None) -> Re
 
 @stage
 def category_features(context: RunContext) -> Result:
-    settings, items = (
-        context.settings("category_features", CategorySettings),
-        ingestion.items(context),
-    )
+    settings = context.settings("category_features", CategorySettings)
+    items = ingestion.items(context)
     categories = items.artifact.read("items", "categories").to_series().to_list()
 
-    def extract() -> tuple[Vectors, Facts]:
+    def extract() -> tuple[Vectors, Counts]:
         vectors, vocabulary = multi_hot(categories, settings.most_categories)
         return vectors, {"columns": vocabulary}
 
@@ -124,8 +122,8 @@ def stored(context: RunContext, modality: str, key: list[Any], extract: Extract)
     name, items = f"{modality}_features", ingestion.items(context).artifact
     settings = context.settings(name, FeatureSettings)
 
-    def build(folder: Path) -> Facts:
-        vectors, facts = extract()
+    def build(folder: Path) -> FeaturesRecord:
+        vectors, counts = extract()
         present = np.asarray(vectors.any(axis=1))
         varies = False
         if present.any():
@@ -136,8 +134,8 @@ def stored(context: RunContext, modality: str, key: list[Any], extract: Extract)
             narrow = reduced(vectors, settings.feature_width)
             np.save(folder / REDUCED_FILE, narrow)
             varies = bool(narrow.any())
-        counts = {"present": int(present.sum()), "missing": int((~present).sum())}
-        return counts | {"width": vectors.shape[1], "varies": varies} | facts
+        counts |= {"present": int(present.sum()), "missing": int((~present).sum())}
+        return FeaturesRecord(width=vectors.shape[1], varies=varies, **counts)
 
     whole_key = [key, items.table_digest("ids"), settings.feature_width, code(modality)]
     return context.cached(name, whole_key, build)
@@ -146,11 +144,11 @@ def stored(context: RunContext, modality: str, key: list[Any], extract: Extract)
 def _ready_made(context: RunContext, modality: str) -> Result | None:
     """The vectors that came with the source, if any did."""
     raw, items = ingestion.raw_data(context), ingestion.items(context)
-    contents = raw.artifact.facts["contents"]
+    contents = RawRecord.of(raw.artifact).contents
     if f"{modality}_vectors" not in contents:
         return None
 
-    def extract() -> tuple[Vectors, Facts]:
+    def extract() -> tuple[Vectors, Counts]:
         item_ids = items.artifact.read("ids").to_series()
         return ingestion.source(context).vectors(modality, item_ids), {"came_with_data": True}
 

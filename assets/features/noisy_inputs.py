@@ -6,7 +6,8 @@ from winnowrec.assets.cache.code_digest import code_digest
 from winnowrec.assets.cache.context import Result, RunContext, stage
 from winnowrec.assets.ingest import ingestion
 from winnowrec.data_lake.prepare.noise import Noise, donors, noisy_training_rows
-from winnowrec.data_lake.storage.store import Facts
+from winnowrec.data_lake.records.stage_records import FeaturesRecord
+from winnowrec.data_lake.storage.store import Counts
 from winnowrec.models.features import Vectors
 
 from . import modalities
@@ -24,7 +25,7 @@ def noisy_interactions(context: RunContext, noise: Noise) -> Result:
     """The training rows. Validation and test are read from the clean rows."""
     clean = ingestion.interactions(context).artifact
 
-    def build(folder: Path) -> Facts:
+    def build(folder: Path) -> Counts:
         train = noisy_training_rows(clean.read("interactions"), noise)
         train.write_parquet(folder / "training.parquet")
         return {"train": len(train)}
@@ -41,10 +42,10 @@ def noisy_features(context: RunContext, modality: str, noise: Noise) -> Result:
     if noise.kind != modality:
         return clean
 
-    def extract() -> tuple[Vectors, Facts]:
+    def extract() -> tuple[Vectors, Counts]:
         ids, vectors = clean.artifact.read("features", "item_id", "vector")
         present = ingestion.items(context).artifact.read("ids").to_series().is_in(ids.implode())
-        swapped = nothing(len(present), clean.artifact.facts["width"])
+        swapped = nothing(len(present), FeaturesRecord.of(clean.artifact).width)
         swapped[present.to_numpy()] = vectors.to_numpy()[donors(len(ids), noise)]
         return swapped, {"swapped": noise.count(len(ids))}
 

@@ -9,7 +9,8 @@ from winnowrec.assets.cache.code_digest import code_digest
 from winnowrec.assets.cache.context import Result, RunContext, stage
 from winnowrec.assets.cache.settings import ReviewSampleSettings
 from winnowrec.assets.ingest import ingestion
-from winnowrec.data_lake.storage.store import Facts
+from winnowrec.data_lake.records.stage_records import RawRecord
+from winnowrec.data_lake.storage.store import Counts
 
 _PAIR = ["user_id", "item_id"]
 
@@ -20,9 +21,9 @@ def training_reviews(context: RunContext, noisy_rows: Result | None) -> Result:
     most = context.settings("training_reviews", ReviewSampleSettings).most_reviews
     inputs = [rows.only("interactions", "source_rows"), *filter(None, [noisy_rows])]
 
-    def build(folder: Path) -> Facts:
+    def build(folder: Path) -> Counts:
         reviews = pl.DataFrame(schema=dict.fromkeys([*_PAIR, "text"], pl.String))
-        if raw.artifact.facts["has_text"]:
+        if RawRecord.of(raw.artifact).has_text:
             pairs = rows.artifact.read("interactions", *_PAIR)
             wanted = pairs.hstack(rows.artifact.read("source_rows")).drop_nulls()
             if noisy_rows:

@@ -1,7 +1,6 @@
 """Each user's most alike other users, from training rows alone."""
 
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
@@ -9,35 +8,26 @@ from winnowrec.assets.cache.code_digest import code_digest
 from winnowrec.assets.cache.context import Result, RunContext, stage
 from winnowrec.assets.cache.settings import NeighbourSettings
 from winnowrec.assets.ingest import ingestion
-from winnowrec.data_lake.prepare.noise import Noise
-from winnowrec.data_lake.storage.store import Facts
-
-from .noisy_inputs import noisy_interactions
+from winnowrec.data_lake.prepare.id_index import IdIndex, sparse_matrix
+from winnowrec.data_lake.storage.store import Counts
 
 
 def code() -> str:
-    return code_digest(__name__, "winnowrec.models.neighbours.similar_users")
+    return code_digest(__name__, "winnowrec.models.neighbours.similar_users", IdIndex.__module__)
 
 
 @stage
-def user_neighbours(context: RunContext, noise: Noise | None) -> Result:
-    settings, raw = (
-        context.settings("user_neighbours", NeighbourSettings),
-        ingestion.raw_data(context),
-    )
-    is_noisy = noise is not None and noise.changes_rows
-    table = "training" if is_noisy else "interactions"
-    rows = (
-        noisy_interactions(context, noise)
-        if noise and is_noisy
-        else ingestion.interactions(context)
-    )
+def user_neighbours(context: RunContext, rows: Result | None) -> Result:
+    """`rows` takes the place of the dataset's interactions, as under noise."""
+    settings = context.settings("user_neighbours", NeighbourSettings)
+    rows, raw = rows or ingestion.interactions(context), ingestion.raw_data(context)
+    table = "interactions" if rows.artifact.has_table("interactions") else "training"
     inputs = [
         rows.only(table),
         *([raw.only("friends")] if raw.artifact.has_table("friends") else []),
     ]
 
-    def build(folder: Path) -> Facts:
+    def build(folder: Path) -> Counts:
         train = rows.artifact.read(table).filter(pl.col("split") == "train")
         friends = raw.artifact.read("friends") if raw.artifact.has_table("friends") else None
         edges = _edges(train, friends, settings)
@@ -52,37 +42,25 @@ def user_neighbours(context: RunContext, noise: Noise | None) -> Result:
 def _edges(
     train: pl.DataFrame, friends: pl.DataFrame | None, settings: NeighbourSettings
 ) -> pl.DataFrame:
-    from scipy.sparse import csr_array
-
     from winnowrec.models.neighbours import similar_users
 
-    users, items = (train[column].unique().sort() for column in ("user_id", "item_id"))
-
-    def matrix(values: pl.Series, rows: pl.Series, columns: pl.Series, known: pl.Series) -> Any:
-        places = [
-            ids.cast(pl.Enum(among)).to_physical()
-            for ids, among in ((rows, users), (columns, known))
-        ]
-        cells = tuple(place.cast(pl.Int64).to_numpy() for place in places)
-        return csr_array((values.to_numpy(), cells), (len(users), len(known)))
-
+    users, items = (IdIndex.of(train[column]) for column in ("user_id", "item_id"))
     if train["rating"].drop_nulls().n_unique() > 1:
         rated = train.drop_nulls("rating")
     else:
         rated = train.filter("is_positive").with_columns(rating=1.0)
-    known = pl.all_horizontal(pl.all().is_in(users.implode()))
-    pairs = (
-        users.clear().to_frame().with_columns(friend_id="user_id") if friends is None else friends
-    )
-    pairs = pairs.filter(known).unique()
+    pairs = train.select("user_id", friend_id="user_id").clear() if friends is None else friends
+    pairs = pairs.filter(users.has("user_id"), users.has("friend_id")).unique()
     found, others, similarities = similar_users.user_neighbours(
-        matrix(rated["rating"], rated["user_id"], rated["item_id"], items),
-        matrix(pl.ones(len(pairs), eager=True), pairs["user_id"], pairs["friend_id"], users),
+        sparse_matrix(rated.select("user_id", "item_id"), users, items, rated["rating"]),
+        sparse_matrix(pairs, users, users, pl.ones(len(pairs), eager=True)),
         settings.similar_users,
         settings.overlap_shrinkage,
         settings.friend_weight,
     )
-    edges = pl.DataFrame({"user_id": users.gather(found), "neighbour_id": users.gather(others)})
+    edges = pl.DataFrame(
+        {"user_id": users.ids.gather(found), "neighbour_id": users.ids.gather(others)}
+    )
     return edges.with_columns(
         rank=pl.int_range(1, pl.len() + 1).over("user_id"),
         similarity=pl.Series(similarities, dtype=pl.Float32),

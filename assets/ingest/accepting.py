@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from winnowrec.assets.cache.context import RunContext
 from winnowrec.data_lake.clock import now
 from winnowrec.data_lake.errors import InputError, unknown
-from winnowrec.data_lake.records.serving import Decision, FeedFile, Serving, State
+from winnowrec.data_lake.records.serving import FeedFile, Serving, State
 from winnowrec.data_lake.sources.tables import TablesSource
 
 from . import ingestion
@@ -44,7 +44,7 @@ def adopt_files(context: RunContext) -> None:
     if not serving.state().champions:
         return
     with serving.editing() as state:
-        ledger = {feed_file.identity: feed_file for feed_file in state.drops}
+        ledger = {feed_file.identity: feed_file for feed_file in state.feed_files}
         for feed_file in ingestion.admitted_files(context):
             if not (known := ledger.get(feed_file.identity)):
                 state.enter(feed_file)
@@ -71,6 +71,4 @@ def _let_in(state: State, feed_file: FeedFile) -> None:
             f"{feed_file.file} cannot be read, so it must be replaced. {feed_file.fault}"
         )
     reason, feed_file.fault = f"In spite of this: {feed_file.fault}", None
-    state.decisions.append(
-        Decision(gate="operator", decision="accepted", subject=feed_file.file, reason=reason)
-    )
+    state.note("operator", "accepted", feed_file.file, reason)

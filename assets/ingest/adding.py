@@ -14,6 +14,12 @@ from winnowrec.data_lake.names import checked_name
 from winnowrec.data_lake.prepare.interactions import InteractionSettings
 from winnowrec.data_lake.records.datasets import Dataset, DatasetsFile
 from winnowrec.data_lake.records.serving import FEED_FILE
+from winnowrec.data_lake.records.stage_records import (
+    InteractionsRecord,
+    ItemsRecord,
+    ParsedFile,
+    RawRecord,
+)
 from winnowrec.data_lake.sql import catalog
 
 AnyPath = str | PathLike[str]
@@ -73,19 +79,16 @@ def _read(context: RunContext, *, replaced: bool) -> Added:
     from .feed_files import all_parsed
 
     context.chosen_files = all_parsed(context, ingestion.source(context))
-    rows, items, raw = (
-        stage(context).artifact.facts
-        for stage in (ingestion.interactions, ingestion.items, ingestion.raw_data)
-    )
-    source = ingestion.source(context)
-    summary = rows | {name: raw[name] for name in ("rows", "rejected", "left_out")}
+    rows = InteractionsRecord.of(ingestion.interactions(context).artifact)
+    raw, source = RawRecord.of(ingestion.raw_data(context).artifact), ingestion.source(context)
+    summary = rows.model_dump() | raw.model_dump(include={"rows", "rejected", "left_out"})
     summary |= {
-        "with_title": items["with_title"],
+        "with_title": ItemsRecord.of(ingestion.items(context).artifact).with_title,
         "drops": len(context.dataset.interaction_files(context.folder)),
-        "columns": rows["columns"] + ["text"] * raw["has_text"],
+        "columns": rows.columns + ["text"] * raw.has_text,
         "unread_columns": {
-            feed_file.role: context.lake.get(FEED_FILE, str(feed_file.key)).facts["unread_columns"]
-            for feed_file in ingestion.admitted_files(context)
+            file.role: ParsedFile.of(context.lake.get(FEED_FILE, str(file.key))).unread_columns
+            for file in ingestion.admitted_files(context)
         },
     }
     used = source.files | ({"pictures": source.images} if source.images else {})

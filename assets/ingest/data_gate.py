@@ -1,6 +1,7 @@
 """Which of a served dataset's own files are read, and which are set aside."""
 
 import re
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,7 +20,8 @@ from winnowrec.data_lake.prepare.interactions import (
     split_method,
 )
 from winnowrec.data_lake.prepare.splits import SplitMethod
-from winnowrec.data_lake.records.serving import FEED_FILE, Decision, FeedFile, Standing, State
+from winnowrec.data_lake.records.serving import FEED_FILE, FeedFile, State, Verdict
+from winnowrec.data_lake.records.stage_records import ParsedFile
 from winnowrec.data_lake.sources.raw import INTERACTIONS
 from winnowrec.data_lake.sources.tables import TablesSource
 from winnowrec.data_lake.storage.files import digest
@@ -48,10 +50,7 @@ class DataGate:
 
     def vet(self) -> None:
         """Judge each new file, and each one that is set aside if anything has changed since."""
-        state, ledger = (
-            self.state,
-            {feed_file.identity: feed_file for feed_file in self.state.drops},
-        )
+        state, ledger = self.state, {known.identity: known for known in self.state.feed_files}
         for file in own_files(self.source):
             self._present.append(self._entered(file, ledger.get(file[:3])))
         if self._circumstances() != state.vetted:
@@ -66,6 +65,16 @@ class DataGate:
         state.vetted = self._circumstances()
         state.admit(filter(None, map(self._counting_for, self._present)))
         state.set_aside = [feed_file.identity for feed_file in self._present if feed_file.fault]
+
+    def require_stand_ins(self) -> None:
+        """Only the lake has the rows that count in place of a file that is set aside."""
+        for feed_file in self.state.set_aside_files():
+            if (old := self._predecessor(feed_file)) and not self._is_stored(old):
+                raise InputError(
+                    f"{feed_file.file} is set aside, and the lake's copy of the file before it is "
+                    f"damaged. {feed_file.fault}\nPut a sound file in its place, or let it in: "
+                    f"winnowrec accept {self.context.name} {shlex.quote(feed_file.file)}"
+                )
 
     def _entered(self, file: File, known: FeedFile | None) -> FeedFile:
         """The file's entry in the ledger."""
@@ -108,13 +117,15 @@ class DataGate:
         self._record(feed_file, f"It is judged again. {reason}" if was_set_aside else reason)
 
     def _fault(self, feed_file: FeedFile) -> str | None:
-        facts, replaced = self._stored(feed_file).facts, self._replaced_by(feed_file)
-        if facts["is_cut_off"]:
+        record, replaced = ParsedFile.of(self._stored(feed_file)), self._replaced_by(feed_file)
+        if record.is_cut_off:
             return "It ends in the middle of a row."
         if not feed_file.rows:
             return "It has no rows."
         peers = [replaced] if replaced else self._peers(feed_file)
-        if fault := shapes.column_fault(facts, [self._stored(peer).facts for peer in peers]):
+        if fault := shapes.column_fault(
+            record, [ParsedFile.of(self._stored(peer)) for peer in peers]
+        ):
             return fault
         if feed_file.role == _ROWS:
             return self._rows_fault(feed_file, replaced)
@@ -128,7 +139,7 @@ class DataGate:
         if fault := self._split_fault(rows) or self._shrinking_fault(rows, replaced):
             return fault
         fault, gain = self._judge.judge(rows, [self._rows([w]) for w in self._witnesses(feed_file)])
-        feed_file.standing = Standing(gain=gain.value, error=gain.error) if gain else Standing()
+        feed_file.gain = gain.value if gain else None
         return fault
 
     def _split_fault(self, rows: pl.DataFrame) -> str | None:
@@ -155,6 +166,8 @@ class DataGate:
             is_new = 2 * len(unseen(rows, before)) > len(rows)
             if is_new or len(lost) <= (1 - shapes.LEAST_KEPT_SHARE) * old.rows:
                 return None
+        elif shapes.has_moved_on(rows, self._rows([old])):
+            return None
         return f"It has {len(rows):,} rows, where the file that it replaces had {old.rows:,}."
 
     def _volume_note(self, feed_file: FeedFile) -> str | None:
@@ -169,15 +182,19 @@ class DataGate:
         return next((old for old in gone if self._stored(old).table_digest("rows") == rows), None)
 
     def _replaced_by(self, feed_file: FeedFile) -> FeedFile | None:
+        old = self._predecessor(feed_file)
+        return old if old and self._is_stored(old) else None
+
+    def _predecessor(self, feed_file: FeedFile) -> FeedFile | None:
         replaces_any = feed_file.role == _ITEMS or not self._adds_rows
         for old in reversed(self._before):
             if old.role == feed_file.role and (replaces_any or old.file == feed_file.file):
-                return old if self._is_stored(old) else None
+                return old
         return None
 
     def _counting_for(self, feed_file: FeedFile) -> FeedFile | None:
         """What it would have replaced stays in, while a file is set aside."""
-        return self._replaced_by(feed_file) if feed_file.fault else feed_file
+        return self._predecessor(feed_file) if feed_file.fault else feed_file
 
     def _peers(self, feed_file: FeedFile) -> list[FeedFile]:
         """The latest accepted files that are named like it, or else of any name."""
@@ -203,15 +220,9 @@ class DataGate:
         ][-_RECENT:]
 
     def _record(self, feed_file: FeedFile, reason: str) -> None:
-        self.state.decisions.append(
-            Decision(
-                gate="data",
-                decision="set aside" if feed_file.fault else "accepted",
-                subject=feed_file.file,
-                reason=feed_file.fault or reason,
-                score=feed_file.standing.gain,
-            )
-        )
+        verdict: Verdict = "set aside" if feed_file.fault else "accepted"
+        reason = feed_file.fault or reason
+        self.state.note("data", verdict, feed_file.file, reason, score=feed_file.gain)
 
     @cached_property
     def _accepted(self) -> list[FeedFile]:

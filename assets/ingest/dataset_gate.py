@@ -4,7 +4,8 @@ from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.cache.settings import GateSettings
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.gate.loss import Loss
-from winnowrec.data_lake.records.serving import CHAMPION, Decision, State
+from winnowrec.data_lake.records.runs import RunRecord
+from winnowrec.data_lake.records.serving import CHAMPION, State
 from winnowrec.data_lake.storage.store import Artifact
 
 from . import ingestion
@@ -13,7 +14,7 @@ from . import ingestion
 def too_much_lost(context: RunContext, state: State, rows: Artifact) -> Loss | None:
     """What `rows` lack of the champion's, or of those that an operator has accepted since."""
     champion = context.lake.find(CHAMPION, state.champions[-1]) if state.champions else None
-    place = state.accepted_rows or (champion and champion.facts["inputs"]["interactions"])
+    place = state.accepted_rows or (champion and RunRecord.of(champion).inputs["interactions"])
     then = context.lake.find(*place) if place else None
     if not then or then.damaged_files():
         return None
@@ -38,9 +39,7 @@ def accept_loss(context: RunContext, state: State) -> Loss | None:
     rows = ingestion.interactions(context).artifact
     if loss := too_much_lost(context, state, rows):
         state.accepted_rows, reason = (rows.stage, rows.key), f"It has lost {loss}."
-        state.decisions.append(
-            Decision(gate="operator", decision="accepted", subject=context.name, reason=reason)
-        )
+        state.note("operator", "accepted", context.name, reason)
         context.log(
             f"{context.name} has lost {loss}. The next retraining serves from what is left."
         )

@@ -11,7 +11,7 @@ from winnowrec.data_lake.sources.formats.blocks import content_of
 from winnowrec.data_lake.sources.image_files import find_images
 from winnowrec.data_lake.sources.limits import LARGEST_IMAGE
 from winnowrec.data_lake.sources.remote.linked_images import LinkedImages
-from winnowrec.data_lake.storage.store import Artifact, Facts
+from winnowrec.data_lake.storage.store import Artifact, Counts
 from winnowrec.models.features.decoding import upright
 
 from . import ingestion
@@ -61,7 +61,7 @@ def item_images(context: RunContext) -> Result:
     listed, files = ingestion.items(context), image_files(context)
     contents = [(item, content_of(path)) for item, paths in files.items() for path in paths]
 
-    def build(folder: Path) -> Facts:
+    def build(folder: Path) -> Counts:
         found = pl.DataFrame(contents, {"item_id": pl.String, "content": pl.String}, orient="row")
         ids = listed.artifact.read("ids")
         table = ids.join(found, "item_id", "left", maintain_order="left_right")

@@ -14,13 +14,19 @@ from winnowrec.data_lake.prepare.catalogue import catalogue
 from winnowrec.data_lake.prepare.interactions import EmptyCellsError, InteractionSettings, prepare
 from winnowrec.data_lake.records.answers import Answers, as_rows
 from winnowrec.data_lake.records.serving import FEED_FILE, FeedFile, Serving
+from winnowrec.data_lake.records.stage_records import (
+    InteractionsRecord,
+    ItemsRecord,
+    ParsedFile,
+    RawRecord,
+)
 from winnowrec.data_lake.sources.forgotten import Forgotten
 from winnowrec.data_lake.sources.formats.blocks import content_of
 from winnowrec.data_lake.sources.raw import Source
 from winnowrec.data_lake.sources.recognise import recognise
 from winnowrec.data_lake.sources.tables import TablesSource
 from winnowrec.data_lake.storage.files import digest, write_atomically
-from winnowrec.data_lake.storage.store import Facts
+from winnowrec.data_lake.storage.store import Counts
 
 from .data_gate import DataGate
 from .feed_files import all_parsed
@@ -77,7 +83,8 @@ def _reading(context: RunContext) -> tuple[list[FeedFile], list[FeedFile]]:
     if not isinstance(found, TablesSource) or not serving.state().champions:
         return all_parsed(context, found), []
     with serving.editing() as state:
-        DataGate(context, found, state).vet()
+        (gate := DataGate(context, found, state)).vet()
+    gate.require_stand_ins()
     for feed_file in state.set_aside_files():
         context.log(f"{feed_file.file} is set aside: {feed_file.fault}")
     return state.admitted_files(), state.set_aside_files()
@@ -95,7 +102,7 @@ def admitted_source(context: RunContext) -> Source:
 
 
 def _generated(context: RunContext, users: int) -> Source:
-    def build(folder: Path) -> Facts:
+    def build(folder: Path) -> Counts:
         from winnowrec.data_lake.demo.shop import write_shop
 
         context.log(f"Generating a shop of {users:,} made-up shoppers")
@@ -110,7 +117,7 @@ def _generated(context: RunContext, users: int) -> Source:
 def raw_data(context: RunContext) -> Result:
     files = admitted_source(context)
 
-    def build(folder: Path) -> Facts:
+    def build(folder: Path) -> RawRecord:
         raw = files.read()
         tables = {
             "interactions": raw.interactions,
@@ -122,9 +129,15 @@ def raw_data(context: RunContext) -> Result:
                 table.write_parquet(folder / f"{name}.parquet", compression="lz4")
         # Ready-made vectors stay in the source; this makes a change of them a change of raw_data.
         write_atomically(folder / "contents.json", json.dumps(contents))
-        counts = {"rows": len(raw.interactions), "item_rows": len(raw.items)}
-        facts = {"format": files.kind, "rejected": len(raw.rejected), "left_out": raw.left_out}
-        return counts | facts | {"contents": contents, "has_text": raw.has_text}
+        return RawRecord(
+            format=files.kind,
+            rows=len(raw.interactions),
+            item_rows=len(raw.items),
+            rejected=len(raw.rejected),
+            left_out=dict(raw.left_out),
+            contents=contents,
+            has_text=raw.has_text,
+        )
 
     contents: dict[str, object]
     if isinstance(files, TablesSource) and files.parsed:
@@ -133,7 +146,7 @@ def raw_data(context: RunContext) -> Result:
         contents = {role: content_of(path) for role, path in files.files.items()}
     key = [contents, files.filters, files.forgotten, code("raw_data")]
     result = context.cached("raw_data", key, build)
-    if rejected := result.artifact.facts["rejected"]:
+    if rejected := RawRecord.of(result.artifact).rejected:
         context.log(f"{rejected:,} malformed rows are left out. The table rejected_rows has each.")
     return result
 
@@ -144,7 +157,7 @@ def interactions(context: RunContext) -> Result:
     settings = context.settings("interactions", InteractionSettings)
     answers = as_rows(Answers(context.lake, context.name).all() if settings.use_answers else [])
 
-    def build(folder: Path) -> Facts:
+    def build(folder: Path) -> InteractionsRecord:
         numbered = raw.artifact.read("interactions").with_row_index("source_row")
         try:
             prepared = prepare(numbered, settings, is_dump=is_dump)
@@ -174,16 +187,17 @@ def _files_lacking(context: RunContext, column: str) -> str:
         for d in admitted_files(context)
         if d.role != "items"
     )
-    names = [part.facts["file"] for part in stored if part.read("rows", column)[column].has_nulls()]
+    names = [ParsedFile.of(p).file for p in stored if p.read("rows", column)[column].has_nulls()]
     return f"{', '.join(names)[:300]}: " if names else ""
 
 
 @stage
 def items(context: RunContext) -> Result:
     raw, rows = raw_data(context), interactions(context)
-    keep_unsold = source(context).lists_unsold_items and rows.artifact.facts["core"] == 1
+    keep_unsold = source(context).lists_unsold_items
+    keep_unsold &= InteractionsRecord.of(rows.artifact).core == 1
 
-    def build(folder: Path) -> Facts:
+    def build(folder: Path) -> ItemsRecord:
         interacted = rows.artifact.read("interactions", "item_id").to_series()
         listed = raw.artifact.read("items")
         table = catalogue(listed.drop("available"), interacted, keep_unsold=keep_unsold)
@@ -195,7 +209,7 @@ def items(context: RunContext) -> Result:
         # Apart, so that a new title retrains only the models that read titles.
         table.select("item_id").write_parquet(folder / "ids.parquet")
         unsold = len(table.filter(~pl.col("has_interactions")))
-        return {"items": len(table), "unsold": unsold, "with_title": table["title"].count()}
+        return ItemsRecord(items=len(table), unsold=unsold, with_title=table["title"].count())
 
     inputs = [raw.only("items"), rows.only("interactions")]
     key = [[part.artifact.digest for part in inputs], keep_unsold, code("items")]

@@ -27,7 +27,7 @@ def write_report(lake: Lake, folder: Path) -> tuple[Path, dict[str, list[Section
     ).rows_by_key("dataset", named=True, unique=True)
     found = {name: parts for name in summaries if (parts := sections(lake, name))}
     if not found:
-        raise InputError("There is nothing to report yet. Train something: winnowrec run NAME")
+        raise InputError("There is nothing to report on the current data. Run: winnowrec run NAME")
     for dataset, parts in found.items():
         for table in (table for section in parts for table in section.tables):
             path = folder / dataset / table.name.replace(" ", "_")

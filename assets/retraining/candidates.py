@@ -1,159 +1,104 @@
-"""A model with some settings: trained on the older rows and judged, or refitted on all of them."""
+"""A model with its hyperparameters: validated on the newest rows, or refitted on all."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from winnowrec.assets.cache.code_digest import code_digest
 from winnowrec.assets.cache.context import Result, RunContext, stage
-from winnowrec.assets.cache.settings import ChampionSettings, ContentSettings
-from winnowrec.assets.features.content_graphs import graphs_of
-from winnowrec.assets.features.modalities import MODALITIES, review_features
+from winnowrec.assets.cache.settings import ChampionSettings
 from winnowrec.assets.ingest import ingestion
-from winnowrec.assets.training import trainings
+from winnowrec.assets.training.recipe import Recipe
 from winnowrec.data_lake.gate.windows import with_window
+from winnowrec.data_lake.records.runs import RunRecord
 from winnowrec.data_lake.records.serving import CANDIDATE, CHAMPION
-from winnowrec.data_lake.storage.files import digest
-from winnowrec.data_lake.storage.store import Artifact, Facts
+from winnowrec.data_lake.records.stage_records import CandidateRecord, SplitRecord
+from winnowrec.data_lake.storage.store import Artifact
 from winnowrec.models.recommenders import registry
+from winnowrec.models.settings import Settings
+
+if TYPE_CHECKING:
+    from winnowrec.assets.training.fitting import Fitting
 
 
 @stage
 def window(context: RunContext) -> Result:
-    rows, least = (
-        ingestion.interactions(context).artifact,
-        context.settings("champion", ChampionSettings).window_users,
-    )
+    rows = ingestion.interactions(context).artifact
+    least = context.settings("champion", ChampionSettings).window_users
+    threshold = SplitRecord.of(rows).like_threshold
 
-    def build(folder: Path) -> Facts:
+    def build(folder: Path) -> SplitRecord:
         table, method = with_window(rows.read("interactions"), least)
         table.write_parquet(folder / "interactions.parquet")
-        table.filter(split="train").select("user_id", "item_id").write_parquet(
-            folder / "training.parquet"
-        )
-        return {"like_threshold": rows.facts["like_threshold"], "split_method": method}
+        older = table.filter(split="train").select("user_id", "item_id")
+        older.write_parquet(folder / "training.parquet")
+        return SplitRecord(split_method=method, like_threshold=threshold)
 
     code = code_digest(__name__, with_window.__module__)
-    key = [rows.table_digest("interactions"), rows.facts["like_threshold"], least, code]
+    key = [rows.table_digest("interactions"), threshold, least, code]
     return context.cached("window", key, build)
 
 
 @stage
 def all_rows(context: RunContext) -> Result:
-    judged = window(context).artifact
+    windowed = window(context).artifact
 
-    def build(folder: Path) -> Facts:
-        table = judged.read("interactions")
+    def build(folder: Path) -> SplitRecord:
+        table = windowed.read("interactions")
         trains = pl.lit("train", table["split"].dtype)
         table.with_columns(split=trains).write_parquet(folder / "interactions.parquet")
-        return judged.facts
+        return SplitRecord.of(windowed)
 
-    return context.cached("all_rows", [judged.key], build)
-
-
-@stage
-def _content(context: RunContext) -> dict[str, Artifact]:
-    """doc2vec reads no review of the window."""
-    without = context.settings("item_content", ContentSettings).without
-    features = {
-        name: review_features(context, window(context)) if name == "review" else extract(context)
-        for name, extract in MODALITIES.items()
-        if name not in without
-    }
-    return {
-        part.name: part.artifact
-        for part in (*features.values(), *graphs_of(context, features).values())
-    }
+    return context.cached("all_rows", [windowed.key], build)
 
 
 @dataclass(frozen=True)
 class Candidate:
-    context: RunContext
-    model: str
-    config: dict[str, Any]
+    recipe: Recipe
     role: str
     """Why it takes part, in words."""
 
     @classmethod
-    def of(cls, context: RunContext, model: str, role: str) -> "Candidate":
-        config = context.settings(model, registry.model_type(model).config_type)
-        return cls(context, model, config.model_dump(mode="json"), role)
+    def of(
+        cls, context: RunContext, model: str, role: str, config: Settings | None = None
+    ) -> "Candidate":
+        config = config or context.settings(model, registry.model_type(model).config_type)
+        rows = window(context)
+        return cls(Recipe(context, model, config, rows=rows, reviewed_rows=rows), role)
+
+    def __str__(self) -> str:
+        return f"{self.recipe.model} ({self.role})"
 
     @cached_property
     def key(self) -> list[Any]:
-        inputs = self._inputs(window(self.context))
-        contents = {
-            name: part.table_digest("ids") if name == "items" else part.digest
-            for name, part in inputs.items()
-        }
-        code = trainings.code(self.model), code_digest(__name__, f"{__package__}.refitting")
-        facts = inputs["interactions"].facts
-        return [self.context.name, self.model, self.config, contents, facts, code]
+        return [self.recipe.model, self.recipe.key, code_digest(__name__)]
 
     @cached_property
-    def judged(self) -> Artifact:
+    def validated(self) -> Artifact:
         """With its weights, and each user's score in the window."""
 
-        def build(folder: Path) -> Facts:
-            from .refitting import judge
+        def work(fitting: "Fitting", folder: Path) -> CandidateRecord:
+            fitting.train()
+            return fitting.validate(folder)
 
-            def log(message: str) -> None:
-                self.context.log(f"{self.model}, {self.role}: {message}")
+        return self.recipe.stored(CANDIDATE, self.key, str(self), work).artifact
 
-            log("training on the older rows")
-            return judge(
-                self.model,
-                self.config,
-                self._inputs(window(self.context)),
-                self._checkpoint("judged"),
-                folder,
-                log,
-                self.context.device,
-            )
-
-        found = self.context.cached(CANDIDATE, self.key, build).artifact
-        self._checkpoint("judged").unlink(missing_ok=True)
-        return found
+    @cached_property
+    def record(self) -> CandidateRecord:
+        return CandidateRecord.of(self.validated)
 
     def refitted(self) -> Artifact:
-        inputs = self._inputs(all_rows(self.context))
+        recipe = replace(self.recipe, rows=all_rows(self.recipe.context))
 
-        def build(folder: Path) -> Facts:
-            from .refitting import refit
-
-            self.context.log(f"{self.model}: refitting on all rows")
-            return refit(
-                self.model,
-                self.config,
-                inputs,
-                self.judged,
-                self._checkpoint(CHAMPION),
-                folder,
-                self.context.device,
-            ) | {
-                "run_id": digest([CHAMPION, self.key])[: trainings.RUN_ID_LENGTH],
-                "dataset": self.context.name,
-                "dataset_version": trainings.dataset_version(self.context),
-                "overrides": dict(self.context.overrides),
-                "experiment": CHAMPION,
-            }
+        def work(fitting: "Fitting", folder: Path) -> RunRecord:
+            fitting.refit(self.validated, self.record.best_epoch)
+            fitting.save_weights(folder)
+            chosen = self.record.model_dump(include={"best_epoch", "valid_score"})
+            return recipe.record(fitting, self.key, **chosen, epochs=[], experiment=CHAMPION)
 
         # With its inputs' places: a stored one may name copies of them that have been cleared away.
-        places = {name: part.key for name, part in inputs.items()}
-        found = self.context.cached(CHAMPION, [self.key, places], build).artifact
-        self._checkpoint(CHAMPION).unlink(missing_ok=True)
-        return found
-
-    def _inputs(self, rows: Result) -> dict[str, Artifact]:
-        content = _content(self.context) if registry.model_type(self.model).reads_content else {}
-        return {
-            "interactions": rows.artifact,
-            "items": ingestion.items(self.context).artifact,
-            **content,
-        }
-
-    def _checkpoint(self, kind: str) -> Path:
-        return self.context.lake.folder("checkpoints") / f"{digest([kind, self.key])}.safetensors"
+        key = [self.key, [part.artifact.key for part in recipe.inputs]]
+        return recipe.stored(CHAMPION, key, recipe.model, work).artifact

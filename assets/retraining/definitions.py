@@ -11,7 +11,9 @@ from winnowrec.assets.cache.metadata import ONE_OFF_SETTINGS, Materialization, m
 from winnowrec.assets.cache.resource import Pipeline
 from winnowrec.assets.serving import listing
 from winnowrec.data_lake.errors import InputError
+from winnowrec.data_lake.records.runs import RunRecord
 from winnowrec.data_lake.records.serving import Serving
+from winnowrec.data_lake.records.stage_records import ListsRecord
 
 from . import publishing
 
@@ -34,7 +36,7 @@ def champion(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materiali
     run_context = pipeline.run_context(context)
     result = publishing.champion(run_context)
     decisions = Serving(run_context.lake, run_context.name).state().decisions[-_SHOWN_DECISIONS:]
-    metadata = {name: result.artifact.facts[name] for name in ("model", "run_id", "valid_score")}
+    metadata = RunRecord.of(result.artifact).model_dump(include={"model", "run_id", "valid_score"})
     metadata["decisions"] = preview(pl.LazyFrame([made.model_dump() for made in decisions]))
     if publishing.is_trial(run_context):
         metadata = {ONE_OFF_SETTINGS: run_context.overrides, "unpublished": metadata["model"]}
@@ -70,7 +72,7 @@ def recommendations(
     ]
     if unusual:
         run_context.log(unusual)
-    metadata = {name: result.artifact.facts[name] for name in ("users", "rows")} | {
+    metadata = ListsRecord.of(result.artifact).model_dump(include={"users", "rows"}) | {
         "files": Serving(run_context.lake, run_context.name).lists_link,
         "preview": preview(result.artifact.scan("recommendations")),
     }

@@ -5,8 +5,11 @@ from winnowrec.assets.ingest.dataset_gate import too_much_lost
 from winnowrec.assets.serving.listing import listed
 from winnowrec.data_lake.clock import now
 from winnowrec.data_lake.errors import InputError, NotFoundError
-from winnowrec.data_lake.records.serving import CHAMPION, LISTS, Decision, Serving
+from winnowrec.data_lake.records.runs import RunRecord
+from winnowrec.data_lake.records.serving import CHAMPION, LISTS, Serving
+from winnowrec.data_lake.records.stage_records import ListsRecord
 from winnowrec.data_lake.storage.erasing import Erased, erase, knows
+from winnowrec.data_lake.storage.store import WEIGHTS
 from winnowrec.models.recommenders import registry
 
 
@@ -19,23 +22,20 @@ def rollback(context: RunContext) -> str:
         if len(champions) < 2 or not state.lists:
             raise InputError(f"{context.name} has no earlier champion to go back to.")
         restored, left = (lake.get(CHAMPION, key) for key in champions[-2:])
-        state.champions, state.accepted_rows = champions[:-1], None
-        places = lake.get(LISTS, state.lists).facts["inputs"]
-        if too_much_lost(context, state, lake.get(*places["interactions"])):
-            places = {name: restored.facts["inputs"][name] for name in places}
-        inputs = {name: lake.get(*place) for name, place in places.items()}
-        state.lists = listed(context, restored, inputs).artifact.key
-        state.is_held, state.as_of, run_id = True, now(), str(restored.facts["run_id"])
-        state.decisions.append(
-            Decision(
-                gate="operator",
-                decision="rolled back",
-                subject=restored.facts["model"],
-                reason=f"From {left.facts['run_id']}. It holds until new rows pass the data gate.",
-                run_id=run_id,
+        if not (restored.folder / WEIGHTS).exists():
+            raise InputError(
+                "The champion before this one lost its weights when a person was forgotten. "
+                f"Remove the file at fault instead, and retrain: winnowrec run {context.name}"
             )
-        )
-    return run_id
+        state.champions, state.accepted_rows, record = champions[:-1], None, RunRecord.of(restored)
+        inputs = lake.get_all(ListsRecord.of(lake.get(LISTS, state.lists)).inputs)
+        if too_much_lost(context, state, inputs["interactions"]):
+            inputs = {name: lake.get(*record.inputs[name]) for name in inputs}
+        state.lists = listed(context, restored, inputs).artifact.key
+        state.is_held, state.as_of = True, now()
+        reason = f"From {RunRecord.of(left).run_id}. It holds until new rows pass the data gate."
+        state.note("operator", "rolled back", record.model, reason, run_id=record.run_id)
+    return record.run_id
 
 
 def forget(context: RunContext, user_id: str, force: bool) -> Erased:

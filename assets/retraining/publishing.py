@@ -1,5 +1,6 @@
 """Choose the champion and publish it with its lists, in one step."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from winnowrec.assets.cache.context import Result, RunContext, stage
@@ -9,6 +10,7 @@ from winnowrec.assets.ingest.dataset_gate import require_little_lost
 from winnowrec.assets.serving.listing import listed
 from winnowrec.data_lake.clock import now
 from winnowrec.data_lake.errors import InputError
+from winnowrec.data_lake.records.runs import RunRecord
 from winnowrec.data_lake.records.serving import (
     CHAMPION,
     KEPT_CHAMPIONS,
@@ -56,23 +58,23 @@ def champion(context: RunContext) -> Result:
     margin = context.settings("champion", ChampionSettings).margin
     with context.lake.lock(f"retraining-{context.name}"):
         state, winner = serving.state(), None
-        is_held = state.is_held and state.judged_rows == version
+        is_held = state.is_held and (state.contest_rows == version or not _has_new_rows(context))
         if is_held and not _is_damaged(context.lake, state):
             context.log("The champion that was rolled back to holds until there are new rows.")
         elif not _is_overtaken(context, state):
-            judged = digest([[candidate.key for candidate in _candidates(context)], margin])
-            if judged != state.judged or _is_damaged(context.lake, state):
+            entered = digest([[candidate.key for candidate in _candidates(context)], margin])
+            if entered != state.contest or _is_damaged(context.lake, state):
                 require_little_lost(context, state)
                 winner = _winner(context, state)
                 _latest_lists(context, winner.refitted)
         with serving.editing() as state:
             if _is_overtaken(context, state):
                 context.log("What is served has changed since this run began, so it stays.")
-                state.judged_rows = version if state.is_held else state.judged_rows
+                state.contest_rows = version if state.is_held else state.contest_rows
                 winner = None
             elif winner:
                 _promote(context, state, winner)
-                state.judged, state.judged_rows = judged, version
+                state.contest, state.contest_rows = entered, version
             return Result(CHAMPION, context.lake.get(CHAMPION, state.champions[-1]), bool(winner))
 
 
@@ -90,6 +92,15 @@ def recommendations(context: RunContext) -> Result:
     return replace(result, computed=result.computed or chosen.computed)
 
 
+def _has_new_rows(context: RunContext) -> bool:
+    """Since the served lists were made. Rows that only go, as with `forget`, end no hold."""
+    inputs, key = Serving(context.lake, context.name).inputs(), ["user_id", "item_id", "timestamp"]
+    if not (then := inputs.get("interactions")) or then.damaged_files():
+        return True
+    rows = ingestion.interactions(context).artifact.read("interactions", *key)
+    return len(rows.join(then.read("interactions", *key), key, "anti", nulls_equal=True)) > 0
+
+
 def _is_overtaken(context: RunContext, state: State) -> bool:
     """By a rollback, an `add` or a later run."""
     return context.started_at < state.as_of <= now()
@@ -100,7 +111,7 @@ def _is_damaged(lake: Lake, state: State) -> bool:
     serving = lake.find(CHAMPION, state.champions[-1])
     if not serving or not (serving.folder / WEIGHTS).exists():
         return True
-    inputs = [lake.find(*place) for place in serving.facts["inputs"].values()]
+    inputs = [lake.find(*place) for place in RunRecord.of(serving).inputs.values()]
     return any(not part or part.damaged_files() for part in (serving, *inputs))
 
 
@@ -112,16 +123,14 @@ def _candidates(context: RunContext) -> list[Candidate]:
 def _winner(context: RunContext, state: State) -> Winner:
     candidates = _candidates(context)
     fallbacks = [*_champions_settings(context, state), Candidate.of(context, _BASELINE, "baseline")]
-    taken = [(candidate.model, candidate.config) for candidate in candidates]
-    others = []
+    others: list[Candidate] = []
     for fallback in fallbacks:
-        if (fallback.model, fallback.config) not in taken:
-            taken.append((fallback.model, fallback.config))
+        if all(fallback.key != other.key for other in (*candidates, *others)):
             others.append(fallback)
     margin = context.settings("champion", ChampionSettings).margin
     best, decisions = contest(candidates, others, margin)
     refitted = best.refitted()
-    decisions[-1].run_id = refitted.facts["run_id"]
+    decisions[-1].run_id = RunRecord.of(refitted).run_id
     if state.champions[-1:] == [refitted.key]:
         decisions[-1].decision = "kept"
     for made in decisions:
@@ -132,8 +141,8 @@ def _winner(context: RunContext, state: State) -> Winner:
 
 def _promote(context: RunContext, state: State, winner: Winner) -> None:
     if not state.champions:
-        state.drops = list(ingestion.admitted_files(context))
-        state.admit(state.drops)
+        state.feed_files = list(ingestion.admitted_files(context))
+        state.admit(state.feed_files)
     if state.champions[-1:] != [winner.refitted.key]:
         state.champions = [*state.champions, winner.refitted.key][-KEPT_CHAMPIONS:]
     state.decisions += winner.decisions
@@ -144,20 +153,13 @@ def _promote(context: RunContext, state: State, winner: Winner) -> None:
 def _champions_settings(context: RunContext, state: State) -> list[Candidate]:
     """None if an upgrade has taken its model or one of its settings away."""
     serving = context.lake.find(CHAMPION, state.champions[-1]) if state.champions else None
-    facts = serving.facts if serving else {}
-    if facts.get("model") not in registry.registered():
-        return []
-    try:
-        config = resolve(
-            facts["model"], registry.model_type(facts["model"]).config_type, facts["config"]
-        )
-    except InputError:
-        return []
-    return [
-        Candidate(
-            context, facts["model"], config.model_dump(mode="json"), "the champion's settings"
-        )
-    ]
+    record = RunRecord.of(serving) if serving else None
+    if record and record.model in registry.registered():
+        with suppress(InputError):
+            kind = registry.model_type(record.model).config_type
+            config = resolve(record.model, kind, record.config)
+            return [Candidate.of(context, record.model, "the champion's settings", config)]
+    return []
 
 
 def _relist(context: RunContext, state: State) -> Result:

@@ -36,11 +36,8 @@ class SearchEngine:
         self.store = Answers(context.lake, context.name)
         settings = context.settings("search", SearchSettings)
         self.searcher = Searcher(self.loaded.model, methods.known(method).strategy, settings)
-        self.item_ids, self.device = self.loaded.inputs.item_ids, self.loaded.inputs.device
-        self.places = {item_id: place for place, item_id in enumerate(self.item_ids)}
-        self._matcher = QueryMatcher(
-            context, self.loaded.latest.get("text_features"), self.item_ids
-        )
+        self.items, self.device = self.loaded.inputs.items, self.loaded.inputs.device
+        self._matcher = QueryMatcher(context, self.loaded.latest.get("text_features"), self.items)
         self._live: LRUCache[tuple[str, int], Search] = LRUCache(_LIVE_SEARCHES)
         self._turn, self._items_key = threading.Lock(), ""
         self._follow_the_catalogue()
@@ -84,7 +81,7 @@ class SearchEngine:
     def _show(self, record: SearchRecord, search: Search) -> SearchRecord:
         [items] = search.propose()
         record.rounds.append(
-            Round(shown=self.item_ids.gather(items[items >= 0].tolist()).to_list())
+            Round(shown=self.items.ids.gather(items[items >= 0].tolist()).to_list())
         )
         self.store.save(record)
         self._live[record.search_id, len(record.rounds)] = search
@@ -121,9 +118,9 @@ class SearchEngine:
 
     def _tell(self, search: Search, past: Round) -> None:
         """An item that the model does not know, after a retraining, is left out."""
-        known = [item_id for item_id in past.shown if item_id in self.places]
+        known = [item_id for item_id in past.shown if item_id in self.items.by_id]
         columns = [
-            (torch.long, [self.places[item_id] for item_id in known]),
+            (torch.long, [self.items.by_id[item_id] for item_id in known]),
             (torch.bool, [past.answers.get(item_id, False) for item_id in known]),
             (torch.bool, [item_id in past.answers for item_id in known]),
         ]

@@ -10,7 +10,7 @@ from winnowrec.assets.cache.context import Result, RunContext
 from winnowrec.assets.features.modalities import MODALITIES
 from winnowrec.assets.training.trainings import Training
 from winnowrec.data_lake.prepare.noise import Noise
-from winnowrec.data_lake.storage.store import Facts
+from winnowrec.data_lake.records.stage_records import FeaturesRecord, SimulationRecord
 from winnowrec.models.search.methods import Method, known
 from winnowrec.models.search.search_settings import SearchSettings
 
@@ -47,7 +47,7 @@ class Searching:
         """The model's run, and the simulation."""
         run = self.training.whole()
 
-        def build(folder: Path) -> Facts:
+        def build(folder: Path) -> SimulationRecord:
             from .simulating import simulate
 
             content = [part.artifact for part in self._content]
@@ -63,6 +63,6 @@ class Searching:
 
     @cached_property
     def _content(self) -> list[Result]:
-        """Diversity is judged by every modality, whichever the model reads."""
+        """Diversity is measured in every modality, whichever the model reads."""
         found = (extract(self.context) for extract in MODALITIES.values())
-        return [part for part in found if part.artifact.facts["varies"]]
+        return [part for part in found if FeaturesRecord.of(part.artifact).varies]

@@ -13,7 +13,8 @@ import torch
 
 from winnowrec.assets.training.loaded import Loaded
 from winnowrec.data_lake.errors import InputError
-from winnowrec.data_lake.storage.store import Artifact, Facts, Lake
+from winnowrec.data_lake.records.stage_records import SimulationRecord
+from winnowrec.data_lake.storage.store import Artifact, Lake
 from winnowrec.models.device import computing
 from winnowrec.models.features import REDUCED_FILE
 from winnowrec.models.search.loop import Searcher
@@ -34,14 +35,14 @@ def simulate(
     settings: SearchSettings,
     folder: Path,
     device: str,
-) -> Facts:
+) -> SimulationRecord:
     """Writes what each test user found, for paired tests."""
     loaded = Loaded(lake, run, device)
     inputs, searcher = loaded.inputs, Searcher(loaded.model, strategy, settings)
     parts = [np.load(part.folder / REDUCED_FILE) for part in content]
-    vectors = np.hstack([np.zeros((len(inputs.item_ids), 0), np.float32), *parts])
+    vectors = np.hstack([np.zeros((len(inputs.items), 0), np.float32), *parts])
     shared = inputs.training_data, inputs.catalogue, torch.from_numpy(vectors).to(inputs.device)
-    figures: dict[tuple[str, str], Metrics] = {}
+    metrics: dict[tuple[str, str], Metrics] = {}
     found, seconds = [], {}
     for split, pool in (("valid", CATALOGUE), ("test", CATALOGUE), ("test", RATED)):
         started = time.perf_counter()
@@ -53,33 +54,33 @@ def simulate(
         if not simulated and pool == CATALOGUE:
             raise InputError(f"No user has a highly rated {split} row, so a search can find none.")
         if simulated:
-            figures[split, pool] = simulated.figures
+            metrics[split, pool] = simulated.figures
         if simulated and split == "test":
-            users = inputs.user_ids.gather(simulated.users.numpy(force=True)).to_frame()
+            users = inputs.users.ids.gather(simulated.users.numpy(force=True)).to_frame()
             liked_found = simulated.liked_found.numpy(force=True)
             found.append(users.with_columns(pool=pl.lit(pool), liked_found=liked_found))
     pl.concat(found).write_parquet(folder / "found.parquet")
-    return {
-        "valid_score": figures["valid", CATALOGUE][settings.rounds, "liked_found"],
-        "seconds": seconds["test", CATALOGUE],
-        "metrics": [
+    return SimulationRecord(
+        valid_score=metrics["valid", CATALOGUE][settings.rounds, "liked_found"],
+        seconds=seconds["test", CATALOGUE],
+        metrics=[
             {"split": split} | row
             for split in _EARLIER
-            for row in _summary(figures[split, CATALOGUE], settings)
+            for row in _summary(metrics[split, CATALOGUE], settings)
         ],
-        "rounds": [
+        rounds=[
             {"pool": pool, "round": number, "metric": metric, "value": value}
-            | {"valid_value": figures.get(("valid", pool), {}).get((number, metric))}
+            | {"valid_value": metrics.get(("valid", pool), {}).get((number, metric))}
             for pool in (CATALOGUE, RATED)
-            for (number, metric), value in figures.get(("test", pool), {}).items()
+            for (number, metric), value in metrics.get(("test", pool), {}).items()
         ],
-    }
+    )
 
 
-def _summary(figures: Metrics, settings: SearchSettings) -> list[dict[str, Any]]:
-    """One figure for each metric: a count at the end, RMSE at the start, or the rounds' mean."""
+def _summary(metrics: Metrics, settings: SearchSettings) -> list[dict[str, Any]]:
+    """One value for each metric: a count at the end, RMSE at the start, or the rounds' mean."""
     by_metric = defaultdict(list)
-    for (_, metric), value in sorted(figures.items()):
+    for (_, metric), value in sorted(metrics.items()):
         by_metric[metric].append(value)
     picks = {"liked_found": max, "updates": max, "rmse": lambda values: values[0]}
     return [

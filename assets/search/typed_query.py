@@ -11,6 +11,8 @@ from torch.nn.functional import normalize
 
 from winnowrec.assets.cache.context import RunContext
 from winnowrec.data_lake.errors import InputError
+from winnowrec.data_lake.prepare.id_index import IdIndex
+from winnowrec.data_lake.records.stage_records import FeaturesRecord
 from winnowrec.data_lake.storage.store import Artifact
 from winnowrec.models.features.hub import encoder_folder
 
@@ -21,7 +23,7 @@ LONGEST_QUERY = 500
 class QueryMatcher:
     context: RunContext
     features: Artifact | None
-    item_ids: pl.Series
+    items: IdIndex
 
     def cosines(self, query: str) -> Tensor:
         """1 × items; the mean for an item without text."""
@@ -31,26 +33,21 @@ class QueryMatcher:
             raise InputError("The query is not valid Unicode. Send it as UTF-8.")
         encoder, places, vectors = self._encoder_and_items
         found = normalize(torch.from_numpy(encoder.query(query))) @ vectors.T
-        return found.mean().repeat(1, len(self.item_ids)).index_copy_(1, places, found)
+        return found.mean().repeat(1, len(self.items)).index_copy_(1, places, found)
 
     @cached_property
     def _encoder_and_items(self) -> tuple[Any, Tensor, Tensor]:
-        if not self.features or "encoder" not in self.features.facts:
+        if not self.features or not (name := FeaturesRecord.of(self.features).encoder):
             raise InputError(
                 f"{self.context.name} has no encoded item text to match a query with. "
                 "Start from a user, or with no query."
             )
         from winnowrec.models.features.text import Encoder
 
-        rows = (
-            self.item_ids.to_frame()
-            .with_row_index()
-            .join(self.features.read("features"), "item_id")
+        ids, vectors = self.features.read("features", "item_id", "vector").filter(
+            self.items.has("item_id")
         )
-        folder = encoder_folder(self.features.facts["encoder"], self.context.folder)
+        folder = encoder_folder(name, self.context.folder)
+        places = self.items.indices(ids).cast(pl.Int64).to_torch()
         encoder = Encoder(folder, torch.device("cpu"), torch.float32)
-        return (
-            encoder,
-            rows["index"].cast(pl.Int64).to_torch(),
-            normalize(rows["vector"].to_torch()),
-        )
+        return encoder, places, normalize(vectors.to_torch())

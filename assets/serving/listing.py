@@ -9,8 +9,10 @@ from winnowrec.assets.cache.context import Result, RunContext
 from winnowrec.assets.cache.settings import ListSettings
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.records import list_files
+from winnowrec.data_lake.records.runs import RunRecord
 from winnowrec.data_lake.records.serving import LISTS
-from winnowrec.data_lake.storage.store import Artifact, Facts
+from winnowrec.data_lake.records.stage_records import ListsRecord
+from winnowrec.data_lake.storage.store import Artifact
 
 
 def code() -> str:
@@ -20,9 +22,9 @@ def code() -> str:
 def listed(context: RunContext, serving: Artifact, inputs: dict[str, Artifact]) -> Result:
     """A champion's lists for these rows and items."""
     settings = context.settings("recommendations", ListSettings)
-    places = {name: (part.stage, part.key) for name, part in inputs.items()}
+    places = {name: part.place for name, part in inputs.items()}
 
-    def build(folder: Path) -> Facts:
+    def build(folder: Path) -> ListsRecord:
         from winnowrec.assets.training.loaded import Loaded
 
         from .served_model import ServedModel
@@ -36,12 +38,13 @@ def listed(context: RunContext, serving: Artifact, inputs: dict[str, Artifact]) 
             raise InputError(
                 "No item is on offer to anyone. Check the items file's column available."
             )
-        list_files.write(table.with_columns(run_id=pl.lit(serving.facts["run_id"])), folder)
-        counts = {"users": table["user_id"].n_unique(), "rows": len(table)}
-        return counts | {
-            "champion": serving.key,
-            "inputs": places,
-            "allow_repeats": settings.allow_repeats,
-        }
+        list_files.write(table.with_columns(run_id=pl.lit(RunRecord.of(serving).run_id)), folder)
+        return ListsRecord(
+            users=table["user_id"].n_unique(),
+            rows=len(table),
+            champion=serving.key,
+            inputs=places,
+            allow_repeats=settings.allow_repeats,
+        )
 
     return context.cached(LISTS, [serving.key, places, settings, code()], build)

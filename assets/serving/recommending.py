@@ -7,9 +7,10 @@ import polars as pl
 
 from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.cache.settings import ListSettings
-from winnowrec.data_lake.records.serving import CHAMPION, LISTS, Serving
-from winnowrec.data_lake.storage.current import Current
-from winnowrec.data_lake.storage.store import Facts
+from winnowrec.data_lake.records.runs import RunRecord
+from winnowrec.data_lake.records.serving import CHAMPION, Serving
+from winnowrec.data_lake.records.stage_records import ListsRecord
+from winnowrec.data_lake.storage.store import Artifact
 
 _COLUMNS = pl.Schema({"item_id": pl.String(), "title": pl.String(), "score": pl.Float32()})
 
@@ -41,27 +42,23 @@ def recommend(
         served.for_basket(basket, request) if user_id is None else served.for_user(user_id, request)
     )
     listed = [(one.item_id, one.title, one.score) for one in found]
-    return _of(run.facts, pl.DataFrame(listed, _COLUMNS, orient="row"))
+    return _of(run, pl.DataFrame(listed, _COLUMNS, orient="row"))
 
 
 def _stored_list(context: RunContext, user_id: str, k: int, repeats: bool) -> Recommendation | None:
-    """None if the served list is too short, damaged, or older than the rows or the items."""
-    lake, key = context.lake, Serving(context.lake, context.name).state().lists
-    if not key or not (lists := lake.find(LISTS, key)):
+    """None if the served list is too short or damaged."""
+    lake, lists = context.lake, Serving(context.lake, context.name).lists()
+    if not lists or (record := ListsRecord.of(lists)).allow_repeats != repeats:
         return None
-    current, facts = Current(lake, context.name).artifacts(), lists.facts
-    places = {name: [part.stage, part.key] for name, part in current.items()}
-    is_latest = all(places.get(name) == place for name, place in facts["inputs"].items())
-    if not is_latest or facts["allow_repeats"] != repeats:
-        return None
-    if lists.only("recommendations").damaged_files() or current["items"].damaged_files():
+    titles = lake.get(*record.inputs["items"])
+    if lists.only("recommendations").damaged_files() or titles.damaged_files():
         return None
     mine = lists.scan("recommendations").filter(user_id=user_id).head(k)
-    titled = mine.join(current["items"].scan("items"), "item_id", "left", maintain_order="left")
+    titled = mine.join(titles.scan("items"), "item_id", "left", maintain_order="left")
     items = titled.select(_COLUMNS.names()).collect()
-    return _of(lake.get(CHAMPION, facts["champion"]).facts, items) if len(items) == k else None
+    return _of(lake.get(CHAMPION, record.champion), items) if len(items) == k else None
 
 
-def _of(run: Facts, items: pl.DataFrame) -> Recommendation:
-    is_champion = run.get("experiment") == CHAMPION
-    return Recommendation(items.with_row_index("rank", 1), run["model"], run["run_id"], is_champion)
+def _of(run: Artifact, items: pl.DataFrame) -> Recommendation:
+    record, ranked = RunRecord.of(run), items.with_row_index("rank", 1)
+    return Recommendation(ranked, record.model, record.run_id, run.stage == CHAMPION)

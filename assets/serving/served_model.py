@@ -1,6 +1,6 @@
 """A model in memory with its users' latest rows and the items on offer. Threads may share it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from winnowrec.assets.training.loaded import Loaded
 from winnowrec.data_lake.errors import InputError, NotFoundError
+from winnowrec.data_lake.prepare.id_index import IdIndex
 from winnowrec.data_lake.storage.store import Artifact
 from winnowrec.models.device import computing
 from winnowrec.models.evaluation import Scorer
@@ -47,10 +48,10 @@ class ServedModel:
         self.record, self._inputs, self._repeats = loaded.record, loaded.inputs, repeats
         self._builder, self._on_offer = ListBuilder(loaded.model).warmed(), loaded.on_offer(items)
         self._ranks_baskets = isinstance(loaded.model, BasketRecommender)
-        self._user_ids = rows["user_id"].unique().sort()
-        self._histories, self._trained_rows = self._inputs.histories_of(rows, self._user_ids)
+        self._users, self._items = IdIndex.of(rows["user_id"]), self._inputs.items
+        self._histories, self._trained_rows = self._inputs.histories_of(rows, self._users)
         self._ready: SparseMatrix | None = None
-        self._described = self._inputs.item_ids.to_frame().join(
+        self._described = self._items.ids.to_frame().join(
             items.read("items", "item_id", "title", "categories"),
             "item_id",
             "left",
@@ -59,13 +60,13 @@ class ServedModel:
 
     def remember(self, lists: pl.DataFrame) -> None:
         """With `all_lists`' own result, most requests for a user need no scoring."""
-        self._ready = self._inputs.by_user(lists, lists["score"], self._user_ids)
+        self._ready = self._inputs.by_user(lists, lists["score"], self._users)
 
     @computing()
     def all_lists(self, k: int) -> pl.DataFrame:
         """user_id, rank, item_id and score."""
         score = self._builder.scorer(self._histories, self._trained_rows)
-        users = torch.arange(len(self._user_ids), device=self._inputs.device)
+        users = torch.arange(len(self._users), device=self._inputs.device)
         items, scores = top_k(
             score,
             users,
@@ -73,14 +74,14 @@ class ServedModel:
             self._touched(self._histories),
             self._on_offer,
         )
-        return self._inputs.table_of_lists(self._user_ids, items, scores)
+        return self._inputs.table_of_lists(self._users, items, scores)
 
     def knows(self, user_id: str) -> bool:
-        return user_id in self._users
+        return user_id in self._users.by_id
 
     def is_personal(self, user_id: str) -> bool:
         """Whether the model has anything to go on for this user."""
-        if (row := self._users.get(user_id)) is None:
+        if (row := self._users.by_id.get(user_id)) is None:
             return False
         return bool(
             self._histories.likes.lengths[row]
@@ -92,17 +93,15 @@ class ServedModel:
     @torch.no_grad()
     def for_user(self, user_id: str, request: ListRequest) -> list[Listed]:
         """Popular items, unless `is_personal`."""
-        rows = self._tensor([self._users.get(user_id, 0)])
+        rows = self._tensor([self._users.by_id.get(user_id, 0)])
         history = self._histories.take(rows) if self.knows(user_id) else self._basket([])
         if not self.is_personal(user_id):
             popularity = self._builder.popularity.repeat(1, 1)
             return self._list(lambda rows: popularity, history, request, explains=False)
         if self._ready:
             ready = self._ready.take(rows)
-            if (
-                len(places := self._allowed(request)[ready.columns].nonzero()[: request.k, 0])
-                == request.k
-            ):
+            places = self._allowed(request)[ready.columns].nonzero()[: request.k, 0]
+            if len(places) == request.k:
                 return self._explained(
                     ready.columns[places], ready.values[places], history.likes.columns
                 )
@@ -123,13 +122,13 @@ class ServedModel:
     @torch.no_grad()
     def similar(self, item_id: str, request: ListRequest) -> list[Listed]:
         history = self._basket([item_id])
-        likeness = self._builder.likeness(self._items[item_id])
+        likeness = self._builder.likeness(self._items.by_id[item_id])
         return self._list(
             lambda rows: likeness, history, self._without([item_id], request), explains=False
         )
 
     def has_item(self, item_id: str) -> bool:
-        return item_id in self._items
+        return item_id in self._items.by_id
 
     def has_category(self, name: str) -> bool:
         return name.strip().lower() in self._categories
@@ -145,9 +144,9 @@ class ServedModel:
                 f"Unknown item {item_id[:60]!r} in {self.record.dataset}. "
                 "The table items lists them."
             )
-        items = self._tensor([self._items[item_id] for item_id in dict.fromkeys(item_ids)])
+        items = self._indices(dict.fromkeys(item_ids))
         likes = SparseMatrix.from_entries(items * 0, items, (1, len(self._on_offer)))
-        return Histories.of_likes(likes, len(self._inputs.user_ids))
+        return Histories.of_likes(likes, len(self._inputs.users))
 
     @staticmethod
     def _without(item_ids: Sequence[str], request: ListRequest) -> ListRequest:
@@ -169,12 +168,7 @@ class ServedModel:
         reasons = likes[places].masked_fill(strongest <= 0, -1).tolist()
         names = self._names
         return [
-            Listed(
-                names[item][0],
-                names[item][1],
-                value,
-                [names[like][0] for like in because if like >= 0],
-            )
+            Listed(*names[int(item)], value, [names[like][0] for like in because if like >= 0])
             for item, value, because in zip(items.tolist(), scores.tolist(), reasons, strict=True)
         ]
 
@@ -188,19 +182,14 @@ class ServedModel:
             if (members := self._categories.get(category.strip().lower())) is None:
                 raise InputError(f"No item has the category {category[:60]!r}.")
             allowed[members] = self._on_offer[members]
-        allowed[self._tensor([self._items[i] for i in request.exclude if self.has_item(i)])] = False
+        allowed[self._indices(filter(self.has_item, request.exclude))] = False
         return allowed
+
+    def _indices(self, item_ids: Iterable[str]) -> Tensor:
+        return self._tensor([self._items.by_id[item_id] for item_id in item_ids])
 
     def _tensor(self, places: Sequence[int]) -> Tensor:
         return torch.tensor(places, dtype=torch.long, device=self._inputs.device)
-
-    @cached_property
-    def _users(self) -> dict[str, int]:
-        return {user_id: row for row, user_id in enumerate(self._user_ids.to_list())}
-
-    @cached_property
-    def _items(self) -> dict[str, int]:
-        return {item_id: place for place, (item_id, _) in enumerate(self._names)}
 
     @cached_property
     def _names(self) -> list[tuple[str, str | None]]:

@@ -13,7 +13,7 @@ from winnowrec.data_lake.records.runs import RunRecord, summary_table
 from winnowrec.data_lake.storage.current import Current
 from winnowrec.models.recommenders import registry
 
-from . import trainings
+from . import recipe, trainings
 
 _INPUTS = ["interactions", "item_graphs"]
 _CURVE_BAR = 30
@@ -27,7 +27,7 @@ _CURVE_BAR = 30
             description="JBM-Diff's diffusion denoisers, trained jointly with it. "
             "A row is one item's denoised vector in one modality.",
             deps=_INPUTS,
-            code_version=trainings.code("jbm_diff"),
+            code_version=recipe.code("jbm_diff"),
             kinds={"pytorch"},
             skippable=True,
         ),
@@ -35,7 +35,7 @@ _CURVE_BAR = 30
             "jbm_diff",
             description="JBM-Diff, trained and evaluated. A row is one place in a user's list.",
             deps=["modal_denoiser"],
-            code_version=trainings.code("jbm_diff"),
+            code_version=recipe.code("jbm_diff"),
             kinds={"pytorch"},
             skippable=True,
         ),
@@ -60,7 +60,7 @@ def _model_asset(model: str, description: str, *more_inputs: str) -> dg.AssetsDe
         name=model,
         description=f"{description}, trained and evaluated. A row is one place in a user's list.",
         deps=[*_INPUTS, *more_inputs],
-        code_version=trainings.code(model),
+        code_version=recipe.code(model),
         kinds={"pytorch"},
     )
     def asset(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materialization:
@@ -79,7 +79,7 @@ preference_denoiser = _model_asset(
 
 @dg.asset(
     deps=_INPUTS,
-    code_version=trainings.code(*(name for name in registry.BUILT_IN if name not in OWN_ASSETS)),
+    code_version=recipe.code(*(name for name in registry.BUILT_IN if name not in OWN_ASSETS)),
     kinds={"pytorch"},
 )
 def baselines(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materialization:
@@ -105,7 +105,7 @@ def _one_offs(run_context: RunContext, results: list[Result]) -> list[Result]:
 
 def _denoiser_metadata(run_context: RunContext, result: Result) -> dict[str, Any]:
     artifact = result.artifact
-    metadata: dict[str, Any] = {"run_id": artifact.facts["run_id"], "folder": artifact.folder}
+    metadata: dict[str, Any] = {"run_id": RunRecord.of(artifact).run_id, "folder": artifact.folder}
     if _one_offs(run_context, [result]):
         metadata[ONE_OFF_SETTINGS] = dict(run_context.overrides)
     if artifact.has_table("denoised_features"):
@@ -115,15 +115,17 @@ def _denoiser_metadata(run_context: RunContext, result: Result) -> dict[str, Any
 
 
 def _run_metadata(run_context: RunContext, results: list[Result]) -> dict[str, Any]:
-    metadata: dict[str, Any] = {"run_ids": [result.artifact.facts["run_id"] for result in results]}
+    metadata: dict[str, Any] = {
+        "run_ids": [RunRecord.of(result.artifact).run_id for result in results]
+    }
     one_offs = _one_offs(run_context, results)
-    if own := [RunRecord(**result.artifact.facts) for result in results if result not in one_offs]:
+    if own := [RunRecord.of(result.artifact) for result in results if result not in one_offs]:
         metadata |= _described(own)
         # Single numbers are what the UI plots across materializations.
         for record in own:
             metadata |= {f"{_label(record)}: test {n}": v for n, v in record.headline().items()}
     if one_offs:
-        described = _described([RunRecord(**result.artifact.facts) for result in one_offs])
+        described = _described([RunRecord.of(result.artifact) for result in one_offs])
         metadata[ONE_OFF_SETTINGS] = dict(run_context.overrides)
         metadata |= {f"one-off {name}": value for name, value in described.items()}
     return metadata

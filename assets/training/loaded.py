@@ -10,7 +10,8 @@ from torch import Tensor
 
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.records.runs import RunRecord, all_runs
-from winnowrec.data_lake.records.serving import LISTS, Serving
+from winnowrec.data_lake.records.serving import CHAMPION, Serving
+from winnowrec.data_lake.records.stage_records import ListsRecord
 from winnowrec.data_lake.storage.current import Current
 from winnowrec.data_lake.storage.store import WEIGHTS, Artifact, Lake
 from winnowrec.models.device import computing, pick_device
@@ -25,7 +26,7 @@ from .model_inputs import ModelInputs
 def serving_run(lake: Lake, dataset: str, model: str | None) -> Artifact:
     """The champion, if there is one and it is of `model`; else the latest evaluated run."""
     champion = Serving(lake, dataset).champion()
-    if champion and model in (None, champion.facts["model"]):
+    if champion and model in (None, RunRecord.of(champion).model):
         return champion
     return latest_run(lake, dataset, model)
 
@@ -53,18 +54,24 @@ def latest_run(lake: Lake, dataset: str, model: str | None) -> Artifact:
 class Loaded:
     @computing()
     def __init__(self, lake: Lake, run: Artifact, device: str) -> None:
-        self.record = record = RunRecord(**run.facts)
-        artifacts = {name: lake.get(*place) for name, place in record.inputs.items()}
+        self.record = record = RunRecord.of(run)
+        artifacts = lake.get_all(record.inputs)
         for artifact in (run, *artifacts.values()):
             artifact.require_undamaged()
         self._lake, self.inputs = lake, ModelInputs(artifacts, pick_device(device))
+        self._serving, self._is_champion = Serving(lake, record.dataset), run.stage == CHAMPION
         has_weights = (run.folder / WEIGHTS).exists()
         self.model = self._trained(run) if has_weights else self._as_it_listed(run)
 
     @property
     def latest(self) -> dict[str, Artifact]:
-        """The dataset's current results, or where it has none, those that the model read."""
-        return {**self.inputs.artifacts, **Current(self._lake, self.record.dataset).artifacts()}
+        """The dataset's current results, or where it has none, those that the model read.
+
+        A champion keeps to the rows and items that were published, since a gate may refuse newer.
+        """
+        current = Current(self._lake, self.record.dataset).artifacts()
+        published = self._serving.inputs() if self._is_champion else {}
+        return {**self.inputs.artifacts, **current, **published}
 
     def is_stored(self) -> bool:
         """Not once what it was loaded from has been cleared away."""
@@ -89,21 +96,19 @@ class Loaded:
 
     def _as_it_listed(self, run: Artifact) -> Recommender[Any]:
         """A champion whose weights went with a forgotten person serves on until the next."""
-        key, inputs = Serving(self._lake, self.record.dataset).state().lists, self.inputs
-        lists = self._lake.find(LISTS, key) if key else None
-        if not lists or lists.facts["champion"] != run.key:
+        lists, inputs = self._serving.lists(), self.inputs
+        if not lists or ListsRecord.of(lists).champion != run.key:
             raise InputError(
                 f"Run {self.record.run_id} lost its weights when a person was forgotten. "
                 f"Train another: winnowrec run {self.record.dataset}"
             )
-        known = pl.col("user_id").is_in(inputs.user_ids.implode())
-        rows = lists.read("recommendations").filter(known)
+        rows = lists.read("recommendations").filter(inputs.users.has("user_id"))
         return StoredLists(inputs.training_data, inputs.by_user(rows, rows["score"]))
 
     def on_offer(self, items: Artifact) -> Tensor:
         """Marks the model's items that `items` lists as available."""
-        offered = items.read("offered" if items.has_table("offered") else "ids").to_series()
-        return self.inputs.item_ids.is_in(offered.implode()).to_torch().to(self.inputs.device)
+        offered = items.read("offered").to_series()
+        return self.inputs.tensor(self.inputs.items.ids.is_in(offered.implode()))
 
     def rows_of(self, user_id: str) -> pl.DataFrame:
         """All that the user has touched, in any split, then or since; oldest first."""

@@ -9,8 +9,10 @@ import numpy as np
 import polars as pl
 import torch
 
+from winnowrec.data_lake.prepare.id_index import IdIndex
 from winnowrec.data_lake.prepare.interactions import default_threshold, scale_top
 from winnowrec.data_lake.prepare.splits import FORECASTING
+from winnowrec.data_lake.records.stage_records import SplitRecord
 from winnowrec.data_lake.storage.store import Artifact
 from winnowrec.models.data import Modality, TrainingData
 from winnowrec.models.evaluation import Evaluator, HeldOutRatings
@@ -34,12 +36,12 @@ class ModelInputs:
         return self._all_rows.filter((pl.col("split") == "train").any().over("user_id"))
 
     @cached_property
-    def user_ids(self) -> pl.Series:
-        return self._rows_in("train")["user_id"].unique().sort()
+    def users(self) -> IdIndex:
+        return IdIndex.of(self._rows_in("train")["user_id"])
 
     @cached_property
-    def item_ids(self) -> pl.Series:
-        return self.artifacts["items"].read("ids").to_series()
+    def items(self) -> IdIndex:
+        return IdIndex(self.artifacts["items"].read("ids").to_series())
 
     @cached_property
     def _all_rows(self) -> pl.DataFrame:
@@ -58,31 +60,30 @@ class ModelInputs:
 
     @cached_property
     def training_data(self) -> TrainingData:
-        train = self._train
+        train, graph = self._train, "user_neighbours"
         modalities = [name.partition("/")[2] for name in self.artifacts if "/" in name]
+        ratings = train.select(self._ratings)["rating"]
         return TrainingData(
             likes=self.by_user(train.filter("is_positive")),
             seen=self.by_user(train),
             modalities={modality: self._modality(modality) for modality in modalities},
             forecasting=self._forecasting,
-            ratings=self.by_user(
-                train, train.select(self._ratings.fill_null(math.nan))["rating"]
-            ).values,
+            ratings=self.by_user(train, ratings.fill_null(math.nan)).values,
             like_threshold=self._like_threshold,
-            user_neighbours=self._user_neighbours,
+            user_neighbours=self._graph(graph, graph, self.users)
+            if graph in self.artifacts
+            else None,
             like_seconds=self._like_seconds,
         )
 
     def histories(self, *splits: str) -> Histories:
         rows = self.rows.filter(pl.col("split").is_in(splits))
-        return self._histories(rows, self.user_ids)[0]
+        return self._histories(rows, self.users)[0]
 
-    def users_before(self, split: str) -> pl.Series:
-        """Those with a history by then, in the order of its evaluator's rows: `user_ids` first."""
-        others = self._rows_in(*self._later_history(split)).join(
-            self._user_places, "user_id", "anti"
-        )
-        return pl.concat([self.user_ids, others["user_id"].unique().sort()])
+    def users_before(self, split: str) -> IdIndex:
+        """Those with a history by then, in the order of its evaluator's rows: `users` first."""
+        others = self._rows_in(*self._later_history(split)).filter(~self.users.has("user_id"))
+        return IdIndex(pl.concat([self.users.ids, others["user_id"].unique().sort()]))
 
     def histories_before(self, split: str) -> tuple[Histories, torch.Tensor]:
         """`histories_of` the `users_before` it: what a model is given to predict that split."""
@@ -96,40 +97,28 @@ class ModelInputs:
         """The splits that are history by then, though no model learns from them."""
         return ["valid"] if split == "test" and self._forecasting else []
 
-    def histories_of(
-        self, rows: pl.DataFrame, user_ids: pl.Series
-    ) -> tuple[Histories, torch.Tensor]:
-        """From anyone's rows, oldest first; and each user's place among `self.user_ids`, or -1.
+    def histories_of(self, rows: pl.DataFrame, users: IdIndex) -> tuple[Histories, torch.Tensor]:
+        """From anyone's rows, oldest first; and each user's place among `self.users`, or -1.
 
         Items that these inputs do not know are left out.
         """
-        rows = rows.filter(pl.col("item_id").is_in(self.item_ids.implode()))
+        rows = rows.filter(self.items.has("item_id"))
         rows = rows.unique(["user_id", "item_id"], keep="last", maintain_order=True)
-        return self._histories(rows, user_ids)
+        return self._histories(rows, users)
 
-    def _histories(self, rows: pl.DataFrame, user_ids: pl.Series) -> tuple[Histories, torch.Tensor]:
+    def _histories(self, rows: pl.DataFrame, users: IdIndex) -> tuple[Histories, torch.Tensor]:
         # Each entry's value is its row's number, so that the ids are looked up only once.
-        entries = SparseMatrix.from_entries(
-            self.indices(rows["user_id"], user_ids),
-            self.indices(rows["item_id"], self.item_ids),
-            (len(user_ids), len(self.item_ids)),
-            torch.arange(len(rows), device=self.device),
-        )
+        entries = self._matrix(rows, users, self.items, torch.arange(len(rows), device=self.device))
         columns = rows.with_columns(
             pl.col("is_positive").cast(pl.Float32),
             rating=self._ratings.cast(pl.Float32),
             seconds=_SECONDS if "timestamp" in rows else pl.lit(None, pl.Float64),
         )
         signs, ratings, seconds = (
-            entries.with_values(
-                columns[name].fill_null(math.nan).to_torch().to(self.device)[entries.values]
-            )
+            entries.with_values(self.tensor(columns[name].fill_null(math.nan))[entries.values])
             for name in ("is_positive", "rating", "seconds")
         )
-        known = user_ids.to_frame("user_id").join(
-            self._user_places, "user_id", "left", maintain_order="left"
-        )
-        places = known["index"].cast(pl.Int64).fill_null(-1).to_torch().to(self.device)
+        places = self.tensor(self.users.indices(users.ids).cast(pl.Int64).fill_null(-1))
         neighbours = self.training_data.histories.neighbours.take(places.clamp(min=0))
         neighbours = neighbours.keep(places[neighbours.rows] >= 0)
         return Histories(signs, ratings, seconds, neighbours), places
@@ -139,70 +128,77 @@ class ModelInputs:
     ) -> tuple[Histories, torch.Tensor]:
         """`histories_of` one user, or of nobody."""
         return self.histories_of(
-            rows.with_columns(user_id=pl.lit(user_id or "")), pl.Series([user_id or ""])
+            rows.with_columns(user_id=pl.lit(user_id or "")), IdIndex(pl.Series([user_id or ""]))
         )
-
-    @cached_property
-    def _user_places(self) -> pl.DataFrame:
-        return self.user_ids.to_frame().with_row_index()
 
     @cached_property
     def catalogue(self) -> torch.Tensor:
         """Marks the items that are in any split."""
-        marks = self.artifacts["items"].read("items", "has_interactions").to_series()
-        return marks.to_torch().to(self.device)
+        return self.tensor(self.artifacts["items"].read("items", "has_interactions").to_series())
 
     def evaluator(self, split: str, of_ratings: bool = False) -> Evaluator:
         """The same under any noise: the users scored, their targets and the items masked."""
         users, data = self.users_before(split), self.training_data
-        rows = self._rows_in(split).filter(pl.col("user_id").is_in(users.implode()))
+        rows = self._rows_in(split).filter(users.has("user_id"))
         # In a tiny catalogue every list of 20 holds every target, and only the order can differ.
         objective = ("ndcg" if self.catalogue.sum() < _TINY_CATALOGUE else "recall", 20)
         rated, with_rating = None, rows.filter(self._ratings.is_not_null())
         if of_ratings and data.is_rated and len(with_rating):
             ratings = self.by_user(with_rating, with_rating["rating"], users)
             rated = HeldOutRatings(ratings, data.rating_limits)
-        targets = self.by_user(rows.filter("is_positive"), user_ids=users)
-        seen = self.by_user(self._rows_in("train", *self._later_history(split)), user_ids=users)
+        targets = self.by_user(rows.filter("is_positive"), users=users)
+        seen = self.by_user(self._rows_in("train", *self._later_history(split)), users=users)
         return Evaluator(targets, seen, self.catalogue, objective, rated)
 
     def table_of_lists(
-        self, user_ids: pl.Series, items: torch.Tensor, scores: torch.Tensor
+        self, users: IdIndex, items: torch.Tensor, scores: torch.Tensor
     ) -> pl.DataFrame:
         """From a row of items and scores for each user, padded with item -1."""
         rows, places = (items >= 0).nonzero(as_tuple=True)
         return pl.DataFrame(
             {
-                "user_id": user_ids.gather(rows.numpy(force=True)),
+                "user_id": users.ids.gather(rows.numpy(force=True)),
                 "rank": places.numpy(force=True) + 1,
-                "item_id": self.item_ids.gather(items[rows, places].numpy(force=True)),
+                "item_id": self.items.ids.gather(items[rows, places].numpy(force=True)),
                 "score": scores[rows, places].numpy(force=True),
             }
         )
 
-    def indices(self, ids: pl.Series, known: pl.Series) -> torch.Tensor:
-        """The place of each id among the `known` ones."""
-        return ids.cast(pl.Enum(known)).to_physical().cast(pl.Int64).to_torch().to(self.device)
+    def tensor(self, column: pl.Series) -> torch.Tensor:
+        return column.to_torch().to(self.device)
 
     def by_user(
-        self, rows: pl.DataFrame, values: pl.Series | None = None, user_ids: pl.Series | None = None
+        self, rows: pl.DataFrame, values: pl.Series | None = None, users: IdIndex | None = None
     ) -> SparseMatrix:
-        users = self.user_ids if user_ids is None else user_ids
-        return SparseMatrix.from_entries(
-            self.indices(rows["user_id"], users),
-            self.indices(rows["item_id"], self.item_ids),
-            (len(users), len(self.item_ids)),
-            None if values is None else values.cast(pl.Float32).to_torch().to(self.device),
+        entries = None if values is None else self.tensor(values.cast(pl.Float32))
+        return self._matrix(rows, self.users if users is None else users, self.items, entries)
+
+    def _matrix(
+        self,
+        table: pl.DataFrame,
+        rows: IdIndex,
+        columns: IdIndex,
+        values: torch.Tensor | None,
+        names: tuple[str, str] = ("user_id", "item_id"),
+    ) -> SparseMatrix:
+        first, second = (
+            self.tensor(index.indices(table[name]).cast(pl.Int64))
+            for index, name in zip((rows, columns), names, strict=True)
         )
+        return SparseMatrix.from_entries(first, second, (len(rows), len(columns)), values)
+
+    @cached_property
+    def _split(self) -> SplitRecord:
+        return SplitRecord.of(self.artifacts["interactions"])
 
     @property
     def _forecasting(self) -> bool:
-        return self.artifacts["interactions"].facts["split_method"] in FORECASTING
+        return self._split.split_method in FORECASTING
 
     @cached_property
     def _ratings(self) -> pl.Expr:
         """A stray above the scale says nothing of how much an item was liked, and is left out."""
-        top = scale_top(self._all_rows, self.artifacts["interactions"].facts["like_threshold"])
+        top = scale_top(self._all_rows, self._split.like_threshold)
         rating = pl.col("rating").cast(pl.Float64)
         return pl.when(rating <= top).then(rating)
 
@@ -212,34 +208,19 @@ class ModelInputs:
         if self._rows_in("train")["timestamp"].null_count():
             return None
         likes = self._train.filter("is_positive").sort("user_id", maintain_order=True)
-        return likes.select(_SECONDS).to_series().to_torch().to(self.device)
+        return self.tensor(likes.select(_SECONDS).to_series())
 
     @property
     def _like_threshold(self) -> float:
-        stated = self.artifacts["interactions"].facts["like_threshold"]
+        stated = self._split.like_threshold
         threshold = default_threshold(self._all_rows) if stated is None else stated
         return -math.inf if threshold is None else float(threshold)
 
-    @property
-    def _user_neighbours(self) -> SparseMatrix | None:
-        name = "user_neighbours"
-        return (
-            self._graph(self.artifacts[name].read(name), self.user_ids)
-            if name in self.artifacts
-            else None
-        )
-
-    def _graph(self, edges: pl.DataFrame, ids: pl.Series) -> SparseMatrix:
-        return SparseMatrix.from_entries(
-            self.indices(edges[ids.name], ids),
-            self.indices(edges["neighbour_id"], ids),
-            (len(ids), len(ids)),
-            edges["similarity"].to_torch().to(self.device),
-        )
+    def _graph(self, name: str, table: str, nodes: IdIndex) -> SparseMatrix:
+        edges, names = self.artifacts[name].read(table), (nodes.ids.name, "neighbour_id")
+        return self._matrix(edges, nodes, nodes, self.tensor(edges["similarity"]), names)
 
     def _modality(self, modality: str) -> Modality:
         vectors = np.load(self.artifacts[f"{modality}_features"].folder / REDUCED_FILE)
-        edges = self.artifacts[f"item_graphs/{modality}"].read("item_neighbours")
-        return Modality(
-            torch.from_numpy(vectors).to(self.device), self._graph(edges, self.item_ids)
-        )
+        graph = self._graph(f"item_graphs/{modality}", "item_neighbours", self.items)
+        return Modality(torch.from_numpy(vectors).to(self.device), graph)

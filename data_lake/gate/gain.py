@@ -11,6 +11,8 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, diags_array
 
+from winnowrec.data_lake.prepare.id_index import IdIndex, sparse_matrix
+
 LEAST_USERS = 5
 _MOST_USERS, _MOST_NEIGHBOURS, _MOST_TARGETS, _BLOCK = 1000, 20_000, 30, 100
 _FULL_WEIGHT = 10
@@ -32,27 +34,23 @@ def personal_gain(earlier: pl.DataFrame, new: pl.DataFrame) -> Gain | None:
     earlier, new = earlier.select(_PAIR), new.select(_PAIR).unique(maintain_order=True)
     new = new.join(earlier, "item_id", "semi", maintain_order="left")
     users = new["user_id"].unique().sort()
-    users = users.gather_every(1 + len(users) // _MOST_USERS)
+    sampled = pl.col("user_id").is_in(users.gather_every(1 + len(users) // _MOST_USERS).implode())
     latest = earlier["user_id"].reverse().unique(maintain_order=True).head(_MOST_NEIGHBOURS)
-    earlier = earlier.filter(pl.col("user_id").is_in(pl.concat([users, latest]).implode())).unique()
-    items = earlier["item_id"].unique().sort()
-    new = new.filter(
-        pl.col("user_id").is_in(users.implode()), pl.col("item_id").is_in(items.implode())
-    )
+    earlier = earlier.filter(sampled | pl.col("user_id").is_in(latest.implode())).unique()
+    everyone, items = (IdIndex.of(ids) for ids in earlier)
+    new = new.filter(sampled, items.has("item_id"))
     # A first-time user's history is the first half of their new rows.
     place = pl.int_range(pl.len()).over("user_id")
-    is_known = pl.col("user_id").is_in(earlier["user_id"].implode())
-    first_half = new.filter(~is_known, place < pl.len().over("user_id") // 2)
-    past = pl.concat([earlier.filter(pl.col("user_id").is_in(users.implode())), first_half])
+    first_half = new.filter(~everyone.has("user_id"), place < pl.len().over("user_id") // 2)
+    past = pl.concat([earlier.filter(sampled), first_half])
     targets = new.join(past, _PAIR, "anti", maintain_order="left").filter(place < _MOST_TARGETS)
     targets = targets.join(past, "user_id", "semi")
-    users = targets["user_id"].unique().sort()
-    if len(users) < LEAST_USERS:
+    if len(scored := IdIndex.of(targets["user_id"])) < LEAST_USERS:
         return None
     return _gain(
-        _matrix(earlier, earlier["user_id"].unique().sort(), items),
-        _matrix(past.join(targets, "user_id", "semi"), users, items),
-        _matrix(targets, users, items),
+        sparse_matrix(earlier, everyone, items),
+        sparse_matrix(past.filter(scored.has("user_id")), scored, items),
+        sparse_matrix(targets, scored, items),
     )
 
 
@@ -81,11 +79,3 @@ def _lead(
     """The share of the file's rows that the user's own items outscore, less the share that
     outscore them."""
     return float((np.sign(scores[is_own, None] - scores) @ rivals).mean() / rivals.sum())
-
-
-def _matrix(rows: pl.DataFrame, users: pl.Series, items: pl.Series) -> csr_array:
-    places = tuple(
-        rows[ids.name].cast(pl.Enum(ids)).to_physical().cast(pl.Int32).to_numpy()
-        for ids in (users, items)
-    )
-    return csr_array((np.ones(len(rows), np.float32), places), (len(users), len(items)))

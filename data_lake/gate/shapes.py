@@ -7,40 +7,40 @@ from statistics import median
 
 import polars as pl
 
+from winnowrec.data_lake.records.stage_records import ParsedFile
 from winnowrec.data_lake.sources.formats.blocks import kind_of
 from winnowrec.data_lake.sources.formats.table_file import JSON_KINDS
 from winnowrec.data_lake.sources.intake import MOST_REJECTED_SHARE
-from winnowrec.data_lake.storage.store import Facts
 
-from .new_rows import known_share
+from .new_rows import known_share, unseen
 
 LEAST_KEPT_SHARE = 0.9
 """Of the rows of the file that a new one replaces."""
 _MOST_GROWTH, _EXPECTED_CELLS = 10, 10
 
 
-def column_fault(new: Facts, peers: Sequence[Facts]) -> str | None:
-    """Of parsed files. A feed may mix kinds of file, so it need only be like one of `peers`."""
+def column_fault(new: ParsedFile, peers: Sequence[ParsedFile]) -> str | None:
+    """A feed may mix kinds of file, so it need only be like one of `peers`."""
     lost = min((_lost_columns(new, peer) for peer in reversed(peers)), key=len, default=[])
     if not lost:
         return None
-    unread = ", ".join(new["unread_columns"])[:200]
+    unread = ", ".join(new.unread_columns)[:200]
     return f"It has lost the column {' and '.join(lost)}, which was in use." + (
         f" It has these, which are not read: {unread}." if unread else ""
     )
 
 
-def _lost_columns(new: Facts, peer: Facts) -> list[str]:
-    is_renamed = not set(new["unread_columns"]) <= set(peer["unread_columns"])
+def _lost_columns(new: ParsedFile, peer: ParsedFile) -> list[str]:
+    is_renamed = not set(new.unread_columns) <= set(peer.unread_columns)
     # JSON leaves empty cells out, so there a rare column can be absent by chance.
-    chance = _EXPECTED_CELLS if kind_of(Path(new["file"])) in JSON_KINDS else 0
+    chance = _EXPECTED_CELLS if kind_of(Path(new.file)) in JSON_KINDS else 0
     return [
         column
-        for column, share in peer.get("filled", {}).items()
+        for column, share in peer.filled.items()
         if (
-            share >= 1 - MOST_REJECTED_SHARE and not new["filled"][column]
-            if column in new["filled"]
-            else is_renamed or share * new["rows"] > chance
+            share >= 1 - MOST_REJECTED_SHARE and not new.filled[column]
+            if column in new.filled
+            else is_renamed or share * new.rows > chance
         )
     ]
 
@@ -60,6 +60,16 @@ def items_fault(new: pl.DataFrame, old: pl.DataFrame, newest_rows: pl.DataFrame)
         f"before. It lists the items of {sold:.0%} of the newest rows, where that listed "
         f"{sold_before:.0%}. {cause}."
     )
+
+
+def has_moved_on(new: pl.DataFrame, old: pl.DataFrame) -> bool:
+    """As an export of the last n days does, which shrinks when a busy time has aged out."""
+    if not new["timestamp"].count() or not old["timestamp"].count():
+        return False
+    still_due = old.filter(pl.col("timestamp") >= new["timestamp"].min())
+    lost = len(unseen(still_due, new))
+    has_newer = (new["timestamp"] > old["timestamp"].max()).any()
+    return has_newer and lost <= (1 - LEAST_KEPT_SHARE) * len(still_due)
 
 
 def volume_note(rows: int, recent: Sequence[int], least_share: float) -> str | None:

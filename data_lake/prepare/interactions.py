@@ -4,15 +4,17 @@ import math
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, cast
+from typing import Annotated, cast
 
 import numpy as np
 import polars as pl
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, field_validator
 
 from winnowrec.data_lake.errors import InputError
+from winnowrec.data_lake.records.stage_records import InteractionsRecord
 
 from . import splits
+from .id_index import IdIndex
 
 _Share = Annotated[float, Field(gt=0)]
 _LIKED_SHARE_OF_SCALE = 0.8
@@ -75,17 +77,17 @@ class Prepared:
         )
         return replace(self, rows=rows.sort("user_id", maintain_order=True))
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> InteractionsRecord:
         rows = self.rows
-        return {
-            "users": rows["user_id"].n_unique(),
-            "items": rows["item_id"].n_unique(),
-            "interactions": len(rows),
-            **dict(rows["split"].value_counts().sort("split").iter_rows()),
-            "columns": [name for name in ("rating", "timestamp") if rows[name].count()],
-            "dislikes": int((~rows["is_positive"]).sum()),
+        return InteractionsRecord(
+            users=rows["user_id"].n_unique(),
+            items=rows["item_id"].n_unique(),
+            interactions=len(rows),
+            **dict(rows["split"].value_counts().iter_rows()),
+            columns=[name for name in ("rating", "timestamp") if rows[name].count()],
+            dislikes=int((~rows["is_positive"]).sum()),
             **{name: value for name, value in vars(self).items() if name != "rows"},
-        }
+        )
 
 
 def prepare(raw: pl.DataFrame, settings: InteractionSettings, *, is_dump: bool) -> Prepared:
@@ -93,8 +95,8 @@ def prepare(raw: pl.DataFrame, settings: InteractionSettings, *, is_dump: bool) 
     method = split_method(raw, settings.split, is_dump)
     core = settings.core or (_DUMP_CORE if is_dump and method != "given" else 1)
     # Each id's place among the sorted ones is far cheaper to sort, count and hold than its text.
-    ids = {column: raw[column].unique().sort() for column in _IDS}
-    rows = raw.with_columns(_places(raw[column], known) for column, known in ids.items())
+    ids = {column: IdIndex.of(raw[column]) for column in _IDS}
+    rows = raw.with_columns(known.indices(raw[column]) for column, known in ids.items())
     rows = _without_repeats(rows, keep_splits_apart=method == "given")
     unique, rows = len(rows), k_core(rows, core)
     if rows.is_empty():
@@ -110,13 +112,8 @@ def prepare(raw: pl.DataFrame, settings: InteractionSettings, *, is_dump: bool) 
         threshold = default_threshold(rows)
     rows = rows.with_columns(is_positive=is_like(threshold))
     _require_every_split(rows, method)
-    rows = rows.with_columns(known.gather(rows[column]) for column, known in ids.items())
+    rows = rows.with_columns(known.ids.gather(rows[column]) for column, known in ids.items())
     return Prepared(rows, method, core, threshold, len(raw) - unique, unique - len(rows))
-
-
-def _places(ids: pl.Series, known: pl.Series) -> pl.Series:
-    joined = ids.to_frame().join(known.to_frame().with_row_index(), ids.name, maintain_order="left")
-    return joined["index"].alias(ids.name)
 
 
 def _without_repeats(rows: pl.DataFrame, *, keep_splits_apart: bool) -> pl.DataFrame:
@@ -135,7 +132,7 @@ def _without_repeats(rows: pl.DataFrame, *, keep_splits_apart: bool) -> pl.DataF
     return rows.filter((~repeated).scatter(rivals.filter(pair.is_last_distinct())["index"], True))
 
 
-def _lots(rows: pl.DataFrame, ids: Mapping[str, pl.Series]) -> pl.Series:
+def _lots(rows: pl.DataFrame, ids: Mapping[str, IdIndex]) -> pl.Series:
     """A fixed, shuffled order for equal times, which depends on each row's two ids alone.
 
     By item id or by the file's order, one kind of item would always be held out. Polars' own hash
@@ -143,7 +140,7 @@ def _lots(rows: pl.DataFrame, ids: Mapping[str, pl.Series]) -> pl.Series:
     """
     mixed = np.zeros(len(rows), np.uint64)
     for column, known in ids.items():
-        checksums = np.fromiter(map(zlib.crc32, known.cast(pl.Binary).to_list()), np.uint64)
+        checksums = np.fromiter(map(zlib.crc32, known.ids.cast(pl.Binary).to_list()), np.uint64)
         mixed = (mixed ^ checksums[rows[column].to_numpy()]) * _GOLDEN_MULTIPLIER
         mixed ^= mixed >> 32
     return pl.Series(mixed)

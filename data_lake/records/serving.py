@@ -6,14 +6,16 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import takewhile
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
 from winnowrec.data_lake.clock import now
 from winnowrec.data_lake.names import checked_name
 from winnowrec.data_lake.storage.files import point_link, read_record, write_atomically
-from winnowrec.data_lake.storage.store import Artifact, Lake
+from winnowrec.data_lake.storage.store import Artifact, Lake, Place
+
+from .stage_records import ListsRecord
 
 FEED_FILE, CHAMPION, LISTS = "drop", "champion", "lists"
 """The stages that the state names results of."""
@@ -23,13 +25,8 @@ WITNESSES = 2
 """This many other files that are set aside too can bear one out."""
 
 Identity = tuple[str, str, str]
-
-
-class Standing(BaseModel):
-    gain: float | None = None
-    """How much better a file's items suit their users than each other's. See `gate.gain`."""
-    error: float = 0.0
-    """The standard error of `gain`."""
+Gate = Literal["data", "model", "operator"]
+Verdict = Literal["accepted", "set aside", "promoted", "kept", "rejected", "rolled back"]
 
 
 class FeedFile(BaseModel):
@@ -41,7 +38,8 @@ class FeedFile(BaseModel):
     key: str | None = None
     """Of its parsed rows; None if it cannot be read."""
     rows: int = 0
-    standing: Standing = Standing()
+    gain: float | None = None
+    """How much better its items suit their users than each other's. See `gate.gain`."""
     fault: str | None = None
     """Why it is set aside."""
     note: str | None = None
@@ -55,8 +53,8 @@ class FeedFile(BaseModel):
 
 
 class Decision(BaseModel):
-    gate: Literal["data", "model", "operator"]
-    decision: Literal["accepted", "set aside", "promoted", "kept", "rejected", "rolled back"]
+    gate: Gate
+    decision: Verdict
     subject: str
     """A file or a model."""
     reason: str
@@ -69,40 +67,47 @@ class State(BaseModel):
     champions: list[str] = []
     """The one that serves comes last."""
     lists: str | None = None
-    judged: str | None = None
+    contest: str | None = None
     """A digest of the latest contest."""
-    judged_rows: str | None = None
+    contest_rows: str | None = None
     is_held: bool = False
-    """After a rollback, until there are other rows than `judged_rows`."""
-    drops: list[FeedFile] = []
+    """After a rollback, until there are new rows."""
+    feed_files: list[FeedFile] = []
     admitted: list[str] = []
-    """The keys of the drops that the latest reading took."""
+    """The keys of the files that the latest reading took."""
     set_aside: list[Identity] = []
     """The files that it found and did not take."""
     vetted: str | None = None
     """A digest of all that the verdicts on those rest on."""
-    accepted_rows: tuple[str, str] | None = None
-    """The stage and key of rows that an operator has accepted in place of the champion's."""
+    accepted_rows: Place | None = None
+    """Rows that an operator has accepted in place of the champion's."""
     as_of: datetime = datetime.min
     """A run that began before this would undo something newer, so it publishes nothing."""
     decisions: list[Decision] = []
     revision: int = 0
     """Counts the changes to what is served."""
 
-    def enter(self, feed_file: FeedFile) -> None:
-        self.drops = [*(old for old in self.drops if old.identity != feed_file.identity), feed_file]
+    def note(self, gate: Gate, decision: Verdict, subject: str, reason: str, **more: Any) -> None:
+        made = Decision(gate=gate, decision=decision, subject=subject, reason=reason, **more)
+        self.decisions.append(made)
 
-    def admit(self, drops: Iterable[FeedFile]) -> None:
-        self.admitted = [str(feed_file.key) for feed_file in drops]
+    def enter(self, feed_file: FeedFile) -> None:
+        self.feed_files = [
+            *(old for old in self.feed_files if old.identity != feed_file.identity),
+            feed_file,
+        ]
+
+    def admit(self, feed_files: Iterable[FeedFile]) -> None:
+        self.admitted = [str(feed_file.key) for feed_file in feed_files]
 
     def admitted_files(self) -> list[FeedFile]:
-        by_key = {feed_file.key: feed_file for feed_file in self.drops}
+        by_key = {feed_file.key: feed_file for feed_file in self.feed_files}
         return [by_key[key] for key in self.admitted if key in by_key]
 
     def set_aside_files(self) -> list[FeedFile]:
         return [
             feed_file
-            for feed_file in self.drops
+            for feed_file in self.feed_files
             if feed_file.fault and feed_file.identity in self.set_aside
         ]
 
@@ -110,7 +115,7 @@ class State(BaseModel):
         """The last files of rows, as far back as all are set aside."""
         of_rows = [
             feed_file
-            for feed_file in self.drops
+            for feed_file in self.feed_files
             if feed_file.role == "interactions" and feed_file is not but
         ]
         return list(takewhile(lambda feed_file: feed_file.fault, reversed(of_rows[-WITNESSES:])))
@@ -140,6 +145,15 @@ class Serving:
     def champion(self) -> Artifact | None:
         keys = self.state().champions
         return self.lake.get(CHAMPION, keys[-1]) if keys else None
+
+    def lists(self) -> Artifact | None:
+        key = self.state().lists
+        return self.lake.find(LISTS, key) if key else None
+
+    def inputs(self) -> dict[str, Artifact]:
+        """The interactions and items of the served lists: the latest that passed both gates."""
+        places = ListsRecord.of(lists).inputs if (lists := self.lists()) else {}
+        return {name: part for name, place in places.items() if (part := self.lake.find(*place))}
 
     @contextmanager
     def editing(self) -> Iterator[State]:

@@ -5,7 +5,7 @@ There is one study with the dataset's own settings, and one for each set of one-
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -30,7 +30,7 @@ class Study:
     failures: list[Row]
     comparisons: list[Row]
     """Paired tests among the latest sweep's search methods."""
-    own_settings: dict[str, Any] = field(default_factory=dict)
+    own_settings: dict[str, Any]
 
     def on_top_of(self, earlier: Self, identity: Sequence[str], tried: list[Row]) -> Self:
         """Keep the earlier rows that still compare with these, and that were not `tried` again."""
@@ -75,12 +75,11 @@ def seed_list(seeds: Iterable[int]) -> str:
 
 def record(lake: Lake, study: Study, identity: Sequence[str], tried: list[Row]) -> None:
     """Rows that agree in the columns `identity` stand for the same trial."""
-    folder, overrides = lake.folder("studies", study.dataset), digest(study.overrides)
-    path = folder / f"{study.experiment}-{overrides}.json"
+    name = f"{study.experiment}-{digest(study.overrides)}.json"
+    path = lake.folder("studies", study.dataset) / name
     with lake.lock(f"study-{study.dataset}"):
-        for other in folder.glob(f"{study.experiment}*.json"):
-            if digest((earlier := _read(other)).overrides) == overrides:
-                path, study = other, study.on_top_of(earlier, identity, tried)
+        if path.exists():
+            study = study.on_top_of(_read(path), identity, tried)
         write_atomically(path, json.dumps(asdict(study)))
 
 

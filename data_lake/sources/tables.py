@@ -6,6 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from winnowrec.data_lake.errors import InputError, unknown
+from winnowrec.data_lake.records.stage_records import ParsedFile
 from winnowrec.data_lake.storage.store import Artifact
 
 from .formats import cells
@@ -81,12 +82,11 @@ class TablesSource(Source):
             yield from (self.parse(role, path, intake) for path in self.tables[role].values())
             return
         for stored in self.parsed[role]:
-            facts, rows = stored.facts, stored.scan("rows")
-            headers = {name: facts[name] for name in ("item_header", "unread_columns")}
-            intake.screens.append(
-                Screen(Path(facts["file"]), facts["rows_seen"], stored.read("faults"), **headers)
-            )
-            intake.has_text |= facts["has_text"]
+            record, rows = ParsedFile.of(stored), stored.scan("rows")
+            screen = Screen(Path(record.file), record.rows_seen, stored.read("faults"))
+            screen.item_header, screen.unread_columns = record.item_header, record.unread_columns
+            intake.screens.append(screen)
+            intake.has_text |= record.has_text
             yield (rows if intake.wants_text else rows.drop("text", strict=False)).collect()
 
 

@@ -14,6 +14,7 @@ from winnowrec.data_lake.prepare.splits import SPLITS
 from winnowrec.data_lake.records import answers
 from winnowrec.data_lake.records.runs import Run, RunRecord, all_runs
 from winnowrec.data_lake.records.serving import CHAMPION, LISTS, Serving
+from winnowrec.data_lake.records.stage_records import FeaturesRecord, InteractionsRecord
 from winnowrec.data_lake.records.studies import Study, all_studies, overrides_text, table_name
 from winnowrec.data_lake.storage.current import Current
 from winnowrec.data_lake.storage.store import Artifact, Lake
@@ -54,19 +55,18 @@ def fill(database: duckdb.DuckDBPyConnection, lake: Lake) -> None:
 def _fill_datasets(
     database: duckdb.DuckDBPyConnection, datasets: dict[str, dict[str, Artifact]]
 ) -> None:
-    summaries = [
-        {"dataset": dataset, **rows.facts} | {f"{s}_rows": rows.facts[s] for s in SPLITS.categories}
-        for dataset, current in datasets.items()
-        if (rows := current.get("interactions"))
-    ]
+    summaries, modalities = [], []
+    for dataset, current in datasets.items():
+        for name, artifact in current.items():
+            if name == "interactions":
+                rows = dict(InteractionsRecord.of(artifact), dataset=dataset)
+                summaries.append(rows | {f"{s}_rows": rows[s] for s in SPLITS.categories})
+            elif artifact.has_table("features"):
+                record, modality = FeaturesRecord.of(artifact), name.removesuffix("_features")
+                modalities.append(
+                    dict(record, dataset=dataset, modality=modality, items=record.present)
+                )
     _insert(database, "datasets", summaries)
-    modalities = [
-        {"dataset": dataset, "modality": name.removesuffix("_features"), "came_with_data": False}
-        | {"items": artifact.facts["present"], **artifact.facts}
-        for dataset, current in datasets.items()
-        for name, artifact in current.items()
-        if artifact.has_table("features")
-    ]
     _insert(database, "modalities", modalities)
     for name in (
         "interactions",
@@ -106,15 +106,11 @@ def _fill_serving(database: duckdb.DuckDBPyConnection, lake: Lake) -> None:
     for serving in Serving.all_in(lake):
         state, dataset = serving.state(), {"dataset": serving.dataset}
         _insert(database, "promotions", [dataset | row.model_dump() for row in state.decisions])
-        _insert(
-            database,
-            "drops",
-            [dataset | d.model_dump() | d.standing.model_dump() for d in state.drops],
-        )
+        _insert(database, "drops", [dataset | file.model_dump() for file in state.feed_files])
         champions = filter(
             None, (lake.find(CHAMPION, key) for key in dict.fromkeys(state.champions))
         )
-        rows = [_run_row(Run(a, RunRecord(**a.facts), is_current=False)) for a in champions]
+        rows = [_run_row(Run(a, RunRecord.of(a), is_current=False)) for a in champions]
         _insert(database, "runs", rows)
         found = lake.find(LISTS, state.lists) if state.lists else None
         if found and (paths := _paths([found], "recommendations")):
@@ -124,7 +120,7 @@ def _fill_serving(database: duckdb.DuckDBPyConnection, lake: Lake) -> None:
 
 def _fill_study(database: duckdb.DuckDBPyConnection, study: Study, current: set[str]) -> None:
     shared = {name: vars(study)[name] for name in ("dataset", "dataset_version", "experiment")}
-    shared |= {"overrides": overrides_text(study.overrides), "seed_list": None}
+    shared |= {"overrides": overrides_text(study.overrides)}
     standing = {model for model, keys in study.clean_runs.items() if current.intersection(keys)}
     tables = {
         study.experiment: [row | {"is_current": row["model"] in standing} for row in study.rows],
@@ -166,10 +162,10 @@ def _run_row(run: Run) -> dict[str, Any]:
     return vars(record) | {
         "purpose": "clean" if run.is_current else other,
         "best_valid_score": record.valid_score,
-        "corruption": record.noise and json.dumps(record.noise),
+        "corruption": record.noise and json.dumps(vars(record.noise)),
         "config": json.dumps(record.config),
         "overrides": json.dumps(record.overrides),
-        "finished_at": record.finished,
+        "finished_at": record.finished_at.replace(tzinfo=None),
     }
 
 

@@ -54,7 +54,8 @@ def erase(lake: Lake, dataset: str, user_id: str, is_personal: Callable[[str], b
         searches = Answers(lake, dataset).erase(user_id)
     _erase_weights(lake, dataset, user_id, is_personal)
     forgotten, rows, shared_with = Forgotten.of(lake, dataset), 0, set()
-    for artifact, others in _stored(lake, dataset):
+    for artifact, sharing in _stored(lake, dataset):
+        others = {other for other in sharing if user_id not in Forgotten.of(lake, other)}
         for name, theirs, count in _tables_with(artifact, user_id):
             shared_with |= others
             if not others:
@@ -86,9 +87,9 @@ def _erase_weights(
     patterns = "drafts/*", "checkpoints/*", f"stages/{CANDIDATE}/*"
     remove(lake, [path for pattern in patterns for path in lake.root.glob(pattern)])
     for run in (*lake.artifacts(runs.STAGE), *lake.artifacts(CHAMPION)):
-        if run.facts["dataset"] == dataset and WEIGHTS in run.files:
-            rows = lake.find(*run.facts["inputs"]["interactions"])
-            if is_personal(run.facts["model"]) and (not rows or _tables_with(rows, user_id)):
+        if (record := runs.RunRecord.of(run)).dataset == dataset and WEIGHTS in run.files:
+            rows = lake.find(*record.inputs["interactions"])
+            if is_personal(record.model) and (not rows or _tables_with(rows, user_id)):
                 (run.folder / ALTERED).touch()
                 (run.folder / WEIGHTS).unlink(missing_ok=True)
 
@@ -96,8 +97,8 @@ def _erase_weights(
 def _erase_from_messages(state: State, user_id: str) -> None:
     """The error of a file that could not be read may quote its cells."""
     the_id = re.compile(rf"(?<!\w){re.escape(user_id)}(?!\w)")
-    erased = {d.fault: the_id.sub("…", d.fault) for d in state.drops if d.fault and not d.key}
-    for feed_file in state.drops:
+    erased = {d.fault: the_id.sub("…", d.fault) for d in state.feed_files if d.fault and not d.key}
+    for feed_file in state.feed_files:
         feed_file.fault = feed_file.fault and erased.get(feed_file.fault, feed_file.fault)
     for decision in state.decisions:
         decision.reason = erased.get(decision.reason, decision.reason)

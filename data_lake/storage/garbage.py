@@ -56,7 +56,7 @@ def clear_superseded(lake: Lake) -> None:
     with suppress(ConflictError), lake.alone():
         read_at, contents = {}, set()
         for serving in Serving.all_in(lake):
-            contents |= {feed_file.content for feed_file in serving.state().drops}
+            contents |= {feed_file.content for feed_file in serving.state().feed_files}
             if raw := Current(lake, serving.dataset).artifacts().get("raw_data"):
                 read_at[serving.dataset] = raw.stored_at
         shown = catalog.shown_results(lake)

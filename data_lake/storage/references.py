@@ -4,12 +4,10 @@ from collections import defaultdict
 
 from winnowrec.data_lake.records.runs import RunRecord, all_runs
 from winnowrec.data_lake.records.serving import CHAMPION, FEED_FILE, LISTS, Serving
+from winnowrec.data_lake.records.stage_records import ListsRecord
 
 from .current import Current
-from .store import Lake
-
-Place = tuple[str, str]
-"""A stage and a key."""
+from .store import Lake, Place
 
 
 def references(lake: Lake) -> dict[str, set[Place]]:
@@ -22,19 +20,20 @@ def references(lake: Lake) -> dict[str, set[Place]]:
         found[current.dataset] |= {(e.stage, e.key) for e in current.entries().values()}
     latest: dict[tuple[str, str], RunRecord] = {}
     for run in all_runs(lake):
-        found[run.record.dataset].add((run.artifact.stage, run.artifact.key))
+        found[run.record.dataset].add(run.artifact.place)
         if run.is_current:
-            found[run.record.dataset] |= _inputs(run.record.inputs)
+            found[run.record.dataset] |= set(run.record.inputs.values())
         if run.artifact.has_table("rankings") and not run.record.noise:
             latest[run.record.dataset, run.record.model] = run.record
     for record in latest.values():
-        found[record.dataset] |= _inputs(record.inputs)
+        found[record.dataset] |= set(record.inputs.values())
     for serving in Serving.all_in(lake):
         state = serving.state()
         served = [(CHAMPION, key) for key in state.champions] + [(LISTS, state.lists or "")]
-        for place in served:
-            if artifact := lake.find(*place):
-                found[serving.dataset] |= {place, *_inputs(artifact.facts["inputs"])}
+        for stage, key in served:
+            if artifact := lake.find(stage, key):
+                made = ListsRecord.of(artifact) if stage == LISTS else RunRecord.of(artifact)
+                found[serving.dataset] |= {artifact.place, *made.inputs.values()}
         refused = [*state.set_aside_files(), *state.latest_refused()]
         found[serving.dataset] |= {(FEED_FILE, key) for key in state.admitted}
         found[serving.dataset] |= {
@@ -42,7 +41,3 @@ def references(lake: Lake) -> dict[str, set[Place]]:
         }
         found[serving.dataset] |= {state.accepted_rows} if state.accepted_rows else set()
     return found
-
-
-def _inputs(inputs: dict[str, tuple[str, str]]) -> set[Place]:
-    return {(stage, key) for stage, key in inputs.values()}

@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,9 +12,12 @@ from typing import Any, Self
 
 import polars as pl
 from filelock import FileLock, Timeout
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
 
 from winnowrec.data_lake.errors import ConflictError, InputError, naming_a_full_disk
 
+from . import migration
 from .files import (
     digest,
     file_digest,
@@ -25,7 +28,7 @@ from .files import (
     write_atomically,
 )
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LAKE_VARIABLE = "WINNOWREC_LAKE"
 ALTERED = "altered"
 """Marks a result that a person was erased from. It is still read, but it is never reused."""
@@ -34,7 +37,21 @@ _MANIFEST = "manifest.json"
 
 _USE, _CLEARING = "use-", "clearing"
 
-Facts = dict[str, Any]
+Place = tuple[str, str]
+"""A stage and a key."""
+
+
+class Record(BaseModel, frozen=True):
+    """What a stage states of its result."""
+
+    @classmethod
+    def of(cls, artifact: "Artifact") -> Self:
+        return cls.model_validate(artifact.facts)
+
+
+Counts = dict[str, Any]
+"""In place of a record, from a stage whose numbers are only shown."""
+Build = Callable[[Path], Record | Counts]
 
 
 @dataclass(frozen=True)
@@ -46,10 +63,14 @@ class Artifact:
     folder: Path
     files: dict[str, str]
     """The content digest of each file, by name."""
-    facts: Facts
-    """What the stage said of its result: counts, settings and the like."""
+    facts: dict[str, Any]
+    """Its record or counts, as JSON has them."""
     made_for: str | None = None
     """The dataset whose run stored it."""
+
+    @property
+    def place(self) -> Place:
+        return self.stage, self.key
 
     @property
     def stored_at(self) -> float:
@@ -116,14 +137,22 @@ class Lake:
         return cls(Path(root).expanduser().resolve())
 
     def __post_init__(self) -> None:
-        if self.exists():
-            version = read_record(self._marker, json.loads)["format_version"]
-            if version != FORMAT_VERSION:
-                raise InputError(
-                    f"The lake at {self.root} has format {version}, and this winnowrec reads "
-                    f"format {FORMAT_VERSION}. Upgrade winnowrec, or set {LAKE_VARIABLE} to "
-                    "another folder."
-                )
+        if self.exists() and self._version() == 1:
+            with self.lock("migration"):
+                if self._version() == 1:
+                    migration.from_format_1(self.root)
+                    self._mark()
+        if self.exists() and (version := self._version()) != FORMAT_VERSION:
+            raise InputError(
+                f"The lake at {self.root} has format {version}, and this winnowrec reads format "
+                f"{FORMAT_VERSION}. Upgrade winnowrec, or set {LAKE_VARIABLE} to another folder."
+            )
+
+    def _version(self) -> int:
+        return int(read_record(self._marker, json.loads)["format_version"])
+
+    def _mark(self) -> None:
+        write_atomically(self._marker, json.dumps({"format_version": FORMAT_VERSION}))
 
     @property
     def _marker(self) -> Path:
@@ -135,7 +164,7 @@ class Lake:
     def folder(self, *names: str) -> Path:
         """A folder to write in."""
         if not self.exists():
-            write_atomically(self._marker, json.dumps({"format_version": FORMAT_VERSION}))
+            self._mark()
         folder = self.root.joinpath(*names)
         folder.mkdir(parents=True, exist_ok=True)
         return folder
@@ -185,6 +214,9 @@ class Lake:
             )
         return artifact
 
+    def get_all(self, places: Mapping[str, Place]) -> dict[str, Artifact]:
+        return {name: self.get(*place) for name, place in places.items()}
+
     def keys(self, stage: str) -> list[str]:
         return sorted(folder.name for folder in (self.root / "stages" / stage).glob("*"))
 
@@ -192,7 +224,7 @@ class Lake:
         return [artifact for key in self.keys(stage) if (artifact := self.find(stage, key))]
 
     def cached(
-        self, stage: str, key: str, build: Callable[[Path], Facts], made_for: str | None = None
+        self, stage: str, key: str, build: Build, made_for: str | None = None
     ) -> tuple[Artifact, bool]:
         """The result under `key`, and whether `build` had to write it into the folder it is given.
 
@@ -203,7 +235,10 @@ class Lake:
             if artifact and artifact.is_whole():
                 return artifact, False
             with self.drafting(key) as draft:
-                manifest = {"facts": build(draft), "made_for": made_for}
+                manifest = {
+                    "facts": to_jsonable_python(build(draft), inf_nan_mode="constants"),
+                    "made_for": made_for,
+                }
                 self._commit(draft, manifest, self.folder("stages", stage) / key)
             return self.get(stage, key), True
 

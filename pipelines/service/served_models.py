@@ -13,6 +13,7 @@ from winnowrec.assets.training.loaded import Loaded
 from winnowrec.data_lake.errors import NotFoundError
 from winnowrec.data_lake.records.datasets import DatasetsFile
 from winnowrec.data_lake.records.serving import CHAMPION, LISTS, Serving
+from winnowrec.data_lake.records.stage_records import ListsRecord
 from winnowrec.data_lake.storage.store import Lake
 
 _POLL_SECONDS = 1.0
@@ -76,10 +77,10 @@ class ServedModels:
 
 def _served_model(lake: Lake, key: str, device: str) -> ServedModel:
     lists = lake.get(LISTS, key)
-    facts = lists.facts
-    rows, items = (lake.get(*facts["inputs"][name]) for name in ("interactions", "items"))
-    loaded = Loaded(lake, lake.get(CHAMPION, facts["champion"]), device)
-    served = ServedModel(loaded, rows.read("interactions"), items, facts["allow_repeats"])
+    record = ListsRecord.of(lists)
+    rows, items = (lake.get(*record.inputs[name]) for name in ("interactions", "items"))
+    loaded = Loaded(lake, lake.get(CHAMPION, record.champion), device)
+    served = ServedModel(loaded, rows.read("interactions"), items, record.allow_repeats)
     served.remember(lists.read("recommendations"))
     served.for_user("", ListRequest())  # builds its look-ups before a request has to
     return served

@@ -109,7 +109,7 @@ def test_an_item_that_sells_out_is_in_no_later_round(feed):
     write_items(feed, unavailable=sold_out)
     retrain(feed)
     search.answer(liked=search.shown["item_id"][:1])
-    again = Search(search.engine, search.engine.start("u1", ""))
+    again = Search(search.engines, search.engine.start("u1", ""))
     for one in (search, again):
         assert (len(one.shown), sold_out & set(one.shown["item_id"])) == (10, set())
 

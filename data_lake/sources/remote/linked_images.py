@@ -33,8 +33,6 @@ _DEAD, _AILING = ".dead", ".ailing"
 _AILING_SECONDS = 86_400
 _FAILURES_TO_GIVE_UP, _FRUITLESS_PASSES, _LOGGED_EVERY = 2 * _AT_ONCE, 3, 1000
 _PLACEHOLDER = re.compile(r"/no[-_]?(img|image)\b[^/]*$", re.IGNORECASE)
-# Lakes hold these reasons for links that may be alive: the second was also given to gzip encoding.
-_DOUBTFUL_REASON = re.compile(rb"HTTP (?!404|410)\d+|a placeholder, or not a picture")
 _TOLD_TO_WAIT = "their host asks for a pause"
 
 
@@ -96,8 +94,7 @@ class LinkedImages:
 
     def _is_pending(self, url: str) -> bool:
         path = self._path(url)
-        dead = path.with_suffix(_DEAD)
-        is_dead = dead.exists() and not _DOUBTFUL_REASON.fullmatch(dead.read_bytes())
+        is_dead = path.with_suffix(_DEAD).exists()
         return not (path.exists() or is_dead or self._ails_until(url) > time.time())
 
     def _ails_until(self, url_or_host: str) -> float:

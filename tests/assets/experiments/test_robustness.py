@@ -69,7 +69,7 @@ def test_models_learn_from_the_noisy_rows_and_the_clean_ones_are_masked(shop):
         inputs = ModelInputs(artifacts, torch.device("cpu"))
         learnt[record.noise["kind"]] = len(inputs.training_data.seen.columns)
         masked = inputs.evaluator("test").seen.dense().nonzero()[:, 1]
-        assert inputs.item_ids.gather(masked.numpy()).equals(clean["item_id"])
+        assert inputs.items.ids.gather(masked.numpy()).equals(clean["item_id"])
     assert learnt == {"add": 576, "remove": 384}
 
 

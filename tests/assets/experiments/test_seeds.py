@@ -27,7 +27,7 @@ def section(tmp_path):
         lake.cached("stage", "key", lambda folder: {})
         Current(lake, "shop").offer("stage", Entry("stage", "key", {}, {}, {}), {})
         studies.record(
-            lake, studies.Study(experiment, "shop", "", {}, {}, clean, rows, [], []), (), []
+            lake, studies.Study(experiment, "shop", "", {}, {}, clean, rows, [], [], {}), (), []
         )
         [found] = sections(lake, "shop")
         return found

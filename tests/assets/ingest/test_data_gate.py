@@ -222,3 +222,24 @@ def test_an_accepted_file_that_can_no_longer_be_read_stops_every_run(feed):
         with pytest.raises(api.InputError, match="no column 'stars'"):
             retrain(feed)
     assert (served(feed), rows_of(feed, "SELECT count(fault) FROM drops")) == (before, [(0,)])
+
+
+def test_an_export_of_the_last_days_may_shrink_as_a_busy_day_ages_out(snapshot):
+    pl.concat([day(1), day(2)]).write_csv(snapshot / "all.csv")
+    assert set_aside(snapshot) == {}
+    with pytest.raises(api.InputError, match="Nothing is published"):
+        retrain(snapshot)
+
+
+def test_a_damaged_stand_in_is_named_and_an_operator_can_go_on_without_it(snapshot):
+    WHOLE[::2].write_csv(snapshot / "all.csv")
+    assert list(set_aside(snapshot)) == ["all.csv"]
+    lake = Lake.of(snapshot)
+    [old] = [f for f in Serving(lake, "shop").state().admitted_files() if f.file == "all.csv"]
+    lake.get("drop", old.key).table_path("rows").write_bytes(b"damaged")
+    for _ in range(2):
+        with pytest.raises(api.InputError, match="copy of the file before it is damaged"):
+            retrain(snapshot)
+    api.accept("shop", ["all.csv"], folder=snapshot)
+    retrain(snapshot)
+    assert rows_of(snapshot, ROWS) == [(pairs(WHOLE[::2]),)]

@@ -131,3 +131,25 @@ def test_the_window_is_the_newest_rows_if_they_hold_enough_known_users():
     )
     assert with_window(rows, 500)[1] == "user-time"
     assert with_window(rows.with_columns(timestamp=None), 1)[1] == "random"
+
+
+def test_forgetting_a_person_does_not_end_a_rollbacks_hold(feed):
+    first = champion(feed)
+    drop(feed, "day-2.csv", day(2))
+    retrain(feed)
+    api.rollback("shop", folder=feed)
+    api.forget("shop", "u7", folder=feed)
+    retrain(feed)
+    assert champion(feed) == first
+
+
+def test_rows_and_items_that_were_refused_reach_no_command(feed):
+    def listed():
+        return api.recommend("shop", user="u1", k=30, folder=feed).items
+
+    before = listed()
+    (feed / "feed" / "day-0.csv").unlink()
+    write_items(feed, unavailable=before["item_id"][:1].to_list())
+    with pytest.raises(api.InputError, match="Nothing is published"):
+        retrain(feed)
+    assert listed().equals(before)

@@ -62,12 +62,15 @@ def test_a_retraining_clears_what_it_supersedes_but_not_what_is_read_or_anothers
     day(9, 1000).write_csv(feed / "other.csv")
     api.add("other", interactions=feed / "other.csv", folder=feed)
     others = [part for part in lake.artifacts("drop") if part.made_for == "other"]
+    search = api.search("shop", user="u1", folder=feed)
     with duckdb.connect(catalog.publish(lake), read_only=True) as shell:
         for number in (2, 3, 4):
             drop(feed, f"day-{number}.csv", day(number))
             retrain(feed)
         assert shell.sql("FROM recommendations ORDER BY ALL").fetchall() == first
     assert [part.folder.exists() for part in others] == [True]
+    search.answer(liked=search.shown["item_id"][:1])
+    assert (len(search.liked), len(search.shown)) == (1, 10)
     kept = {stage: len(lake.keys(stage)) for stage in ("candidate", "window", "lists", "champion")}
     assert kept == {"candidate": 2, "window": 1, "lists": 3, "champion": 4}
     assert retrain(feed).computed == []
@@ -146,6 +149,8 @@ def test_after_forget_a_champion_with_a_vector_for_each_user_serves_the_others_o
     [left] = Lake.of(feed).root.rglob("*.safetensors")
     assert Lake.of(feed).get("champion", left.parent.name).facts["model"] == "winnow"
     assert "champion" in retrain(feed).computed
+    with pytest.raises(api.InputError, match="Remove the file at fault"):
+        api.rollback("shop", folder=feed)
 
 
 def test_forget_leaves_another_datasets_user_of_that_id(feed):
@@ -155,3 +160,10 @@ def test_forget_leaves_another_datasets_user_of_that_id(feed):
     assert rows_of(feed, "SELECT DISTINCT dataset FROM interactions WHERE user_id = 'u7'") == [
         ("other",)
     ]
+
+
+def test_a_person_goes_from_shared_files_once_every_dataset_has_forgotten_them(feed):
+    api.add("twin", interactions=feed / "feed", items=feed / "items.csv", folder=feed)
+    assert api.forget("shop", "u177", folder=feed).shared_with == ["twin"]
+    assert api.forget("twin", "u177", folder=feed).shared_with == []
+    assert traces(feed, "u177") == []

@@ -69,9 +69,9 @@ def evaluated(tmp_path):
         if noisy is not None:
             artifacts["noisy_interactions"] = stored({"training": noisy})
         kind = model_type(kind) if isinstance(kind, str) else kind
-        fitting = Fitting("run", kind, kind.config_type(**settings), 0, artifacts)
-        fitting.train(None, lambda message: None, None)
-        facts = fitting.finish(tmp_path, [1], whole=True)
+        fitting = Fitting(kind, kind.config_type(**settings), 0, artifacts, "auto", None, "", print)
+        fitting.train()
+        _, metrics = fitting.evaluate(tmp_path, "run", [1], whole=True)
         rankings = pl.read_parquet(tmp_path / "rankings.parquet")
         lists = rankings.group_by("user_id").agg(pl.col("item_id").str.slice(1).cast(int))
         return SimpleNamespace(
@@ -79,7 +79,7 @@ def evaluated(tmp_path):
             model=fitting.model,
             rankings=rankings,
             lists=dict(lists.rows()),
-            metrics={(row["split"], row["metric"]): row["value"] for row in facts["metrics"]},
+            metrics={(row["split"], row["metric"]): row["value"] for row in metrics},
         )
 
     return evaluate
@@ -193,8 +193,8 @@ def test_a_model_reads_the_validation_rows_and_no_test_row(evaluated, name):
     listed = first.rankings.filter(user_id=user)
     with torch.no_grad():
         before = first.model.scorer()(
-            first.inputs.indices(pl.Series([user]), first.inputs.user_ids)
+            first.inputs.tensor(pl.Series([first.inputs.users.by_id[user]]))
         )
-    before = before[0, first.inputs.indices(listed["item_id"], first.inputs.item_ids)].cpu()
+    before = before[0, first.inputs.items.indices(listed["item_id"]).to_list()].cpu()
     is_same = torch.allclose(before, listed["score"].to_torch(), atol=1e-5)
     assert is_same == (name not in HISTORY_MODELS)

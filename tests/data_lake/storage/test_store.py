@@ -50,8 +50,8 @@ def test_a_damaged_result_is_rebuilt(tmp_path, name):
 
 def test_the_format_is_stated_and_a_later_one_is_refused(tmp_path):
     Lake(tmp_path).cached("stage", "key", write)
-    assert json.loads((tmp_path / "lake.json").read_text()) == {"format_version": 1}
-    (tmp_path / "lake.json").write_text('{"format_version": 2}')
+    assert json.loads((tmp_path / "lake.json").read_text()) == {"format_version": 2}
+    (tmp_path / "lake.json").write_text('{"format_version": 3}')
     with pytest.raises(InputError, match="Upgrade"):
         Lake(tmp_path)
 

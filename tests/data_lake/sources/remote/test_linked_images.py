@@ -177,6 +177,8 @@ def test_links_that_were_marked_dead_in_doubt_are_asked_once_more(server, fetch,
     urls = [server.address + path for path in server.pages]
     for name, reason in zip(map(digest, urls), [*reasons, reasons[1]], strict=True):
         (Lake.of(tmp_path).folder("pictures", name[:2]) / f"{name}.dead").write_text(reason)
+    (Lake.of(tmp_path).root / "lake.json").write_text('{"format_version": 1}')
+    Lake.of(tmp_path)
     assert fetch(*urls) == fetch(*urls) == [png()] * 2
     assert sorted(server.asked) == ["/0", "/1", "/4"]
 

@@ -1,0 +1,65 @@
+"""Bring a lake of format 1 to format 2, so that no reader needs to know the old one.
+
+Each step changes one file at once and can be repeated, so a kill loses nothing.
+"""
+
+import json
+import re
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from .files import digest, read_cache, read_record, write_atomically
+
+Json = dict[str, Any]
+
+_RENAMED_IN_SERVING = {"drops": "feed_files", "judged": "contest", "judged_rows": "contest_rows"}
+# Format 1 gave these to links that may be alive; the second also to a gzip-encoded image.
+_DOUBTFUL_DEATH = re.compile(rb"HTTP (?!404|410)\d+|a placeholder, or not a picture")
+
+
+def from_format_1(root: Path) -> None:
+    _edit_manifests(root, "drop", _count_filled_cells)
+    _edit_manifests(root, "items", _offer_every_item)
+    for path in root.glob("serving/*.json"):
+        state = {_RENAMED_IN_SERVING.get(k, k): v for k, v in read_record(path, json.loads).items()}
+        state["feed_files"] = [file.pop("standing", {}) | file for file in state["feed_files"]]
+        write_atomically(path, json.dumps(state, indent=1))
+    for path in list(root.glob("studies/*/[!.]*.json")):
+        study = {"own_settings": {}} | read_record(path, json.loads)
+        for name in ("rows", "comparisons"):
+            study[name] = [{"seed_list": None} | row for row in study[name]]
+        write_atomically(path, json.dumps(study))
+        path.replace(path.with_stem(f"{study['experiment']}-{digest(study['overrides'])}"))
+    for path in root.glob("pictures/*/*.dead"):
+        if _DOUBTFUL_DEATH.fullmatch(path.read_bytes()):
+            path.unlink()
+
+
+def _edit_manifests(root: Path, stage: str, edit: Callable[[Path, Json], None]) -> None:
+    """A damaged result is left for a run to rebuild."""
+    for path in root.glob(f"stages/{stage}/*/manifest.json"):
+        if manifest := read_cache(path):
+            with suppress(FileNotFoundError):
+                edit(path.parent, manifest)
+            write_atomically(path, json.dumps(manifest, indent=1))
+
+
+def _count_filled_cells(folder: Path, manifest: Json) -> None:
+    facts = manifest["facts"]
+    facts["filled"] = {}
+    with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        columns = pl.read_parquet(folder / "rows.parquet", glob=False, hive_partitioning=False)
+        facts["filled"] = {c.name: c.count() / len(c) for c in columns if c.count()}
+
+
+def _offer_every_item(folder: Path, manifest: Json) -> None:
+    """Of the first release, which did not read the stock."""
+    files = manifest["files"]
+    if "offered.parquet" not in files:
+        files["offered.parquet"] = files["ids.parquet"]
+        shutil.copyfile(folder / "ids.parquet", folder / "offered.parquet")
