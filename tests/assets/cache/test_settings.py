@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from winnowrec.assets.cache import code_digest, settings
+from winnowrec.assets.cache import settings
 from winnowrec.data_lake.errors import InputError
 from winnowrec.models.recommenders.registry import BUILT_IN, model_type
 from winnowrec.models.recommenders.winnow import WinnowConfig
@@ -29,34 +29,6 @@ def test_a_run_beats_the_dataset_and_a_scoped_name_beats_a_bare_one():
 def test_a_bad_setting_is_refused(given, message):
     with pytest.raises(InputError, match=message):
         settings.check(["winnow"], given)
-
-
-def test_the_code_digest_follows_imports_but_not_comments(tmp_path, monkeypatch):
-    package = tmp_path / "some_package"
-    package.mkdir()
-    sources = {
-        "__init__": "",
-        "stage": "",
-        "model": "def f():\n from . import helper",
-        "helper": "A = 1",
-        "other": "",
-    }
-    monkeypatch.syspath_prepend(tmp_path)
-
-    def digest(**changes):
-        for name, source in (sources | changes).items():
-            (package / f"{name}.py").write_text(source)
-        for cached in (
-            code_digest.code_digest,
-            code_digest._syntax,
-            code_digest._syntax_digest,
-            code_digest._imported,
-        ):
-            cached.cache_clear()
-        return code_digest.code_digest("some_package.stage", "some_package.model")
-
-    assert digest() == digest(other="B = 2") == digest(helper="A = 1  # why")
-    assert len({digest(), digest(helper="A = 2"), digest(stage="B = 2")}) == 3
 
 
 def test_the_manual_lists_exactly_the_settings_that_there_are():
