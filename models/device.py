@@ -1,8 +1,6 @@
 """Where the arithmetic runs, and how precisely."""
 
-import ctypes
 import logging
-import platform
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +10,6 @@ import torch
 
 from .errors import DeviceError
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _GPU_IS_FULL = (
     "The GPU ran out of memory. Close other programs that use it, lower batch_size or an "
     "experiment's workers, or set device=cpu."
@@ -110,11 +107,3 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     """Run matrix products in `fast_dtype`."""
     enabled = fast_dtype(device) == torch.bfloat16
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
-
-
-def keep_freed_memory() -> None:
-    """glibc gives freed tensors back to the system; faulting them in again is a fifth of a step."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_TRIM_THRESHOLD, 256 << 20)
-        mallopt(_M_MMAP_THRESHOLD, 32 << 20)

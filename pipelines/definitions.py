@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from winnowrec.pipelines.orchestration.assembly import build_defs
-from winnowrec.pipelines.start_up import collect_garbage_less
+from winnowrec.pipelines.start_up import tune_process
 
-collect_garbage_less()
+tune_process()
 defs = build_defs(Path.cwd())

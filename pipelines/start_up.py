@@ -1,10 +1,19 @@
-"""For a process that is ours from start to end."""
+"""For a process that is ours from start to end. The library leaves its caller's as it is."""
 
 import atexit
+import ctypes
 import gc
+import platform
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
-def collect_garbage_less() -> None:
-    """Full collections walk all that torch and Dagster have imported: a third of a short run."""
+def tune_process() -> None:
+    # Full collections walk all that torch and Dagster have imported: a third of a short run.
     gc.set_threshold(2000, 10, 1000)
     atexit.register(gc.freeze)
+    # glibc gives freed tensors back to the system; faulting them in again is a fifth of a step.
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from winnowrec.models.data import TrainingData
-from winnowrec.models.device import computing, keep_freed_memory
+from winnowrec.models.device import computing
 from winnowrec.models.errors import DivergedError
 from winnowrec.models.evaluation import Evaluator
 from winnowrec.models.recommenders.base import GradientRecommender, Recommender
@@ -54,7 +54,6 @@ class History:
 
 @computing()
 def build(model_type: type[Model], config: Settings, data: TrainingData, seed: int) -> Model:
-    keep_freed_memory()
     torch.manual_seed(seed)
     return model_type(config, data).to(data.device).eval()
 

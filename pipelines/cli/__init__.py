@@ -16,7 +16,7 @@ from typer import Argument, Option, Typer, confirm
 
 from winnowrec.data_lake.errors import InputError
 from winnowrec.models.errors import ModelError
-from winnowrec.pipelines.start_up import collect_garbage_less
+from winnowrec.pipelines.start_up import tune_process
 
 from .output import Format, printable, show
 
@@ -295,7 +295,7 @@ def _pairs(option: str, texts: Iterable[str]) -> dict[str, str]:
 
 
 def main() -> None:
-    collect_garbage_less()
+    tune_process()
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     progress = logging.getLogger("winnowrec")

@@ -2,9 +2,9 @@
 
 from importlib import import_module
 
-from winnowrec.pipelines.start_up import collect_garbage_less
+from winnowrec.pipelines.start_up import tune_process
 
-collect_garbage_less()
+tune_process()
 for module in (
     "winnowrec.pipelines.orchestration.assembly",
     "winnowrec.assets.training.fitting",
