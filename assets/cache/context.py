@@ -26,7 +26,7 @@ Scopes = Mapping[str, type[BaseModel]]
 
 
 class NotStoredError(Exception):
-    """A chain that only looks has met a result that would have to be computed."""
+    """A context that only looks has met a result that would have to be computed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +103,7 @@ class RunContext:
         return own
 
     def looking(self) -> "RunContext":
-        """The same chain, but it raises `NotStoredError` rather than compute anything."""
+        """The same, but it raises `NotStoredError` rather than compute anything."""
         looking = copy(self)
         looking.only_looks = True
         return looking
@@ -122,6 +122,11 @@ class RunContext:
         """Whether the overrides leave these stages' settings as the dataset has them."""
         own = self.own_settings
         return all(self.settings(s, kind) == resolve(s, kind, own) for s, kind in scopes.items())
+
+    def is_one_off(self, result: Result) -> bool:
+        """Whether this run's settings have set it apart from the dataset's own."""
+        current = Current(self.lake, self.name).entries().values() if self.overrides else None
+        return current is not None and all(entry.key != result.artifact.key for entry in current)
 
     def offer(
         self, result: Result, inputs: Iterable[Result], scopes: Scopes, code: str | None = None
@@ -145,7 +150,7 @@ Returned = TypeVar("Returned")
 def stage(
     function: Callable[Concatenate[RunContext, Arguments], Returned],
 ) -> Callable[Concatenate[RunContext, Arguments], Returned]:
-    """Run once for a chain, however many later stages ask."""
+    """Run once for a context, however many later stages ask."""
 
     @wraps(function)
     def once(context: RunContext, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:

@@ -1,7 +1,7 @@
-"""The one resource: a run's launchpad settings, and the chain of stages that they configure."""
+"""The one resource: a run's launchpad settings, and the contexts that they configure."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
@@ -68,27 +68,27 @@ class Pipeline(dg.ConfigurableResource):  # type: ignore[type-arg]
     def training_seeds(self) -> list[int]:
         return self.seeds or [0]
 
-    def checked_context(self, dataset: str) -> RunContext:
-        """Refuses a bad dataset, model, seed or setting before anything is stored."""
+    def check(self) -> None:
+        """Refuses a bad model, seed or setting of this run's own."""
         if self.seeds == [] or not all(0 <= seed <= LARGEST_SEED for seed in self.training_seeds):
             raise InputError(f"Give one or more seeds from 0 to {LARGEST_SEED}.")
-        given = flattened(self.settings)
-        under = {
-            name: value
-            for name, value in self._preset().items()
-            if name.split(".")[-1] not in given and name not in sweep_settings.NAMES
-        }
-        run_context = RunContext(Path(self.folder).resolve(), dataset, under | given)
+        _refuse_experiments_settings(self.settings)
+        sweep_settings.checked(self.experiments)
+        if self._overrides() or self.baselines != DEFAULT_BASELINES:  # models import torch
+            settings.check([*OWN_ASSETS, *self.baselines], self._overrides())
+
+    def checked_context(self, dataset: str) -> RunContext:
+        """Refuses a bad dataset, model, seed or setting before anything is stored."""
+        self.check()
+        run_context = RunContext(Path(self.folder).resolve(), dataset, self._overrides())
+        _refuse_experiments_settings(run_context.dataset.settings)
         candidates = run_context.settings("champion", settings.ChampionSettings).candidates
-        settings.check(
-            [*OWN_ASSETS, *self.baselines, *candidates],
-            run_context.own_settings,
-            run_context.overrides,
-        )
+        models = [*OWN_ASSETS, *self.baselines, *candidates]
+        settings.check(models, run_context.own_settings, run_context.overrides)
         return run_context
 
     def run_context(self, context: Context, dataset: str | None = None) -> RunContext:
-        """Steps in one process share a chain, so each file is hashed once a run."""
+        """Steps in one process share a context, so each file is hashed once a run."""
         key = (context.run.run_id, dataset or context.partition_key)
         if key not in self._contexts:
             self._contexts[key] = self.checked_context(key[1])
@@ -112,7 +112,20 @@ class Pipeline(dg.ConfigurableResource):  # type: ignore[type-arg]
     def experiment_settings(self, name: str) -> sweep_settings.ExperimentSettings:
         return settings.resolve(name, EXPERIMENT_SETTINGS[name], *self.experiment_layers())
 
+    def _overrides(self) -> dict[str, Any]:
+        given = flattened(self.settings)
+        return {
+            name: value
+            for name, value in self._preset().items()
+            if name.split(".")[-1] not in given and name not in sweep_settings.NAMES
+        } | given
+
     def _preset(self) -> dict[str, Any]:
         if self.preset and self.preset not in registry.PRESETS:
             raise unknown("preset", self.preset, registry.PRESETS)
         return registry.PRESETS.get(self.preset, {})
+
+
+def _refuse_experiments_settings(given: Mapping[str, Any]) -> None:
+    for name in sorted({*given, *flattened(given)} & sweep_settings.NAMES):
+        raise InputError(f"{name} belongs under `experiments`, not under `settings`.")

@@ -9,9 +9,11 @@ from typing import Any
 import dagster as dg
 import polars as pl
 
-from winnowrec.assets.cache.metadata import ONE_OFF_SETTINGS, preview
-from winnowrec.assets.cache.resource import Pipeline
+from winnowrec.assets.cache.code_digest import code_digest
+from winnowrec.assets.cache.metadata import ONE_OFF_SETTINGS, markdown
+from winnowrec.assets.cache.resource import OWN_ASSETS, Pipeline
 from winnowrec.assets.ingest import ingestion
+from winnowrec.assets.training.definitions import INPUTS
 from winnowrec.data_lake.records.datasets import DatasetsFile
 from winnowrec.data_lake.records.studies import Study, table_name
 from winnowrec.data_lake.sql import catalog
@@ -25,15 +27,20 @@ from .searches import Searches
 from .sweep import EXPERIMENTS, Sweep
 
 _DESCRIPTIONS = {
-    "robustness": "A row is one figure of one model under one kind and share of noise.",
-    "ablation": "A row is one figure of a model without one of its parts or modalities.",
-    "sensitivity": "A row is one figure of a model at one value of one setting.",
-    "tuning": "A row is one trial of a search for settings, with its validation score.",
-    "leaderboard": "A row is one figure of one model over seeds, tested against its best rival.",
-    "searches": "A row is one figure of one round of a search method, on simulated users.",
+    "robustness": "A row is one metric of one model under one kind and share of noise.",
+    "ablation": "A row is one metric of a model without one of its parts or modalities.",
+    "sensitivity": "A row is one metric of a model at one value of one setting.",
+    "tuning": "A row is one trial of a search for hyperparameters, with its validation score.",
+    "leaderboard": "A row is one metric of one model over seeds, tested against its best rival.",
+    "searches": "A row is one metric of one round of a search method, on simulated users.",
 }
-_UPSTREAMS = {"searches": "preference_denoiser"}
+_INPUTS = [*INPUTS, "user_neighbours", *OWN_ASSETS, "baselines"]
+"""A model's clean trial is the very run of its own asset."""
 _AFTER = {"after": dg.In(dg.Nothing)}
+
+
+def has_experiments(job: dg.JobDefinition) -> bool:
+    return not EXPERIMENTS.keys().isdisjoint(job.graph.node_names())
 
 
 def _datasets(context: dg.OpExecutionContext, pipeline: Pipeline, name: str) -> list[str]:
@@ -67,7 +74,7 @@ def _findings(lake: Lake, studies: Sequence[Study]) -> dict[str, Any]:
         results = Results(lake, study.dataset, study.overrides)
         if section := experiment_section(results, study.experiment):
             for table in section.tables:
-                metadata[f"{label}: {table.name}"] = preview(table.rows.lazy(), len(table.rows))
+                metadata[f"{label}: {table.name}"] = markdown(table.rows)
             metadata |= plot_metadata(label, [section])
         if study.overrides:
             metadata[ONE_OFF_SETTINGS] = study.overrides
@@ -99,7 +106,11 @@ def _experiment_asset(name: str) -> dg.AssetsDefinition:
         )
 
     # Steps pass no values: what they share is in the lake, which every worker must have anyway.
-    @dg.op(name=f"plan_{name}", ins=_AFTER, out=dg.DynamicOut(dg.Nothing))
+    @dg.op(
+        name=f"plan_{name}",
+        ins=dict.fromkeys(_INPUTS, dg.In(dg.Nothing)),
+        out=dg.DynamicOut(dg.Nothing),
+    )
     def plan(context: dg.OpExecutionContext, pipeline: Pipeline) -> Iterator[dg.DynamicOutput[Any]]:
         for number in range(sweep(context, pipeline).plan()):
             yield dg.DynamicOutput(None, mapping_key=f"{number:04}")
@@ -126,8 +137,9 @@ def _experiment_asset(name: str) -> dg.AssetsDefinition:
             **_findings(pipeline.lake, finished.studies),
         }
         if failures:
-            listed = pl.LazyFrame(failures).select("dataset", "trial", "error")
-            metadata["failed_trials"] = preview(listed, len(failures))
+            metadata["failed_trials"] = markdown(
+                pl.DataFrame(failures)["dataset", "trial", "error"]
+            )
         for study in finished.studies:
             log(_verdict(study))
         version = dg.DataVersion(digest([asdict(study) for study in finished.studies]))
@@ -143,12 +155,13 @@ def _experiment_asset(name: str) -> dg.AssetsDefinition:
     @dg.graph_asset(
         name=name,
         description=_DESCRIPTIONS[name],
-        ins={"upstream": dg.AssetIn(_UPSTREAMS.get(name, "item_graphs"), dagster_type=dg.Nothing)},
+        ins={upstream: dg.AssetIn(dagster_type=dg.Nothing) for upstream in _INPUTS},
+        code_version=code_digest(EXPERIMENTS[name].__module__),
         check_specs=[complete],
         kinds={"pytorch"},
     )
-    def asset(upstream: Any) -> Any:
-        result, check = record(plan(upstream).map(trials).collect())
+    def asset(**upstreams: Any) -> Any:
+        result, check = record(plan(**upstreams).map(trials).collect())
         return {"result": result, complete.get_python_identifier(): check}
 
     return asset

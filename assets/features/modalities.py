@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
+from winnowrec.assets.cache.checks import require_no_faults
 from winnowrec.assets.cache.code_digest import code_digest
 from winnowrec.assets.cache.context import Result, RunContext, stage
 from winnowrec.assets.cache.settings import (
@@ -29,6 +31,8 @@ from winnowrec.models.features.category import multi_hot
 
 from .encoding import EXTRACTORS, Extract, encoded, nothing
 from .review_texts import training_reviews
+
+_ROUNDING = 0.01
 
 
 def code(modality: str) -> str:
@@ -127,18 +131,40 @@ def stored(context: RunContext, modality: str, key: list[Any], extract: Extract)
         present = np.asarray(vectors.any(axis=1))
         varies = False
         if present.any():
-            from winnowrec.models.features.reduction import reduced
+            from winnowrec.models.features.reduction import reduction
 
+            require_no_faults(name, finite=int((~np.isfinite(vectors).all(axis=1)).sum()))
             table = items.read("ids").with_columns(modality=pl.lit(modality), vector=vectors)
             table.filter(present).write_parquet(folder / "features.parquet", compression="lz4")
-            narrow = reduced(vectors, settings.feature_width)
+            reduce = reduction(vectors[present], settings.feature_width)
+            narrow = _spread(reduce(vectors[present]), present)
             np.save(folder / REDUCED_FILE, narrow)
+            misplaced = _misplaced(folder, IdIndex(table["item_id"]), reduce)
+            require_no_faults(name, finite=0, aligned_with_items=misplaced)
             varies = bool(narrow.any())
         counts |= {"present": int(present.sum()), "missing": int((~present).sum())}
         return FeaturesRecord(width=vectors.shape[1], varies=varies, **counts)
 
     whole_key = [key, items.table_digest("ids"), settings.feature_width, code(modality)]
     return context.cached(name, whole_key, build)
+
+
+def _spread(rows: Vectors, present: NDArray[np.bool_]) -> Vectors:
+    spread = nothing(len(present), rows.shape[1])
+    spread[present] = rows
+    return spread
+
+
+def _misplaced(folder: Path, items: IdIndex, reduce: Callable[[Vectors], Vectors]) -> int:
+    """How many rows of what models read are not the reduction of their item's stored vector."""
+    table, read = (
+        pl.read_parquet(folder / "features.parquet", glob=False, hive_partitioning=False),
+        np.load(folder / REDUCED_FILE),
+    )
+    if len(read) != len(items):
+        return len(items)
+    read[items.indices(table["item_id"])] -= reduce(table["vector"].to_numpy(writable=True))
+    return len(read) - int((np.abs(read) < _ROUNDING).all(axis=1).sum())
 
 
 def _ready_made(context: RunContext, modality: str) -> Result | None:

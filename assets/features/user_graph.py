@@ -17,7 +17,7 @@ def code() -> str:
 
 
 @stage
-def user_neighbours(context: RunContext, rows: Result | None) -> Result:
+def user_neighbours(context: RunContext, rows: Result | None = None) -> Result:
     """`rows` takes the place of the dataset's interactions, as under noise."""
     settings = context.settings("user_neighbours", NeighbourSettings)
     rows, raw = rows or ingestion.interactions(context), ingestion.raw_data(context)

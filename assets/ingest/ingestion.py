@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
+from winnowrec.assets.cache.checks import require_no_faults
 from winnowrec.assets.cache.code_digest import code_digest
 from winnowrec.assets.cache.context import Result, RunContext, stage
 from winnowrec.data_lake.errors import InputError, SetAsideError
@@ -166,6 +167,8 @@ def interactions(context: RunContext) -> Result:
         if len(answers):
             prepared = prepared.with_answers(answers)
         rows = prepared.rows
+        repeats = len(rows) - rows.n_unique(["user_id", "item_id"])
+        require_no_faults("interactions", disjoint_splits=repeats)
         rows.drop("source_row").write_parquet(folder / "interactions.parquet")
         # The only way back to a review's text, so no later stage can read a held-out one.
         sources = rows.select(pl.when(pl.col("split") == "train").then("source_row"))

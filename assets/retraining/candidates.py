@@ -12,16 +12,23 @@ from winnowrec.assets.cache.context import Result, RunContext, stage
 from winnowrec.assets.cache.settings import ChampionSettings
 from winnowrec.assets.ingest import ingestion
 from winnowrec.assets.training.recipe import Recipe
+from winnowrec.assets.training.recipe import code as recipe_code
 from winnowrec.data_lake.gate.windows import with_window
 from winnowrec.data_lake.records.runs import RunRecord
 from winnowrec.data_lake.records.serving import CANDIDATE, CHAMPION
 from winnowrec.data_lake.records.stage_records import CandidateRecord, SplitRecord
+from winnowrec.data_lake.storage.files import digest
 from winnowrec.data_lake.storage.store import Artifact
 from winnowrec.models.recommenders import registry
 from winnowrec.models.settings import Settings
 
 if TYPE_CHECKING:
     from winnowrec.assets.training.fitting import Fitting
+
+
+def code() -> str:
+    """With the default candidate's; the others are a dataset's settings."""
+    return digest([code_digest(__name__), recipe_code(registry.DEFAULT_MODEL)])
 
 
 @stage
@@ -96,7 +103,7 @@ class Candidate:
         def work(fitting: "Fitting", folder: Path) -> RunRecord:
             fitting.refit(self.validated, self.record.best_epoch)
             fitting.save_weights(folder)
-            chosen = self.record.model_dump(include={"best_epoch", "valid_score"})
+            chosen = self.record.model_dump()
             return recipe.record(fitting, self.key, **chosen, epochs=[], experiment=CHAMPION)
 
         # With its inputs' places: a stored one may name copies of them that have been cleared away.

@@ -2,20 +2,22 @@
 
 import time
 from collections.abc import Iterator
+from typing import Any
 
 import dagster as dg
 import polars as pl
 
 from winnowrec.assets.cache.context import RunContext
-from winnowrec.assets.cache.metadata import ONE_OFF_SETTINGS, Materialization, materialized, preview
+from winnowrec.assets.cache.metadata import Materialization, markdown, materialized, preview
 from winnowrec.assets.cache.resource import Pipeline
 from winnowrec.assets.serving import listing
+from winnowrec.assets.training.definitions import INPUTS
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.records.runs import RunRecord
 from winnowrec.data_lake.records.serving import Serving
 from winnowrec.data_lake.records.stage_records import ListsRecord
 
-from . import publishing
+from . import candidates, publishing
 
 _SHOWN_DECISIONS = 8
 _VOLUME = "usual_volume"
@@ -26,25 +28,34 @@ _CHECKS = {
 }
 
 
-@dg.asset(
-    deps=["interactions", "items", "text_features", "image_features", "category_features"],
-    code_version=listing.code(),
-    kinds={"pytorch"},
-)
+@dg.asset(deps=[*INPUTS, "user_neighbours"], code_version=candidates.code(), kinds={"pytorch"})
 def champion(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materialization:
-    """The model that serves, refitted on all rows. A row is one decision of the two gates."""
+    """The model that serves, refitted on all rows. A row is one decision of the two gates.
+
+    It makes review features, graphs and user neighbours again from its own training rows.
+    """
     run_context = pipeline.run_context(context)
-    result = publishing.champion(run_context)
-    decisions = Serving(run_context.lake, run_context.name).state().decisions[-_SHOWN_DECISIONS:]
-    metadata = RunRecord.of(result.artifact).model_dump(include={"model", "run_id", "valid_score"})
-    metadata["decisions"] = preview(pl.LazyFrame([made.model_dump() for made in decisions]))
-    if publishing.is_trial(run_context):
-        metadata = {ONE_OFF_SETTINGS: run_context.overrides, "unpublished": metadata["model"]}
-    return materialized(run_context, "champion", [result], metadata)
+    result, is_trial = publishing.champion(run_context), publishing.is_trial(run_context)
+    record, state = (
+        RunRecord.of(result.artifact),
+        Serving(run_context.lake, run_context.name).state(),
+    )
+    newest = [made.model_dump() for made in reversed(state.decisions[-_SHOWN_DECISIONS:])]
+    metadata: dict[str, Any] = (
+        {"unpublished": record.model}
+        if is_trial
+        else {
+            "model": record.model,
+            "run_id": record.run_id,
+            f"validation {record.objective}": record.valid_score,
+            "decisions": markdown(pl.DataFrame(newest)),
+        }
+    )
+    return materialized(run_context, "champion", [result], metadata, is_trial)
 
 
 @dg.asset(
-    deps=[champion],
+    deps=[champion, "interactions", "items"],
     code_version=listing.code(),
     kinds={"pytorch"},
     check_specs=[
@@ -52,9 +63,7 @@ def champion(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materiali
         for name, text in _CHECKS.items()
     ],
 )
-def recommendations(
-    context: dg.AssetExecutionContext, pipeline: Pipeline
-) -> Iterator[Materialization]:
+def recommendations(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Iterator[Any]:
     """A row is one place in a served list. A check's error fails the run, after publishing."""
     run_context = pipeline.run_context(context)
     result, is_trial = publishing.recommendations(run_context), publishing.is_trial(run_context)
@@ -77,8 +86,9 @@ def recommendations(
         "preview": preview(result.artifact.scan("recommendations")),
     }
     if is_trial:
-        metadata = {ONE_OFF_SETTINGS: run_context.overrides, "unpublished": result.artifact.folder}
-    yield materialized(run_context, "recommendations", [result], metadata, checks)
+        metadata = {"unpublished": result.artifact.folder}
+    yield materialized(run_context, "recommendations", [result], metadata, is_trial)
+    yield from checks
     if errors := [fault for name, fault in faults.items() if fault and name != _VOLUME]:
         raise InputError("\n".join(errors))
 
@@ -93,25 +103,16 @@ def _unreported(run_context: RunContext, *, marks: bool) -> tuple[str, str]:
         ]
         for feed_file in new:
             feed_file.is_reported = marks
-    aside = [
-        f"{feed_file.file} is set aside, and the lists are made without it. {feed_file.fault}"
-        for feed_file in new
-        if feed_file.fault
-    ]
+    without = "is set aside, and the lists are made without it."
+    aside = [f"{one.file} {without} {one.fault}" for one in new if one.fault]
     remedy = f"Replace it, or if it is sound: winnowrec accept {run_context.name} FILE"
-    unusual = [
-        f"{feed_file.file} is accepted. {feed_file.note}"
-        for feed_file in new
-        if not feed_file.fault
-    ]
+    unusual = [f"{one.file} is accepted. {one.note}" for one in new if not one.fault]
     return "\n".join([*aside, remedy]) if aside else "", "\n".join(unusual)
 
 
 def _staleness(run_context: RunContext) -> str:
-    retrain, files = (
-        run_context.dataset.retrain,
-        run_context.dataset.interaction_files(run_context.folder),
-    )
+    dataset = run_context.dataset
+    retrain, files = dataset.retrain, dataset.interaction_files(run_context.folder)
     if not retrain or not files:
         return ""
     hours = (time.time() - max(path.stat().st_mtime for path in files.values())) / 3600

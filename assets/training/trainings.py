@@ -80,7 +80,12 @@ class Training:
                 folder, recipe.run_id(key), self._cutoffs, whole=not experiment
             )
             return recipe.record(
-                fitting, key, valid_score=score, metrics=metrics, experiment=experiment
+                fitting,
+                key,
+                valid_score=score,
+                objective=fitting.validation.objective_name,
+                metrics=metrics,
+                experiment=experiment,
             )
 
         return recipe.stored(runs.STAGE, key, f"{self.model}, seed {self.seed}", work)

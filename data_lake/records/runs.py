@@ -48,6 +48,8 @@ class RunRecord(Attempt):
     metrics: list[dict[str, Any]] = []
     valid_score: float | None = None
     """The one metric that choices are made on."""
+    objective: str = "score"
+    """The name of that metric."""
     experiment: str | None = None
     """The one that first asked for it, if it keeps only each user's scores."""
 

@@ -1,6 +1,7 @@
 """The narrow form of a modality that models read, so that no step pays for 4,096 columns."""
 
-import numpy as np
+from collections.abc import Callable
+
 import torch
 from torch.nn.functional import normalize
 
@@ -10,18 +11,20 @@ _SPARE_COMPONENTS, _POWER_ITERATIONS = 16, 3
 _NO_SPREAD = 1e-5
 
 
-def reduced(vectors: Vectors, width: int) -> Vectors:
-    """Centred unit rows on at most `width` principal components. Zero rows stay zero."""
-    present = vectors.any(axis=1)
-    rows = normalize(torch.from_numpy(vectors[present]))
-    rows -= rows.mean(0)
+def reduction(vectors: Vectors, width: int) -> Callable[[Vectors], Vectors]:
+    """To centred unit rows on at most `width` principal components of these non-zero vectors."""
+    rows = normalize(torch.from_numpy(vectors))
+    mean, components = rows.mean(0), None
     if rows.shape[1] > width:
         torch.manual_seed(0)
         rank = min(width + _SPARE_COMPONENTS, *rows.shape)
-        components = torch.svd_lowrank(rows, rank, _POWER_ITERATIONS)[2]
-        rows = rows @ components[:, :width]
-    # Content that every item shares says nothing; scaling it up would only magnify rounding.
-    rows[rows.norm(dim=1) < _NO_SPREAD] = 0
-    result = np.zeros((len(vectors), rows.shape[1]), np.float32)
-    result[present] = normalize(rows).numpy()
-    return result
+        components = torch.svd_lowrank(rows.sub_(mean), rank, _POWER_ITERATIONS)[2][:, :width]
+
+    def reduce(vectors: Vectors) -> Vectors:
+        rows = normalize(torch.from_numpy(vectors)).sub_(mean)
+        rows = rows if components is None else rows @ components
+        # Content that every item shares says nothing; scaling it up would only magnify rounding.
+        rows[rows.norm(dim=1) < _NO_SPREAD] = 0
+        return normalize(rows).numpy()
+
+    return reduce

@@ -4,23 +4,30 @@ from pathlib import Path
 
 import dagster as dg
 
-from winnowrec.assets.cache.experiment_settings import EXPERIMENT_SETTINGS
-from winnowrec.assets.cache.resource import Pipeline
 from winnowrec.assets.experiments.definitions import ASSETS as EXPERIMENTS
 from winnowrec.assets.experiments.definitions import SEARCHES
 from winnowrec.assets.features.definitions import ASSETS as FEATURES
 from winnowrec.assets.features.definitions import GRAPHS
 from winnowrec.assets.ingest.definitions import ASSETS as INGEST
-from winnowrec.assets.report.definitions import report
+from winnowrec.assets.report.definitions import catalog, complete, report
 from winnowrec.assets.retraining.definitions import ASSETS as SERVING
 from winnowrec.assets.training.definitions import ASSETS as TRAINING
 from winnowrec.data_lake.records.datasets import DatasetsFile
 
 from .automation import RETRAIN, triggers
 from .execution import build_executor
+from .launchpad import pipeline_resource
 
 _GROUPS = {"ingest": INGEST, "features": FEATURES, "graphs": GRAPHS, "training": TRAINING}
 _UNPARTITIONED = "experiments"
+_SWEEPS = {
+    "robustness": "Train models on noisy content and noisy feedback.",
+    "ablation": "Train models without each of their parts and modalities.",
+    "sensitivity": "Train models while one hyperparameter at a time moves.",
+    "tuning": "Search for hyperparameters on validation.",
+    "leaderboard": "Compare models over several seeds, with significance tests.",
+    "searches": "Compare the methods of interactive search on simulated users.",
+}
 CHAIN = dg.AssetSelection.groups(*_GROUPS)
 
 
@@ -35,7 +42,8 @@ def build_assets(folder: Path) -> list[dg.AssetsDefinition]:
             lambda spec: spec.replace_attributes(group_name=group, partitions_def=partitions)
         )
 
-    return [placed(asset, group) for group, assets in groups.items() for asset in assets]
+    unstored = dg.AssetsDefinition(specs=[catalog])
+    return [unstored, *(placed(a, group) for group, assets in groups.items() for a in assets)]
 
 
 def job_name(experiment: str) -> str:
@@ -46,15 +54,19 @@ def build_defs(folder: Path) -> dg.Definitions:
     schedules, sensors = triggers(folder)
     return dg.Definitions(
         assets=build_assets(folder),
+        asset_checks=[complete],
         jobs=[
             dg.define_asset_job(
                 "chain", CHAIN, description="From a dataset's files to its models."
             ),
-            *(dg.define_asset_job(job_name(name), name) for name in EXPERIMENT_SETTINGS),
+            *(
+                dg.define_asset_job(job_name(name), name, description=text)
+                for name, text in _SWEEPS.items()
+            ),
             RETRAIN,
         ],
         schedules=schedules,
         sensors=sensors,
-        resources={"pipeline": Pipeline(folder=str(folder))},
+        resources={"pipeline": pipeline_resource(folder)},
         executor=build_executor(folder),
     )

@@ -16,9 +16,11 @@ from winnowrec.data_lake.storage.store import Lake
 
 from .run_log import failure_in
 
+REMADE_BY_CHAMPION = dg.AssetSelection.assets("review_features", "item_graphs", "user_neighbours")
+"""From its own training rows, so those of the dataset's split would be wasted work."""
 RETRAIN = dg.define_asset_job(
     "retrain",
-    dg.AssetSelection.assets("recommendations").upstream(),
+    dg.AssetSelection.assets("recommendations").upstream() - REMADE_BY_CHAMPION,
     description="From a dataset's files to its served lists, and nothing else.",
 )
 _POLL_SECONDS = 15
@@ -113,7 +115,11 @@ def _stamps(folder: Path, dataset: Dataset) -> list[tuple[str, str, float]]:
 
 
 def _failures(folder: Path) -> dg.SensorDefinition:
-    @dg.run_failure_sensor(monitored_jobs=[RETRAIN], default_status=dg.DefaultSensorStatus.RUNNING)
+    @dg.run_failure_sensor(
+        monitored_jobs=[RETRAIN],
+        minimum_interval_seconds=_POLL_SECONDS,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+    )
     def retraining_failed(context: dg.RunFailureSensorContext) -> None:
         error = failure_in(context.get_step_failure_events()) or context.failure_event.message
         report_failure(folder, context.dagster_run.tags["dagster/partition"], str(error))

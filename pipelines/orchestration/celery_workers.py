@@ -9,9 +9,7 @@ from typing import Any
 
 from celery import Celery, signals, states
 from celery.exceptions import WorkerLostError
-from dagster import DagsterEvent
-from dagster._core.errors import DagsterSubprocessError
-from dagster._core.execution.retries import RetryMode
+from dagster import DagsterEvent, DagsterSubprocessError
 from dagster_celery.executor import CeleryExecutor
 from dagster_celery.make_app import make_app
 from dagster_celery.tasks import create_task
@@ -19,7 +17,8 @@ from kombu.exceptions import OperationalError
 
 from winnowrec.data_lake.errors import InputError
 
-from .execution import PRELOADING
+from . import PRELOADING
+from .dagster_internals import RetryMode
 from .run_log import RunLog
 
 SILENT_SECONDS = 20.0

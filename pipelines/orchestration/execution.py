@@ -10,16 +10,14 @@ import dagster as dg
 import joblib
 import psutil
 
-from winnowrec.assets.cache.experiment_settings import (
-    EXPERIMENT_SETTINGS,
-    ExecutionSettings,
-    checked,
-)
+from winnowrec.assets.cache.experiment_settings import ExecutionSettings, checked
 from winnowrec.assets.cache.settings import resolve
+from winnowrec.assets.experiments.definitions import has_experiments
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.records.datasets import DatasetsFile
 
-PRELOADING = f"{__package__}.preloading"
+from . import PRELOADING
+
 _BYTES_A_WORKER = 3 << 30
 _OWN_CGROUPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 _LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
@@ -42,8 +40,7 @@ def execution_settings(folder: Path, *layers: Mapping[str, Any]) -> ExecutionSet
 def build_executor(folder: Path) -> dg.ExecutorDefinition:
     @dg.executor(name="winnowrec", config_schema=_CONFIG)
     def executor(context: dg.InitExecutorContext) -> dg.Executor:
-        assets = context.job.get_definition().asset_layer.executable_asset_keys
-        if not any(key.to_user_string() in EXPERIMENT_SETTINGS for key in assets):
+        if not has_experiments(context.job.get_definition()):
             # Each stage already uses every core, and a process of its own would cost it seconds.
             return _created(dg.in_process_executor, context, {})
         settings = execution_settings(folder, context.executor_config)

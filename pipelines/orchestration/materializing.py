@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import dagster as dg
-from dagster._core.errors import DagsterAssetCheckFailedError
 
 from winnowrec.assets.cache.experiment_settings import EXPERIMENT_SETTINGS, NAMES
 from winnowrec.assets.cache.resource import DEFAULT_BASELINES, OWN_ASSETS, Pipeline
@@ -16,7 +15,7 @@ from winnowrec.data_lake.errors import InputError, SetAsideError, unknown
 from winnowrec.models.recommenders import registry
 
 from .assembly import CHAIN, build_assets
-from .automation import report_failure
+from .automation import REMADE_BY_CHAMPION, report_failure
 from .execution import execution_settings
 from .sweeping import run_experiment
 
@@ -53,7 +52,7 @@ def materialize(
     pipeline = Pipeline(**config)
     pipeline.checked_context(dataset)
     assets = build_assets(folder)
-    names = [key.to_user_string() for asset in assets for key in asset.keys]
+    names = [key.to_user_string() for asset in assets if asset.is_executable for key in asset.keys]
     for name in set(select) - set(names):
         raise unknown("asset", name, names)
 
@@ -117,8 +116,6 @@ def _in_process(
     except Exception as error:
         if (selection & _SERVED).resolve(assets) and not isinstance(error, SetAsideError):
             report_failure(Path(pipeline.folder), dataset, str(error))
-        if isinstance(error, DagsterAssetCheckFailedError):
-            raise InputError(f"{error} Check the dataset's files and encoders.") from error
         if isinstance(error, dg.DagsterResourceFunctionError):
             raise error.user_exception from None
         raise
@@ -126,9 +123,16 @@ def _in_process(
 
 
 def _selection(models: Sequence[str], select: Sequence[str]) -> dg.AssetSelection:
+    """With those upstreams that they will read, of all that they may."""
     if not models and not select:
         return CHAIN
-    trainers = {model if model in OWN_ASSETS else "baselines" for model in models}
-    if select or any(registry.model_type(model).reads_content for model in models):
-        return dg.AssetSelection.assets(*trainers, *select).upstream()
-    return dg.AssetSelection.assets("items").upstream() | dg.AssetSelection.assets(*trainers)
+    assets, kinds = dg.AssetSelection.assets, [registry.model_type(model) for model in models]
+    is_read = {
+        "items": bool(models),
+        "item_graphs": "baselines" in select or any(kind.reads_content for kind in kinds),
+        "user_neighbours": any(kind.reads_neighbours for kind in kinds),
+    }
+    trainers = (model if model in OWN_ASSETS else "baselines" for model in models)
+    named = assets(*select, *trainers, *filter(is_read.get, is_read))
+    for_serving = (named & _SERVED).upstream() - REMADE_BY_CHAMPION
+    return named | for_serving | (named - _SERVED - assets("baselines")).upstream()

@@ -1,4 +1,4 @@
-"""Run an experiment's job through Dagster's own command, and follow it.
+"""Run an experiment's job in a process of its own, and follow it.
 
 Its steps are processes, and multiprocessing would run the caller's script again in each of them.
 """
@@ -38,19 +38,11 @@ def run_experiment(
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         home = os.environ.get("DAGSTER_HOME") or _dagster_home(scratch)
         instance = stack.enter_context(dg.DagsterInstance.from_config(home))
-        (scratch / "config.json").write_text(json.dumps(run_config))
         tags = {_TAG: uuid.uuid4().hex}
         partition = {"dagster/partition": dataset} if name == Searches.name else {}
-        command = [
-            *(sys.executable, "-m", "dagster", "job", "execute", "--job", job_name(name)),
-            *(
-                "--module-name",
-                "winnowrec.pipelines.definitions",
-                "--tags",
-                json.dumps(tags | partition),
-            ),
-            *("--config", str(scratch / "config.json")),
-        ]
+        arguments = job_name(name), json.dumps(tags | partition), str(scratch / "config.json")
+        (scratch / "config.json").write_text(json.dumps(run_config))
+        command = [sys.executable, "-m", f"{__package__}.sweep_process", *arguments]
         output = stack.enter_context((scratch / "output").open("w+", errors="replace"))
         environment = os.environ | {"DAGSTER_HOME": home, LAKE_VARIABLE: str(Lake.of(folder).root)}
         process = stack.enter_context(

@@ -1,48 +1,75 @@
+"""The blocking checks, on faults that are planted in the stages' own work."""
+
+from dataclasses import replace
+
 import dagster as dg
 import numpy as np
 import polars as pl
 import pytest
 
 from tests.shops import add_shop, items, rows_of
+from tests.sweeps import swept
 from winnowrec.assets.cache.metadata import preview
 from winnowrec.assets.features import modalities
-from winnowrec.assets.features.definitions import feature_checks
-from winnowrec.assets.ingest.definitions import disjoint_splits
-from winnowrec.data_lake.storage.current import Current
-from winnowrec.data_lake.storage.store import Lake
-from winnowrec.models.features import REDUCED_FILE
+from winnowrec.assets.ingest import ingestion
 from winnowrec.pipelines import api
+from winnowrec.pipelines.orchestration.assembly import build_defs
 
 
-def test_a_pair_in_two_splits_fails():
-    rows = pl.LazyFrame({"user_id": "u", "item_id": ["a", "b", "a"]})
-    assert disjoint_splits(rows.head(2)).passed
-    assert not disjoint_splits(rows).passed
+@pytest.fixture
+def folder(tmp_path):
+    """Every item has a category, so no gap gives a wrong order away."""
+    add_shop(tmp_path)
+    items().select("item_id", categories=pl.int_range(pl.len()) % 7).write_csv(
+        tmp_path / "items.csv"
+    )
+    return tmp_path
+
+
+def with_nan(monkeypatch):
+    vectors = np.full((len(items()), 2), np.nan, np.float32)
+    monkeypatch.setattr(modalities, "multi_hot", lambda *_: (vectors, []))
+
+
+def with_reversed_vectors(monkeypatch):
+    spread = modalities._spread
+    monkeypatch.setattr(modalities, "_spread", lambda *arguments: spread(*arguments)[::-1])
+
+
+def with_a_pair_in_two_splits(monkeypatch):
+    def prepare(*arguments, real=ingestion.prepare, **options):
+        prepared = real(*arguments, **options)
+        rows = prepared.rows
+        leaked = rows.filter(split="train")[:1].with_columns(
+            split=rows.filter(split="test")["split"][:1]
+        )
+        return replace(prepared, rows=pl.concat([rows, leaked]))
+
+    monkeypatch.setattr(ingestion, "prepare", prepare)
+    monkeypatch.setattr(ingestion, "code", lambda name: "faulty")
 
 
 @pytest.mark.parametrize(
-    ("damage", "failed"),
+    ("plant", "check"),
     [
-        (lambda rows: rows, []),
-        (lambda rows: rows[::-1], ["aligned_with_items"]),
-        (lambda rows: rows[1:], ["aligned_with_items"]),
-        (lambda rows: np.where(rows > 0, np.inf, rows), ["finite"]),
+        (with_nan, "finite"),
+        (with_reversed_vectors, "aligned_with_items"),
+        (with_a_pair_in_two_splits, "disjoint_splits"),
     ],
 )
-def test_damaged_features_fail_their_check(shop, damage, failed):
-    artifact = Current(Lake.of(shop), "shop").artifacts()["text_features"]
-    path = artifact.folder / REDUCED_FILE
-    np.save(path, damage(np.load(path)))
-    results = feature_checks(artifact, items()["item_id"])
-    assert [result.check_name for result in results if not result.passed] == failed
-
-
-def test_a_failed_check_stops_the_training(tmp_path, monkeypatch):
-    vectors = np.full((len(items()), 2), np.nan, np.float32)
-    monkeypatch.setattr(modalities, "multi_hot", lambda *_: (vectors, []))
-    with pytest.raises(api.InputError, match="finite"):
-        api.run("shop", models=["winnow"], folder=add_shop(tmp_path))
-    assert rows_of(tmp_path, "FROM runs") == []
+def test_a_fault_fails_its_check_and_stops_training_by_every_way(folder, monkeypatch, plant, check):
+    plant(monkeypatch)
+    defs, options = build_defs(folder), {"partition_key": "shop", "raise_on_error": False}
+    chain = defs.resolve_job_def("chain")
+    result = chain.execute_in_process(**options)
+    assert {c.check_name for c in result.get_asset_check_evaluations() if not c.passed} == {check}
+    alone = chain.execute_in_process(asset_selection=[dg.AssetKey("winnow")], **options)
+    assert check in alone.get_step_failure_events()[0].step_failure_data.error.cause.message
+    with pytest.raises(api.InputError, match=check):
+        swept(folder, "robustness", models=["winnow"])
+    with pytest.raises(api.InputError, match=check):
+        api.run("shop", select=["recommendations"], folder=folder)
+    assert rows_of(folder, "FROM runs") == []
 
 
 def test_a_preview_shows_markup_as_text():

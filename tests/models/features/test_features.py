@@ -16,7 +16,7 @@ from winnowrec.models.features import image, text
 from winnowrec.models.features.category import multi_hot
 from winnowrec.models.features.decoding import upright
 from winnowrec.models.features.hub import encoder_files, encoder_folder
-from winnowrec.models.features.reduction import reduced
+from winnowrec.models.features.reduction import reduction
 from winnowrec.models.features.review import review_vectors, words
 
 CPU = torch.device("cpu")
@@ -188,13 +188,14 @@ def test_multi_hot_keeps_the_commonest_categories():
     assert vectors.tolist() == [[1, 0, 1], [0, 0, 0], [1, 1, 0], [0, 0, 0]]
 
 
-def test_reduction_keeps_the_cosines_of_rotated_vectors_and_leaves_gaps():
+def test_reduction_keeps_the_cosines_of_rotated_vectors():
+    def reduced(vectors):
+        return reduction(vectors, 8)(vectors)
+
     random = np.random.default_rng(0)
     narrow = random.normal(size=(50, 8)).astype(np.float32)
-    narrow[3] = 0
     rotation = np.linalg.qr(random.normal(size=(300, 8)))[0].astype(np.float32)
-    result = reduced(narrow @ rotation.T, 8)
-    np.testing.assert_allclose(cosines(result), cosines(reduced(narrow, 8)), atol=1e-4)
+    result = reduced(narrow @ rotation.T)
+    np.testing.assert_allclose(cosines(result), cosines(reduced(narrow)), atol=1e-4)
     assert result.shape == (50, 8)
-    assert not result[3].any()
-    assert not reduced(np.ones((7, 3), np.float32), 8).any()
+    assert not reduced(np.ones((7, 3), np.float32)).any()

@@ -4,9 +4,12 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
+from pathlib import Path
 
 import dagster as dg
 import polars as pl
+import psutil
 import pytest
 
 from tests.feeds import champion, configure, day, decisions, drop, retrain, served, shuffled
@@ -161,3 +164,29 @@ def test_a_kill_in_mid_publish_leaves_the_old_lists_whole(feed, moment):
     assert (served(feed), set(pl.read_csv(file.read_bytes())["run_id"])) == (lists, {lists[0][-1]})
     retrain(feed)
     assert set(pl.read_csv(file.read_bytes())["run_id"]) == {champion(feed)} != {lists[0][-1]}
+
+
+def test_the_daemon_fires_a_schedule_and_posts_its_failure(feed, server):
+    configure(
+        feed, f'[datasets.shop.retrain]\nschedule = "* * * * *"\nwebhook = "{server.address}"'
+    )
+    first = champion(feed)
+    drop(feed, "day-2.csv", day(2))
+    drop(feed, "day-3.csv", shuffled(day(3)))
+    api.init(feed)
+    command = [Path(sys.executable).with_name("dagster-daemon"), "run"]
+    environment = os.environ | {"DAGSTER_HOME": str(feed)}
+    daemon = psutil.Popen(command, cwd=feed, env=environment, stdout=subprocess.DEVNULL)
+    try:
+        deadline = time.monotonic() + 300
+        while not server.posted and time.monotonic() < deadline and daemon.poll() is None:
+            time.sleep(0.2)
+    finally:
+        for process in (*daemon.children(recursive=True), daemon):
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        daemon.wait()
+    assert [(p["dataset"], "day-3.csv is set aside" in p["error"]) for p in server.posted] == [
+        ("shop", True)
+    ]
+    assert champion(feed) != first

@@ -18,8 +18,8 @@ def test_every_asset_is_described_versioned_and_partitioned_by_dataset(shop):
     groups = {"ingest", "features", "graphs", "training", "serving", "experiments"}
     assert {spec.group_name for spec in specs} == groups
     for spec in specs:
-        assert "A row is" in spec.description or spec.key.path == ["report"]
-        assert spec.code_version or spec.group_name in ("serving", "experiments")
+        assert spec.key.path[0] in ("report", "catalog") or "A row is" in spec.description
+        assert spec.key.path[0] in ("report", "catalog") or spec.code_version
         partitions = spec.partitions_def and list(spec.partitions_def.get_partition_keys())
         assert partitions == (None if spec.group_name == "experiments" else ["shop"])
 
@@ -48,7 +48,8 @@ def test_a_run_reports_versions_checks_and_a_learning_curve(shop):
     result = job.execute_in_process(partition_key="shop")
     assert [check.passed for check in result.get_asset_check_evaluations()] == [True] * 9
     [winnow] = result.asset_materializations_for_node("winnow")
-    assert "█" in winnow.metadata["winnow, seed 0: learning curve"].value
+    curve = winnow.metadata["winnow, seed 0: learning curve"].value
+    assert ("█" in curve, "validation recall@20" in curve) == (True, True)
     assert winnow.tags["dagster/data_version_is_user_provided"] == "true"
 
 
