@@ -32,7 +32,7 @@ from winnowrec.data_lake.records.datasets import Dataset, DatasetsFile
 from winnowrec.data_lake.storage.store import LAKE_VARIABLE
 from winnowrec.pipelines import api
 from winnowrec.pipelines.cli.output import show
-from winnowrec.pipelines.orchestration.execution import PRELOADING
+from winnowrec.pipelines.orchestration import PRELOADING
 
 Row = tuple[str, str, Measured]
 """The feature, the way in, and what it took."""

@@ -62,9 +62,9 @@ class DataGate:
             for feed_file in self._unjudged if len(self._unjudged) + len(doubted) > 1 else ():
                 if feed_file.fault:  # the files after it may have borne it out
                     self._decide(feed_file)
-        state.vetted = self._circumstances()
         state.admit(filter(None, map(self._counting_for, self._present)))
         state.set_aside = [feed_file.identity for feed_file in self._present if feed_file.fault]
+        state.vetted = self._circumstances() if state.set_aside else None
 
     def require_stand_ins(self) -> None:
         """Only the lake has the rows that count in place of a file that is set aside."""

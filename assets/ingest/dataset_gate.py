@@ -1,11 +1,13 @@
 """Whether the dataset as a whole still holds what the champion learned from."""
 
+from collections.abc import Mapping
+
 from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.cache.settings import GateSettings
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.gate.loss import Loss
 from winnowrec.data_lake.records.runs import RunRecord
-from winnowrec.data_lake.records.serving import CHAMPION, State
+from winnowrec.data_lake.records.serving import CHAMPION, Serving, State
 from winnowrec.data_lake.storage.store import Artifact
 
 from . import ingestion
@@ -23,6 +25,17 @@ def too_much_lost(context: RunContext, state: State, rows: Artifact) -> Loss | N
     return (
         loss if loss.share > context.settings("data_gate", GateSettings).most_lost_share else None
     )
+
+
+def items_to_offer(context: RunContext, latest: Mapping[str, Artifact]) -> Artifact:
+    """The latest items, or the published ones while a loss of rows is not accepted."""
+    serving, items = Serving(context.lake, context.name), latest["items"]
+    published = serving.inputs().get("items", items)
+    if published.key != items.key and too_much_lost(
+        context, serving.state(), latest["interactions"]
+    ):
+        return published
+    return items
 
 
 def require_little_lost(context: RunContext, state: State) -> None:

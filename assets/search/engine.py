@@ -11,11 +11,13 @@ import torch
 from cachetools import LRUCache
 
 from winnowrec.assets.cache.context import RunContext
+from winnowrec.assets.ingest.dataset_gate import items_to_offer
 from winnowrec.assets.ingest.images import images_of
 from winnowrec.assets.training.loaded import Loaded
 from winnowrec.data_lake.clock import now
 from winnowrec.data_lake.errors import ConflictError, InputError
 from winnowrec.data_lake.records.answers import Answers, Round, SearchRecord, as_rows
+from winnowrec.data_lake.records.serving import Serving
 from winnowrec.data_lake.storage.store import Artifact
 from winnowrec.models.device import computing
 from winnowrec.models.search import methods
@@ -39,7 +41,7 @@ class SearchEngine:
         self.items, self.device = self.loaded.inputs.items, self.loaded.inputs.device
         self._matcher = QueryMatcher(context, self.loaded.latest.get("text_features"), self.items)
         self._live: LRUCache[tuple[str, int], Search] = LRUCache(_LIVE_SEARCHES)
-        self._turn, self._items_key = threading.Lock(), ""
+        self._turn, self._followed = threading.Lock(), object()
         self._follow_the_catalogue()
 
     @computing()
@@ -111,9 +113,11 @@ class SearchEngine:
 
     def _follow_the_catalogue(self) -> None:
         """An item that has sold out is in no later round, even of a search that is under way."""
-        if (items := self.loaded.latest["items"]).key != self._items_key:
+        latest, state = self.loaded.latest, Serving(self.context.lake, self.context.name).state()
+        if (seen := (latest["items"].key, state.lists)) != self._followed:
+            items = items_to_offer(self.context, latest)
             self.titles = dict(items.read("items", "item_id", "title").rows())
-            self._on_offer, self._items_key = self.loaded.on_offer(items), items.key
+            self._on_offer, self._followed = self.loaded.on_offer(items), seen
             self._live.clear()
 
     def _tell(self, search: Search, past: Round) -> None:

@@ -7,9 +7,11 @@ import polars as pl
 
 from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.cache.settings import ListSettings
+from winnowrec.assets.ingest.dataset_gate import items_to_offer
 from winnowrec.data_lake.records.runs import RunRecord
 from winnowrec.data_lake.records.serving import CHAMPION, Serving
 from winnowrec.data_lake.records.stage_records import ListsRecord
+from winnowrec.data_lake.storage.current import Current
 from winnowrec.data_lake.storage.store import Artifact
 
 _COLUMNS = pl.Schema({"item_id": pl.String(), "title": pl.String(), "score": pl.Float32()})
@@ -37,7 +39,7 @@ def recommend(
     run = (latest_run if model else serving_run)(context.lake, context.name, model)
     loaded, request = Loaded(context.lake, run, context.device), ListRequest(k)
     rows = loaded.inputs.rows.clear() if user_id is None else loaded.rows_of(user_id)
-    served = ServedModel(loaded, rows, loaded.latest["items"], repeats)
+    served = ServedModel(loaded, rows, items_to_offer(context, loaded.latest), repeats)
     found = (
         served.for_basket(basket, request) if user_id is None else served.for_user(user_id, request)
     )
@@ -46,11 +48,14 @@ def recommend(
 
 
 def _stored_list(context: RunContext, user_id: str, k: int, repeats: bool) -> Recommendation | None:
-    """None if the served list is too short or damaged."""
+    """None if the served list is too short, damaged, or older than the rows or the items."""
     lake, lists = context.lake, Serving(context.lake, context.name).lists()
     if not lists or (record := ListsRecord.of(lists)).allow_repeats != repeats:
         return None
-    titles = lake.get(*record.inputs["items"])
+    current = Current(lake, context.name).artifacts()
+    if not record.inputs.items() <= {name: part.place for name, part in current.items()}.items():
+        return None
+    titles = current["items"]
     if lists.only("recommendations").damaged_files() or titles.damaged_files():
         return None
     mine = lists.scan("recommendations").filter(user_id=user_id).head(k)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.records.runs import RunRecord, all_runs
-from winnowrec.data_lake.records.serving import CHAMPION, Serving
+from winnowrec.data_lake.records.serving import Serving
 from winnowrec.data_lake.records.stage_records import ListsRecord
 from winnowrec.data_lake.storage.current import Current
 from winnowrec.data_lake.storage.store import WEIGHTS, Artifact, Lake
@@ -59,19 +59,13 @@ class Loaded:
         for artifact in (run, *artifacts.values()):
             artifact.require_undamaged()
         self._lake, self.inputs = lake, ModelInputs(artifacts, pick_device(device))
-        self._serving, self._is_champion = Serving(lake, record.dataset), run.stage == CHAMPION
         has_weights = (run.folder / WEIGHTS).exists()
         self.model = self._trained(run) if has_weights else self._as_it_listed(run)
 
     @property
     def latest(self) -> dict[str, Artifact]:
-        """The dataset's current results, or where it has none, those that the model read.
-
-        A champion keeps to the rows and items that were published, since a gate may refuse newer.
-        """
-        current = Current(self._lake, self.record.dataset).artifacts()
-        published = self._serving.inputs() if self._is_champion else {}
-        return {**self.inputs.artifacts, **current, **published}
+        """The dataset's current results, or where it has none, those that the model read."""
+        return {**self.inputs.artifacts, **Current(self._lake, self.record.dataset).artifacts()}
 
     def is_stored(self) -> bool:
         """Not once what it was loaded from has been cleared away."""
@@ -96,7 +90,7 @@ class Loaded:
 
     def _as_it_listed(self, run: Artifact) -> Recommender[Any]:
         """A champion whose weights went with a forgotten person serves on until the next."""
-        lists, inputs = self._serving.lists(), self.inputs
+        lists, inputs = Serving(self._lake, self.record.dataset).lists(), self.inputs
         if not lists or ListsRecord.of(lists).champion != run.key:
             raise InputError(
                 f"Run {self.record.run_id} lost its weights when a person was forgotten. "

@@ -92,7 +92,7 @@ def test_add_lists_the_columns_that_it_does_not_read(winnowrec, shop):
 
 def test_the_wrong_folder_is_named(winnowrec, shop, monkeypatch):
     monkeypatch.chdir(shop / "pictures")
-    assert f"no datasets.toml in {shop / 'images'}" in winnowrec("run", "shop")[0]
+    assert f"no datasets.toml in {shop / 'pictures'}" in winnowrec("run", "shop")[0]
 
 
 def test_a_file_that_has_gone_is_named(winnowrec, shop):

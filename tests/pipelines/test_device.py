@@ -58,10 +58,11 @@ def test_the_gates_lists_and_searches_work_on_the_gpu_from_a_champion_of_the_cpu
     before = champion(feed)
     assert len(api.recommend("shop", items=["i0", "i10"], folder=feed).items) == 10
     drop(feed, "day-2.csv", day(2))
-    retrain(feed, settings=QUICK | {"full_softmax_items": 1})
+    DatasetsFile(feed).update_settings("shop", QUICK | {"full_softmax_items": 1})
+    retrain(feed)
     assert champion(feed) != before
     for method in ("winnow_eda", "ddm_aeda", "random"):
-        Searching(RunContext(feed, "shop", QUICK), method, 0).result()
+        Searching(RunContext(feed, "shop"), method, 0).result()
         search = api.search("shop", user="u1", method=method, folder=feed)
         search.answer(liked=search.shown["item_id"][:2])
         assert (len(search.liked), len(search.shown)) == (2, 10)

@@ -46,6 +46,7 @@ def start():
 
     def started(folder):
         code = "from winnowrec.models.training import trainer; trainer.CHECKPOINT_SECONDS = 0\n"
+        code += "import os; os.environ.pop('DAGSTER_HOME', None)\n"  # another test's, if it forked
         code += "from winnowrec.pipelines import api; api.run('shop', folder=folder)"
         process = context.Process(target=exec, args=(code, {"folder": folder}))
         process.start()

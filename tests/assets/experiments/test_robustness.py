@@ -48,7 +48,7 @@ def test_every_model_sees_one_corruption_and_is_judged_as_the_clean_run_is(shop)
     removed = [
         r.record
         for r in all_runs(Lake.of(shop))
-        if r.record.noise and r.record.noise["kind"] == "remove"
+        if r.record.noise and r.record.noise.kind == "remove"
     ]
     assert len(removed) == 3
     assert len({tuple(record.inputs["noisy_interactions"]) for record in removed}) == 1
@@ -67,7 +67,7 @@ def test_models_learn_from_the_noisy_rows_and_the_clean_ones_are_masked(shop):
     for record in (run.record for run in all_runs(lake) if run.record.noise):
         artifacts = {name: lake.get(*place) for name, place in record.inputs.items()}
         inputs = ModelInputs(artifacts, torch.device("cpu"))
-        learnt[record.noise["kind"]] = len(inputs.training_data.seen.columns)
+        learnt[record.noise.kind] = len(inputs.training_data.seen.columns)
         masked = inputs.evaluator("test").seen.dense().nonzero()[:, 1]
         assert inputs.items.ids.gather(masked.numpy()).equals(clean["item_id"])
     assert learnt == {"add": 576, "remove": 384}
