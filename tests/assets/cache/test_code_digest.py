@@ -11,7 +11,7 @@ from winnowrec.assets.cache import code_digest as digests
 from winnowrec.assets.cache.code_digest import code_digest
 from winnowrec.assets.features import modalities
 from winnowrec.assets.ingest import ingestion
-from winnowrec.assets.training import trainings
+from winnowrec.assets.training import recipe
 from winnowrec.models.recommenders import registry
 
 SOURCES = {
@@ -172,14 +172,14 @@ def test_every_stage_names_modules_that_exist():
     arguments = {
         modalities: modalities.MODALITIES,
         ingestion: ingestion._MODULES,
-        trainings: registry.registered(),
+        recipe: registry.registered(),
     }
     calls = list(calls_of_code_digest())
     assert len(calls) > 12
     for module, function, call in calls:
         if function != "code":  # in the midst of a stage's work, so the call alone is made
-            encoder = {"module": f"{modalities.EXTRACTORS}.text"}
-            assert eval(call, vars(module) | encoder)
+            local = {"module": f"{modalities.EXTRACTORS}.text", "name": "ablation"}
+            assert eval(call, vars(module) | local)
         elif module in arguments:
             assert all(map(module.code, arguments[module]))
         else:
