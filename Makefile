@@ -2,9 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := assets data_lake models pipelines
 
-.PHONY: install demo lint test bench faults
+.PHONY: install venv demo lint test bench faults
 
 install: .venv/installed
+
+# An empty environment, in which to install another build of torch first.
+venv: $(BIN)/pip
 
 demo: install
 	$(BIN)/winnowrec demo
@@ -29,13 +32,16 @@ bench: install
 faults: install
 	KILLS=50 $(BIN)/pytest tests/pipelines/test_faults.py
 
-# `dagster asset materialize` reads no file to find the definitions, only this variable.
-.venv/installed: pyproject.toml
+$(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' || { \
 		echo 'winnowrec needs Python 3.11 to 3.13, since gensim has no build for 3.14.' \
 			'Name one, as in: make PYTHON=python3.13' >&2; exit 1; }
 	$(PYTHON) -m venv .venv
-	@echo 'Installing about 7 GB, most of it torch. This takes a few minutes.'
+
+# Without --upgrade, pip keeps a torch that is there, such as a CPU build.
+# `dagster asset materialize` reads no file to find the definitions, only this variable.
+.venv/installed: pyproject.toml | $(BIN)/pip
+	@echo 'Installing up to 7 GB, most of it torch and CUDA. This takes a few minutes.'
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	grep -q DAGSTER_CLI $(BIN)/activate || \
 		echo 'export DAGSTER_CLI_ASSET_MATERIALIZE_MODULE_NAME=winnowrec.pipelines.definitions' >> $(BIN)/activate

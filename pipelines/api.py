@@ -1,6 +1,6 @@
-"""The commands as typed functions. Each works in `folder`, by default the current one.
+"""The commands as typed functions. The working folder is the one that holds datasets.toml.
 
-Dagster and torch take seconds to import, so only the verbs that need them import them.
+Dagster and torch take seconds to import, so only the functions that need them import them.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -57,28 +57,48 @@ __all__ = [
 
 @dataclass(frozen=True)
 class Swept:
+    """What one experiment gave.
+
+    Attributes:
+        trials: How many it planned.
+        trained: How many of them were not cached.
+        failed: How many could not be finished.
+        tables: Its tables, by the names that they have in the report.
+    """
+
     trials: int
     trained: int
-    """How many of them were not in the lake."""
     failed: int
     tables: dict[str, pl.DataFrame]
-    """As the report has them."""
 
 
 @dataclass(frozen=True)
 class RunResult:
+    """What `run` did.
+
+    Attributes:
+        metrics: A row for each model and seed, with its test metrics.
+        computed: The assets that had work to do.
+        cached: The assets that had none.
+        modalities: The dataset's; empty too if no selected asset reads item content.
+        experiments: Each selected experiment's outcome, by its name.
+    """
+
     metrics: pl.DataFrame
-    """A row for each model and seed, with its test figures."""
     computed: list[str]
-    """The assets that had work to do."""
     cached: list[str]
     modalities: list[str]
-    """The item content that the dataset has; empty too if no selected asset reads any."""
     experiments: dict[str, Swept]
 
 
 def init(folder: AnyPath) -> list[Path]:
-    """Make a working folder. Returns the files written; one that is there already is left alone."""
+    """Make a working folder. Returns the files written; one that exists is left alone.
+
+    Args:
+        folder: It is created if need be.
+    Raises:
+        OSError: It cannot be written.
+    """
     target, written = Path(folder).resolve(), []
     target.mkdir(parents=True, exist_ok=True)
     for template in sorted(files(__package__).joinpath("templates").iterdir(), key=str):
@@ -109,8 +129,29 @@ def add(
 ) -> Added:
     """Read a dataset's files, and list it in datasets.toml only if they can be trained on.
 
-    `path` may be a name such as amazon2014:Baby, which is downloaded.
-    Adding a name again replaces its files, split, shares and core, and keeps its other settings.
+    Returns its format, its counts, and the files that are used and unused.
+
+    Args:
+        name: Adding one again replaces its files, filters, split, shares and core, and keeps
+            its other settings.
+        path: Amazon, Yelp or MMRec files, or a name to download, such as amazon2014:Baby.
+        interactions: In place of `path`: your table, or a folder or pattern of feed files.
+        items: Your table of items, or a folder or pattern of which the newest counts.
+        images: A folder or archive of images.
+        columns: Your header for each of our columns, such as {"item_id": "sku"}.
+        split: random, user-time, time, leave-last-out, cold-item or given; None by the source.
+        shares: Percentages for train, valid and test; None for 80, 10, 10.
+        core: The k of the k-core filter; None by the source.
+        cities: Keep only these Yelp cities.
+        categories: Keep only items of these categories.
+        since: The first day to keep.
+        until: The last day to keep.
+        base_url: A mirror to download `path` from.
+        snapshot: The newest file of `interactions` replaces the others.
+        folder: The working folder.
+    Raises:
+        InputError: Both or neither of `path` and `interactions`, another bad argument, a file
+            that cannot be fetched or read, or too few rows to split.
     """
     if (path is None) == (interactions is None):
         raise InputError(
@@ -129,7 +170,16 @@ def add(
 
 
 def export(name: str, out: AnyPath, *, folder: AnyPath = ".") -> list[Path]:
-    """Write the dataset's split and features into a new MMRec folder. Returns its files."""
+    """Write the dataset's split and features as an MMRec folder. Returns its files.
+
+    Args:
+        name: The dataset's name.
+        out: A new or empty folder.
+        folder: The working folder.
+    Raises:
+        InputError: An unknown dataset, `out` is not empty, or a file is bad or set aside.
+        ModelError: An encoder or the device cannot be used.
+    """
     from winnowrec.assets.features.exporting import export
 
     return export(_context(name, folder), Path(out))
@@ -145,9 +195,22 @@ def run(
     select: Sequence[str] = (),
     folder: AnyPath = ".",
 ) -> RunResult:
-    """Materialize the dataset's assets, or just `models` and `select`, with their upstreams.
+    """Build the dataset's assets, reusing what is cached.
 
-    With an experiment in `select`, `models`, `seeds` and `settings` are the experiment's.
+    With no option it trains five models, and publishes a champion and its lists. With an
+    experiment in `select`, `models`, `seeds` and `settings` are the experiment's.
+
+    Args:
+        name: The dataset's name.
+        models: Train only these, with what they need.
+        seeds: Train each model once for each; None for 0, or the experiment's own.
+        settings: One-off settings, such as {"winnow.width": 128}. They are never served.
+        preset: A named set of one-off settings; `settings` win over it.
+        select: Build only these assets and their upstreams, or run these experiments.
+        folder: The working folder.
+    Raises:
+        InputError: An unknown name, a bad setting or file, a failed check, or a full disk.
+        ModelError: An unknown model, a failed training, or an unusable encoder or device.
     """
     base = Path(folder).resolve()
     DatasetsFile(base).get(name)
@@ -189,14 +252,28 @@ def _swept(base: Path, dataset: str, experiment: str, metadata: Mapping[str, Any
 
 
 def report(out: AnyPath | None = None, *, folder: AnyPath = ".") -> Path:
-    """Write all that has been run into `out`, by default reports/. Returns the page's path."""
+    """Write all results as one HTML page, and as CSV and LaTeX. Returns the page's path.
+
+    Args:
+        out: The folder to write in; None for reports/ in the working folder.
+        folder: The working folder.
+    Raises:
+        InputError: Nothing has been trained yet.
+    """
     from winnowrec.assets.report.writing import DEFAULT_FOLDER, write_report
 
     return write_report(Lake.of(Path(folder)), Path(out or Path(folder) / DEFAULT_FOLDER))[0]
 
 
 def demo(*, folder: AnyPath = ".") -> RunResult:
-    """Run the whole chain on the generated shop."""
+    """Do a plain `run` on the generated shop, adding it to datasets.toml if need be.
+
+    Args:
+        folder: The working folder.
+    Raises:
+        InputError: As for `run`.
+        ModelError: As for `run`.
+    """
     datasets = DatasetsFile(Path(folder).resolve())
     if DEMO not in datasets.names():
         with as_file(files(__package__) / "templates/datasets.toml") as template:
@@ -205,7 +282,14 @@ def demo(*, folder: AnyPath = ".") -> RunResult:
 
 
 def sql(query: str, *, folder: AnyPath = ".") -> pl.DataFrame:
-    """Query the catalog, read-only."""
+    """Query the results, read-only. Returns the rows of the last statement.
+
+    Args:
+        query: DuckDB's SQL. SHOW TABLES lists what there is.
+        folder: The working folder.
+    Raises:
+        InputError: The query fails, or a file that it reads is damaged.
+    """
     return catalog.query(Lake.of(Path(folder)), query)
 
 
@@ -218,7 +302,20 @@ def recommend(
     model: str | None = None,
     folder: AnyPath = ".",
 ) -> Recommendation:
-    """The top `k` for a user or a basket, from the champion, or from the latest run of `model`."""
+    """The best items for a user or a basket, with the model and run that ranked them.
+
+    Args:
+        name: The dataset's name.
+        user: A user's id, as text.
+        items: In place of `user`: a basket's item ids, oldest first.
+        k: The length of the list.
+        model: Use its latest evaluated run; None for the champion, if there is one.
+        folder: The working folder.
+    Raises:
+        InputError: Both or neither of `user` and `items`, `k` under 1, an unknown dataset, user
+            or item, no sound trained model, or one that ranks no baskets.
+        ModelError: The model is not installed, or the device cannot be used.
+    """
     if (user is None) == (not items):
         raise InputError("Give either --user ID or --items ID,ID.")
     if k < 1:
@@ -234,7 +331,18 @@ def search(
     method: str | None = None,
     folder: AnyPath = ".",
 ) -> Search:
-    """Start an interactive search from a user's history, from some words, from both or neither."""
+    """Start an interactive search, with its first round ready in `shown`.
+
+    Args:
+        name: The dataset's name.
+        user: Start from this user's history.
+        query: Start from these words.
+        method: Such as winnow_greedy; None for the best on validation, or winnow_managed.
+        folder: The working folder.
+    Raises:
+        InputError: An unknown dataset or user, an unusable query, or no trained model.
+        ModelError: An unknown method, or an unusable encoder or device.
+    """
     from winnowrec.assets.search.engines import SearchEngines
 
     engines = SearchEngines(Path(folder).resolve())
@@ -244,15 +352,32 @@ def search(
 def serve(
     port: int = 8000, *, host: str = "127.0.0.1", token: str | None = None, folder: AnyPath = "."
 ) -> None:
-    """Serve lists and the search page until interrupted. Beyond loopback it needs a token."""
+    """Serve lists and the search page over HTTP, until interrupted.
+
+    Args:
+        port: 0 takes any free one.
+        host: The address to listen on.
+        token: What requests must send. Beyond loopback it is required: 16 characters or more.
+        folder: The working folder.
+    Raises:
+        InputError: `host` needs a token, or the port cannot be opened.
+    """
     from .service.app import serve
 
     serve(Path(folder).resolve(), host, port, token)
 
 
 def accept(name: str, files: Sequence[str] = (), *, folder: AnyPath = ".") -> None:
-    """Let files that the data gate set aside into the next training; with none, accept that the
-    dataset has lost rows or users."""
+    """Overrule the data gate, for the next retraining.
+
+    Args:
+        name: The dataset's name.
+        files: Set-aside files to let in. With none, accept the dataset's loss of rows or users.
+        folder: The working folder.
+    Raises:
+        InputError: An unknown dataset, nothing to accept, or a file that is not set aside or
+            cannot be trained on.
+    """
     from winnowrec.assets.ingest import accepting
 
     with _publishing(name, folder) as context, context.lake.in_use():
@@ -260,7 +385,14 @@ def accept(name: str, files: Sequence[str] = (), *, folder: AnyPath = ".") -> No
 
 
 def rollback(name: str, *, folder: AnyPath = ".") -> str:
-    """Serve the champion before this one, until new rows pass. Returns its run_id."""
+    """Serve the previous champion, until new rows pass the data gate. Returns its run_id.
+
+    Args:
+        name: The dataset's name.
+        folder: The working folder.
+    Raises:
+        InputError: An unknown dataset, or no earlier champion.
+    """
     from winnowrec.assets.retraining import operating
 
     with _publishing(name, folder) as context, context.lake.in_use():
@@ -268,9 +400,15 @@ def rollback(name: str, *, folder: AnyPath = ".") -> str:
 
 
 def forget(name: str, user: str, *, force: bool = False, folder: AnyPath = ".") -> Erased:
-    """Erase a person's rows, answers and lists from the lake, and never read them again.
+    """Erase a person's rows, answers and lists, and never read them again. Returns the counts.
 
-    An id of which the lake has nothing is refused, unless `force`.
+    Args:
+        name: The dataset's name.
+        user: The person's id.
+        force: Take an id that the lake does not have, to keep it out of files still to come.
+        folder: The working folder.
+    Raises:
+        InputError: An unknown dataset, an unknown id without `force`, or a run is going on.
     """
     from winnowrec.assets.retraining import operating
 
@@ -283,7 +421,14 @@ def forget(name: str, user: str, *, force: bool = False, folder: AnyPath = ".") 
 def gc(
     approve: Callable[[pl.DataFrame], bool] = lambda found: True, *, folder: AnyPath = "."
 ) -> pl.DataFrame:
-    """Free what nothing refers to, if `approve` says so. Returns what went, by kind."""
+    """Delete the stored results that nothing refers to. Returns what went, by kind.
+
+    Args:
+        approve: Is shown what would go. Nothing does unless it returns true.
+        folder: The working folder.
+    Raises:
+        InputError: A run is going on.
+    """
     lake = Lake.of(Path(folder))
     if not lake.exists():
         return garbage.described([])

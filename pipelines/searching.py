@@ -15,6 +15,13 @@ if TYPE_CHECKING:
 
 @dataclass
 class Search:
+    """An interactive search, as `api.search` starts it.
+
+    Attributes:
+        engines: The loaded models, one of which chooses each round.
+        record: The stored rounds, with the search's id, user, query and method.
+    """
+
     engines: "SearchEngines"
     record: SearchRecord
 
@@ -29,10 +36,18 @@ class Search:
 
     @property
     def liked(self) -> pl.DataFrame:
+        """All that has been liked so far, with the columns of `shown`."""
         return self._described(self.record.liked)
 
     def answer(self, liked: Collection[str] = (), disliked: Collection[str] = ()) -> None:
-        """Store the answers to this round, by item id, and go on to the next."""
+        """Store the answers to this round, and go on to the next.
+
+        Args:
+            liked: Item ids from `shown`.
+            disliked: Likewise. An item in neither is passed over.
+        Raises:
+            InputError: An item was not shown or is in both, or the round is already answered.
+        """
         record = self.record
         self.record = self.engine.answer(record.search_id, len(record.rounds), liked, disliked)
 

@@ -1,15 +1,17 @@
 """A search in the terminal."""
 
 import re
-
-from winnowrec.pipelines.searching import Search
+from typing import TYPE_CHECKING
 
 from .output import show
+
+if TYPE_CHECKING:
+    from winnowrec.pipelines.searching import Search
 
 _HELP = "Type the numbers that you like, and -3 to dislike 3. Enter alone goes on; q stops."
 
 
-def converse(search: Search) -> None:
+def converse(search: "Search") -> None:
     print(f"Searching with {search.record.method}. {_HELP}")
     while len(shown := search.shown):
         print(f"\nRound {len(search.record.rounds)}")

@@ -1,11 +1,15 @@
 """What the commands say of the API's results."""
 
+from __future__ import annotations
+
 import shlex
 from collections.abc import Iterator
-
-from winnowrec.pipelines import api
+from typing import TYPE_CHECKING
 
 from .output import printable, show
+
+if TYPE_CHECKING:
+    from winnowrec.pipelines import api
 
 _AFTER_DEMO = """
 Try next, after `source .venv/bin/activate` if you used make:
@@ -30,7 +34,7 @@ def _added_lines(name: str, added: api.Added) -> Iterator[str]:
     )
     yield from (f"  {role.replace('_', ' ')}: {path.name}" for role, path in added.files.items())
     if added.summary["drops"] > 1:
-        yield said("  That is the last of {drops:,} files of interactions, which are all used.")
+        yield said("  That is the last of {drops:,} feed files, which are all used.")
     if added.unused:
         yield f"  not used: {', '.join(path.name for path in added.unused)[:300]}"
     if added.summary["rejected"]:
@@ -44,7 +48,7 @@ def _added_lines(name: str, added: api.Added) -> Iterator[str]:
             yield f"Not read from the {role}, unless you --map them: {', '.join(columns)[:300]}."
     yield said("{with_title:,} items have a title.")
     if added.summary["dislikes"]:
-        yield said("{dislikes:,} rows rated under {like_threshold:g} are not likes.")
+        yield said("{dislikes:,} rows rated under {like_threshold:g} are dislikes, not likes.")
     yield f"Next: winnowrec run {name}"
 
 
@@ -59,7 +63,7 @@ def show_run(result: api.RunResult) -> None:
         f"Computed: {', '.join(result.computed) or 'nothing'}. Cached: {len(result.cached)} assets."
     )
     if result.modalities:
-        print(f"Item content: {', '.join(result.modalities)}.")
+        print(f"Item modalities: {', '.join(result.modalities)}.")
     if len(result.metrics):
         print("\nTest metrics:")
         show(result.metrics)

@@ -1,10 +1,39 @@
+import builtins
+import inspect
+import re
+
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
 from tests.shops import ITEMS, add_shop, interactions, rows_of
 from winnowrec.data_lake.records.datasets import DatasetsFile
-from winnowrec.pipelines import api
+from winnowrec.pipelines import api, searching
+
+
+def public(holder, module):
+    """The functions, classes, methods and properties that the module itself defines."""
+    for name, member in vars(holder).items():
+        member = getattr(member, "fget", member)
+        if not name.startswith("_") and getattr(member, "__module__", "") == module.__name__:
+            yield member
+            yield from public(member, module)
+
+
+def documented(member, heading):
+    section = re.search(rf"^{heading}:\n((?: .*\n?)+)", inspect.getdoc(member), re.MULTILINE)
+    return re.findall(r"^ {4}(\w+): \S", section[1], re.MULTILINE) if section else []
+
+
+@pytest.mark.parametrize("member", [*public(api, api), *public(searching, searching)])
+def test_all_that_is_public_documents_its_arguments_and_errors(member):
+    arguments = [name for name in inspect.signature(member).parameters if name != "self"]
+    assert member.__doc__
+    assert documented(member, "Attributes" if inspect.isclass(member) else "Args") == arguments
+    if arguments and inspect.isfunction(member):
+        errors = [(vars(builtins) | vars(api))[name] for name in documented(member, "Raises")]
+        assert errors
+        assert all(issubclass(error, Exception) for error in errors)
 
 
 @pytest.mark.parametrize("model", [None, "jbm_diff", "popularity"])

@@ -10,11 +10,12 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from typer.testing import CliRunner
 
 from winnowrec.data_lake.sql import catalog
 from winnowrec.data_lake.storage.files import file_digest
 from winnowrec.data_lake.storage.store import Lake
-from winnowrec.pipelines import cli
+from winnowrec.pipelines import api, cli
 
 
 @pytest.fixture
@@ -123,6 +124,12 @@ def test_starting_up_imports_nothing_slow(tmp_path, module, absent):
     script = f"import sys, winnowrec.{module}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
     assert not absent & set(loaded.split())
+
+
+def test_help_lists_a_command_for_each_function_of_the_api():
+    listed = CliRunner().invoke(cli.app, ["--help"]).output.partition("Commands:")[2]
+    commands = {line.split()[0] for line in listed.strip().splitlines()}
+    assert commands == {"worker", *filter(str.islower, api.__all__)}
 
 
 def test_an_interrupted_run_ends_without_a_traceback(shop):

@@ -1,8 +1,6 @@
 """The product as others install and extend it."""
 
 import ast
-import os
-import re
 import shutil
 import subprocess
 import sys
@@ -15,8 +13,6 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
-
-from tests.shops import add_shop, rows_of
 
 ROOT = Path(__file__).parents[2]
 PACKAGES = ["assets", "data_lake", "models", "pipelines"]
@@ -59,6 +55,18 @@ def test_make_takes_the_pythons_that_pip_would_and_names_them(minor, tmp_path):
     assert ("makes the environment" in said, "Python 3.11 to 3.13" in said) == (works, not works)
 
 
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+def test_make_keeps_an_environment_that_is_there_and_upgrades_nothing(tmp_path):
+    pip = tmp_path / ".venv" / "bin" / "pip"
+    pip.parent.mkdir(parents=True)
+    pip.write_text('#!/bin/sh\necho "$@" >> asked\n')
+    pip.chmod(0o755)
+    pip.with_name("activate").touch()
+    (tmp_path / "pyproject.toml").touch()
+    subprocess.run(["make", "-f", ROOT / "Makefile", "PYTHON=false"], cwd=tmp_path, check=True)
+    assert (tmp_path / "asked").read_text() == "install --quiet --editable .[dev]\n"
+
+
 def test_the_wheel_holds_every_source_file_under_one_name(tmp_path):
     source = tmp_path / "source"
     for package in PACKAGES:
@@ -72,31 +80,3 @@ def test_the_wheel_holds_every_source_file_under_one_name(tmp_path):
     subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         assert {name for name in wheel.namelist() if ".dist-info/" not in name} == expected
-
-
-def test_the_manuals_own_model_runs_through_its_entry_point(tmp_path):
-    page = (ROOT / "docs" / "adding-a-model.md").read_text()
-    site, folder = tmp_path / "site", add_shop(tmp_path / "work")
-    (site / "my_lab-1.dist-info").mkdir(parents=True)
-    (site / "my_lab-1.dist-info" / "METADATA").write_text("Name: my-lab\nVersion: 1\n")
-    entry = re.search(r'\[project.entry-points."(.+)"\]\n(\w+) = "(.+)"', page).expand(
-        r"[\1]\n\2 = \3"
-    )
-    (site / "my_lab-1.dist-info" / "entry_points.txt").write_text(entry)
-    source = re.search(r"```python\n(.+?)```", page, re.DOTALL)[1]
-
-    def run(source):
-        (site / "my_lab.py").write_text(source)
-        command = [
-            Path(sys.executable).with_name("winnowrec"),
-            "run",
-            "shop",
-            "--model",
-            "mean_vector",
-        ]
-        environment = os.environ | {"PYTHONPATH": str(site)}
-        subprocess.run([*command, "--set", "batch_size=8"], cwd=folder, env=environment, check=True)
-        return rows_of(folder, "SELECT model, config ->> 'batch_size' FROM runs")
-
-    assert run(source) == [("mean_vector", "8")]
-    assert len(run(source.replace("0.1", "0.2"))) == 2

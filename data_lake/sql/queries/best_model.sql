@@ -1,4 +1,4 @@
--- One dataset's best clean model on validation, with its test Recall@20 over seeds.
+-- One dataset's best model on validation, among its clean runs, with its test Recall@20 over seeds.
 SELECT dataset, model, count(*) AS seeds, avg(best_valid_score) AS valid_score,
     avg(value) AS test_recall_at_20, string_agg(seed, ' ' ORDER BY seed) AS seed_list
 FROM runs LEFT JOIN (

@@ -1,4 +1,4 @@
--- One parameter's best setting by validation Recall@20, and how far apart its settings are.
+-- One hyperparameter's best value by validation Recall@20, and the spread of that metric over its values.
 WITH trials AS (
     SELECT dataset, model, parameter, setting, seed, valid_value,
         list_sort(list(setting) OVER (PARTITION BY dataset, model, parameter, seed)) AS tried
@@ -9,7 +9,7 @@ WITH trials AS (
     FROM trials
     GROUP BY ALL
 ), alike AS (
-    -- Only seeds that tried the same settings are averaged: those that tried the most.
+    -- Only seeds that tried the same values are averaged: those that tried the most.
     FROM points
     QUALIFY rank() OVER (PARTITION BY dataset, model, parameter ORDER BY len(tried) DESC, seed_list) = 1
 )

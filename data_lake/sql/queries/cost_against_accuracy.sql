@@ -1,4 +1,4 @@
--- One clean model's seconds of training and test Recall@20; is_beaten if another is better and faster.
+-- One model's training seconds and test Recall@20 in its clean runs; is_beaten if another is both more accurate and faster.
 WITH models AS (
     SELECT runs.dataset, runs.model, avg(seconds) AS seconds, avg(value) AS recall_at_20,
         string_agg(runs.seed, ' ' ORDER BY runs.seed) AS seed_list

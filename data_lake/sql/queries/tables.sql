@@ -11,7 +11,7 @@ CREATE TABLE interactions (
     dataset VARCHAR, user_id VARCHAR, item_id VARCHAR, rating DOUBLE, timestamp TIMESTAMP,
     split VARCHAR, is_positive BOOLEAN
 );
-COMMENT ON TABLE interactions IS 'One user''s latest interaction with one item, after the k-core.';
+COMMENT ON TABLE interactions IS 'One user''s latest interaction with one item, after the k-core; is_positive marks a like.';
 
 CREATE TABLE items (
     dataset VARCHAR, item_id VARCHAR, title VARCHAR, description VARCHAR, brand VARCHAR,
@@ -28,7 +28,7 @@ COMMENT ON TABLE features IS 'One item''s vector in one modality; no row where i
 CREATE TABLE modalities (
     dataset VARCHAR, modality VARCHAR, items BIGINT, width INTEGER, came_with_data BOOLEAN
 );
-COMMENT ON TABLE modalities IS 'One kind of item content that a dataset has, and how many items have it.';
+COMMENT ON TABLE modalities IS 'One kind of item content that a dataset has, and how many items have it; width is its dimension.';
 
 CREATE TABLE item_neighbours (
     dataset VARCHAR, modality VARCHAR, item_id VARCHAR, rank INTEGER, neighbour_id VARCHAR,
@@ -39,7 +39,7 @@ COMMENT ON TABLE item_neighbours IS 'One of an item''s nearest other items by co
 CREATE TABLE user_neighbours (
     dataset VARCHAR, user_id VARCHAR, rank INTEGER, neighbour_id VARCHAR, similarity FLOAT
 );
-COMMENT ON TABLE user_neighbours IS 'One of a user''s most alike other users, by training rows.';
+COMMENT ON TABLE user_neighbours IS 'One of a user''s most similar other users, by training rows.';
 
 CREATE TABLE denoised_features (run_id VARCHAR, modality VARCHAR, item_id VARCHAR, vector FLOAT[]);
 COMMENT ON TABLE denoised_features IS 'One item''s vector in one modality after a run''s modal denoiser.';
@@ -50,7 +50,7 @@ CREATE TABLE runs (
     best_epoch INTEGER, finished_at TIMESTAMP, best_valid_score DOUBLE, seconds DOUBLE,
     corruption JSON
 );
-COMMENT ON TABLE runs IS 'One evaluated training. Its purpose is clean, override, superseded, champion or an experiment.';
+COMMENT ON TABLE runs IS 'One training. Its purpose is clean (current), override (one-off settings), superseded (out of date), champion (refitted to serve) or an experiment.';
 
 CREATE TABLE epochs (
     run_id VARCHAR, epoch INTEGER, loss DOUBLE, train_seconds DOUBLE, eval_seconds DOUBLE,
@@ -62,13 +62,13 @@ CREATE TABLE metrics (
     run_id VARCHAR, dataset VARCHAR, model VARCHAR, seed BIGINT, split VARCHAR, metric VARCHAR,
     k INTEGER, value DOUBLE
 );
-COMMENT ON TABLE metrics IS 'One figure of a clean run on the current data with the dataset''s own settings.';
+COMMENT ON TABLE metrics IS 'One metric of a clean run: on the current data, with the settings in datasets.toml and no noise.';
 
 CREATE TABLE trial_metrics AS FROM metrics;
-COMMENT ON TABLE trial_metrics IS 'One figure of any other run: other settings, an experiment, or older data.';
+COMMENT ON TABLE trial_metrics IS 'One metric of any other run: one-off settings, an experiment, or older data.';
 
 CREATE TABLE rankings (run_id VARCHAR, user_id VARCHAR, rank INTEGER, item_id VARCHAR, score FLOAT);
-COMMENT ON TABLE rankings IS 'One place in a list that a run''s test metrics were computed from.';
+COMMENT ON TABLE rankings IS 'One rank in a list that a run''s test metrics were computed from. Served lists are in recommendations.';
 
 CREATE TABLE user_metrics (run_id VARCHAR, user_id VARCHAR, metric VARCHAR, k INTEGER, value DOUBLE);
 COMMENT ON TABLE user_metrics IS 'One user''s test recall or NDCG in one run, for paired tests.';
@@ -76,7 +76,7 @@ COMMENT ON TABLE user_metrics IS 'One user''s test recall or NDCG in one run, fo
 CREATE TABLE recommendations (
     dataset VARCHAR, user_id VARCHAR, rank INTEGER, item_id VARCHAR, score FLOAT, run_id VARCHAR
 );
-COMMENT ON TABLE recommendations IS 'One place in a list that is being served.';
+COMMENT ON TABLE recommendations IS 'One rank in a list that the champion is serving.';
 
 CREATE TABLE promotions (
     dataset VARCHAR, decided_at TIMESTAMP, gate VARCHAR, decision VARCHAR, subject VARCHAR,
@@ -88,7 +88,7 @@ CREATE TABLE drops (
     dataset VARCHAR, role VARCHAR, file VARCHAR, seen_at TIMESTAMP, rows BIGINT, gain DOUBLE,
     fault VARCHAR
 );
-COMMENT ON TABLE drops IS 'One content of one of a served dataset''s own files; with a fault, it is set aside.';
+COMMENT ON TABLE drops IS 'One version of a feed file or items file; with a fault, it is set aside. gain is 0 for random items, 1 for wholly personal ones.';
 
 CREATE TABLE answers (
     dataset VARCHAR, search_id VARCHAR, user_id VARCHAR, query VARCHAR, method VARCHAR,
@@ -96,32 +96,32 @@ CREATE TABLE answers (
 );
 COMMENT ON TABLE answers IS 'One item in an answered round of a person''s search; liked is null if it was passed over.';
 
--- In the experiments' tables, value is the test figure. is_current is false once the data, the
+-- In the experiments' tables, value is the test metric. is_current is false once the data, the
 -- settings or the model have changed.
 
 CREATE TABLE robustness (
     dataset VARCHAR, model VARCHAR, noise VARCHAR, ratio DOUBLE, seed BIGINT, metric VARCHAR,
     k INTEGER, value DOUBLE, run_id VARCHAR, valid_value DOUBLE, is_current BOOLEAN
 );
-COMMENT ON TABLE robustness IS 'One figure of a model under one kind and share of noise.';
+COMMENT ON TABLE robustness IS 'One metric of a model under one kind and share of noise.';
 
 CREATE TABLE ablation (
     dataset VARCHAR, model VARCHAR, variant VARCHAR, seed BIGINT, metric VARCHAR, k INTEGER,
     value DOUBLE, run_id VARCHAR, valid_value DOUBLE, is_current BOOLEAN
 );
-COMMENT ON TABLE ablation IS 'One figure of a model, whole or without one part or modality.';
+COMMENT ON TABLE ablation IS 'One metric of a model, whole or without one part or modality.';
 
 CREATE TABLE sensitivity (
     dataset VARCHAR, model VARCHAR, parameter VARCHAR, setting VARCHAR, is_own BOOLEAN, seed BIGINT,
     metric VARCHAR, k INTEGER, value DOUBLE, run_id VARCHAR, valid_value DOUBLE, is_current BOOLEAN
 );
-COMMENT ON TABLE sensitivity IS 'One figure of a model at one setting of one parameter; is_own marks the clean run''s.';
+COMMENT ON TABLE sensitivity IS 'One metric of a model at one value of one hyperparameter; is_own marks the clean run''s.';
 
 CREATE TABLE tuning (
     dataset VARCHAR, model VARCHAR, number INTEGER, seed BIGINT, settings JSON, state VARCHAR,
     valid_score DOUBLE, seconds DOUBLE, is_best BOOLEAN, run_id VARCHAR, is_current BOOLEAN
 );
-COMMENT ON TABLE tuning IS 'One trial of the latest search for a model''s settings: finished, pruned or failed.';
+COMMENT ON TABLE tuning IS 'One trial of the latest search for a model''s hyperparameters: finished, pruned or failed.';
 
 CREATE TABLE leaderboard (
     dataset VARCHAR, dataset_version VARCHAR, split_method VARCHAR, model VARCHAR, metric VARCHAR,
@@ -129,13 +129,13 @@ CREATE TABLE leaderboard (
     p_value DOUBLE, valid_score DOUBLE, train_seconds DOUBLE, settings JSON, settings_tried INTEGER,
     run_ids VARCHAR[], is_current BOOLEAN, seed_list VARCHAR
 );
-COMMENT ON TABLE leaderboard IS 'One test figure of a model over seeds, at its best settings on validation; p_value is Holm-corrected.';
+COMMENT ON TABLE leaderboard IS 'One test metric of a model over seeds, with its best hyperparameters on validation; p_value is Holm-corrected.';
 
 CREATE TABLE searches (
     dataset VARCHAR, method VARCHAR, pool VARCHAR, seed BIGINT, round INTEGER, metric VARCHAR,
     value DOUBLE, run_id VARCHAR, valid_value DOUBLE, is_current BOOLEAN
 );
-COMMENT ON TABLE searches IS 'One figure of one round of a search method, as the mean over simulated users.';
+COMMENT ON TABLE searches IS 'One metric of one round of a search method, as the mean over simulated users.';
 
 CREATE TABLE search_tests (
     dataset VARCHAR, pool VARCHAR, method VARCHAR, rival VARCHAR, users BIGINT, liked_found DOUBLE,

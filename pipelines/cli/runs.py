@@ -1,0 +1,86 @@
+"""Commands that train models, run experiments and show their results."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option, Typer
+
+from winnowrec.data_lake.errors import InputError
+
+from .options import FormatOption, Name, pairs
+from .output import Format, show
+from .summaries import show_demo_list, show_run
+
+app = Typer()
+
+
+@app.command()
+def demo() -> None:
+    """Train and compare five models on a generated shop, and publish its lists."""
+    from winnowrec.data_lake.records.datasets import DEMO
+    from winnowrec.pipelines import api
+
+    show_run(api.demo())
+    [user] = api.sql(f"SELECT min(user_id) FROM interactions WHERE dataset = '{DEMO}'").row(0)
+    show_demo_list(user, api.recommend(DEMO, user=user))
+
+
+@app.command()
+def run(
+    name: Name,
+    model: Annotated[list[str] | None, Option(help="Train only this model. Repeatable.")] = None,
+    seed: Annotated[list[int] | None, Option(help="0 unless given. Repeatable.")] = None,
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="A one-off setting. Repeatable."),
+    ] = None,
+    preset: Annotated[str | None, Option(help="A named set of settings.")] = None,
+    select: Annotated[
+        list[str] | None,
+        Option(help="Build only up to this asset, or run this experiment. Repeatable."),
+    ] = None,
+) -> None:
+    """Build a dataset's features, models and lists. What is cached is not computed again."""
+    from winnowrec.pipelines import api
+
+    result = api.run(
+        name, models=model or [], seeds=seed or None, settings=pairs("--set", settings or []),
+        preset=preset, select=select or [],
+    )  # fmt: skip
+    show_run(result)
+
+
+@app.command()
+def sql(query: str, form: FormatOption = Format.TABLE) -> None:
+    """Query the results. SHOW TABLES lists what there is."""
+    from winnowrec.data_lake.sql import catalog
+    from winnowrec.data_lake.storage.store import Lake
+
+    if not (lake := Lake.of(Path())).exists():
+        print(f"There is no lake at {lake.root}, so every table is empty.", file=sys.stderr)
+    show(catalog.query(lake, query), form)
+
+
+@app.command()
+def report(
+    out: Annotated[Path | None, Option(help="The folder to write in; reports/ by default.")] = None,
+) -> None:
+    """Write one HTML page of all that has been run, and its tables as CSV and LaTeX."""
+    from winnowrec.pipelines import api
+
+    print(f"Wrote {api.report(out)}, with each dataset's tables in a folder beside it.")
+
+
+@app.command()
+def worker(
+    processes: Annotated[int, Option(min=1, help="Steps that it runs at once.")] = 1,
+) -> None:
+    """Be a Celery worker for experiments, on the `broker` in datasets.toml."""
+    from winnowrec.pipelines.orchestration.execution import execution_settings
+
+    if not (broker := execution_settings(Path.cwd()).broker):
+        raise InputError("Set `broker` to a Redis URL under [experiments] in datasets.toml.")
+    from winnowrec.pipelines.orchestration.celery_workers import work
+
+    work(broker, processes)

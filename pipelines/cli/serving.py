@@ -1,0 +1,56 @@
+"""Commands that use a trained model."""
+
+import os
+import sys
+from typing import Annotated
+
+from typer import Option, Typer
+
+from .conversation import converse
+from .options import FormatOption, Name
+from .output import Format, show
+
+app = Typer()
+
+
+@app.command()
+def recommend(
+    name: Name,
+    user: Annotated[str | None, Option(help="A user's id.")] = None,
+    items: Annotated[str | None, Option(help="A basket, oldest first, as ID,ID.")] = None,
+    k: Annotated[int, Option("-k", help="The length of the list.")] = 10,
+    model: Annotated[str | None, Option(help="Use its latest run, not the champion.")] = None,
+    form: FormatOption = Format.TABLE,
+) -> None:
+    """Recommend items for a user or a basket."""
+    from winnowrec.pipelines import api
+
+    basket = [item.strip() for item in (items or "").split(",") if item.strip()]
+    listed = api.recommend(name, user=user, items=basket, k=k, model=model)
+    whence = "the champion," if listed.is_champion else "the latest evaluated run of"
+    print(f"From {whence} {listed.model} ({listed.run_id}).", file=sys.stderr)
+    show(listed.items, form)
+
+
+@app.command()
+def search(
+    name: Name,
+    user: Annotated[str | None, Option(help="Start from this user's history.")] = None,
+    query: Annotated[str, Option(help="Start from these words.")] = "",
+    method: Annotated[str | None, Option(help="The best on validation unless given.")] = None,
+) -> None:
+    """Search in the terminal: say what you like in each round, and get the next."""
+    from winnowrec.pipelines import api
+
+    converse(api.search(name, user=user, query=query, method=method))
+
+
+@app.command()
+def serve(
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
+    host: Annotated[str, Option(help="Any other host needs $WINNOWREC_TOKEN.")] = "127.0.0.1",
+) -> None:
+    """Serve lists over HTTP, and the search page."""
+    from winnowrec.pipelines import api
+
+    api.serve(port, host=host, token=os.environ.get("WINNOWREC_TOKEN"))
