@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Column
 
 
 @contextmanager
@@ -13,13 +14,17 @@ def epoch_progress(
     label: str, most_epochs: int, log: Callable[[str], None]
 ) -> Iterator[Callable[[int, str], None]]:
     """Gives what to call with each epoch's number and summary."""
-    console = Console(stderr=True)
-    if not console.is_interactive or not logging.getLogger("winnowrec").isEnabledFor(logging.INFO):
+    logger = logging.getLogger("winnowrec")
+    streams = (h.stream for h in logger.handlers if isinstance(h, logging.StreamHandler))
+    console = Console(file=next(streams, None), stderr=True)
+    if not (most_epochs and console.is_interactive and logger.isEnabledFor(logging.INFO)):
         yield lambda number, summary: log(f"{label}: {summary}")
         return
-    text = TextColumn("{task.description}", markup=False)
-    with Progress(BarColumn(20), TimeElapsedColumn(), text, console=console, transient=True) as bar:
-        task = bar.add_task(label, total=most_epochs)
-        yield lambda n, summary: bar.update(task, completed=n, description=f"{label}: {summary}")
-    if bar.tasks[0].completed:
-        log(bar.tasks[0].description)
+    # The text takes the columns that are left, so that a narrow terminal cuts it and not the bar.
+    text = TextColumn("{task.description}", table_column=Column(ratio=1, no_wrap=True))
+    columns = BarColumn(12), TimeElapsedColumn(), text
+    with Progress(*columns, console=console, transient=True, expand=True) as bar:
+        task = bar.add_task("", total=most_epochs)
+        yield lambda number, summary: bar.update(task, completed=number, description=summary)
+    if last := bar.tasks[0].description:
+        log(f"{label}: {last}")

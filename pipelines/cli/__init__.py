@@ -4,6 +4,7 @@ Each command imports what it needs, so that `--help` and `sql` start at once.
 """
 
 import logging
+import os
 import sys
 from io import TextIOWrapper
 
@@ -32,7 +33,9 @@ def main() -> None:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     progress = logging.getLogger("winnowrec")
-    progress.addHandler(logging.StreamHandler())
+    # With DAGSTER_HOME, Dagster sends a step's stderr to a file. A copy stays a terminal.
+    stream = os.fdopen(os.dup(2), "w", errors="backslashreplace") if os.isatty(2) else None
+    progress.addHandler(logging.StreamHandler(stream))
     progress.setLevel(logging.INFO)
     progress.propagate = False  # a library may have given the root logger a handler too
     try:
