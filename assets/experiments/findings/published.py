@@ -12,14 +12,14 @@ _BENCHMARKS = {
     (35_598, 18_357, 296_337): ("Sports", (218_409, 37_899, 40_029)),
     (39_387, 23_033, 278_677): ("Clothing", (197_338, 40_150, 41_189)),
 }
-_FEATURE_WIDTHS = {"image": 4096, "text": 384}
+_DIMENSIONS = {"image": 4096, "text": 384}
 
 
 @dataclass(frozen=True)
 class Published:
     name: str
-    figures: pl.DataFrame
-    """model, variant, and a column for each figure."""
+    results: pl.DataFrame
+    """model, variant, and a column for each metric."""
     differences: dict[str, str]
     """By the mark that the published rows get."""
 
@@ -30,7 +30,7 @@ class Published:
     @property
     def notes(self) -> list[str]:
         intro = (
-            f"The published figures are on Amazon {self.name}, and from the JBM-Diff paper but for "
+            f"The published results are on Amazon {self.name}, and from the JBM-Diff paper but for "
             "those of freedom, mgcn and mmssl, which are their own authors'."
         )
         return [intro, *(f"{mark} {text}" for mark, text in self.differences.items())]
@@ -47,11 +47,11 @@ def published(dataset: dict[str, Any], modalities: pl.DataFrame) -> Published | 
     if dataset["split_method"] != "given" or sizes != split_sizes:
         differences["†"] = f"The split differs: ours is {dataset['split_method']}, not the paper's."
     widths = dict(modalities.select("modality", "width").rows())
-    if widths != _FEATURE_WIDTHS or not modalities["came_with_data"].all():
-        ours = ", ".join(f"{width:,}-wide {name}" for name, width in widths.items()) or "none"
+    if widths != _DIMENSIONS or not modalities["came_with_data"].all():
+        ours = ", ".join(f"{width:,}-d {name}" for name, width in widths.items()) or "none"
         differences["‡"] = (
             f"The features differ: ours are {ours}; the paper's are the benchmark's own "
-            "4,096-wide image and 384-wide text vectors."
+            "4,096-d image and 384-d text vectors."
         )
-    figures = pl.read_csv(files(__package__).joinpath("published.csv").read_bytes())
-    return Published(name, figures.filter(dataset=name).drop("dataset"), differences)
+    results = pl.read_csv(files(__package__).joinpath("published.csv").read_bytes())
+    return Published(name, results.filter(dataset=name).drop("dataset"), differences)

@@ -13,14 +13,15 @@ from winnowrec.data_lake.storage.store import Lake
 
 from .published import Published, published
 
-METRIC = pl.concat_str("metric", "k", separator="@", ignore_nulls=True).alias("figure")
+METRIC = pl.concat_str("metric", "k", separator="@", ignore_nulls=True).alias("metric_at_k")
 SEEDS = ("seeds", "seed_list")
 SAME_SEEDS = (
-    "Results are means over seed_list, and compare where it is the same. Trials that have more "
-    "seeds than the others are shown again, with those."
+    "Each result is a mean over the seeds in seed_list. Compare only rows with the same seeds: "
+    "a trial that has more seeds than the others appears once for each set."
 )
 _OF_MODELS = ("recall", "ndcg", "rmse")
 OF_SEARCHES = ("liked_found", "rmse", "hit_rate", "map", "ndcg", "diversity")
+_LEAST_ITEMS_FOR_RECALL = 40
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,13 @@ class Results:
             return rows
         return rows.filter(overrides=overrides_text(self.overrides)).drop("overrides")
 
+    def validated_by(self, score: str) -> pl.Expr:
+        """The name of the metric in this column of models' validation scores."""
+        is_tiny = (self.table("datasets")["items"] < _LEAST_ITEMS_FOR_RECALL).any()
+        ranking = pl.lit("ndcg@20" if is_tiny else "recall@20")
+        is_error = pl.col(score).min().over("model") < 0
+        return pl.when(is_error).then(pl.lit("minus RMSE")).otherwise(ranking)
+
     @cached_property
     def paper(self) -> Published | None:
         found = self.table("datasets").to_dicts()
@@ -50,7 +58,7 @@ class Results:
 
 
 def headline_of(rows: pl.DataFrame) -> str:
-    """The figure that choices are made on."""
+    """The metric that tables are sorted by, and that plots show."""
     if "liked_found" in rows["metric"]:
         return "liked_found"
     cutoffs = rows.filter(metric="recall")["k"].to_list()
@@ -87,9 +95,8 @@ def means_of(rows: pl.DataFrame, *keys: str) -> pl.DataFrame:
 def metrics_of(rows: pl.DataFrame, *keys: str, more: tuple[str, ...] = ()) -> pl.DataFrame:
     """A column for each metric and k, with the mean over the seeds that the rows name."""
     metrics = OF_SEARCHES if "liked_found" in rows["metric"] else _OF_MODELS + more
-    shown = rows.filter(pl.col("metric").is_in(metrics))
-    shown = shown.with_columns(METRIC)
-    order = shown.sort(pl.col("metric").cast(pl.Enum(metrics)), "k")["figure"]
+    shown = rows.filter(pl.col("metric").is_in(metrics)).with_columns(METRIC)
+    order = shown.sort(pl.col("metric").cast(pl.Enum(metrics)), "k")["metric_at_k"]
     index = [*keys, *SEEDS]
-    wide = shown.pivot("figure", index=index, values="value", aggregate_function="mean")
+    wide = shown.pivot("metric_at_k", index=index, values="value", aggregate_function="mean")
     return wide.select(*index, *order.unique(maintain_order=True))

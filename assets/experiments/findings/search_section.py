@@ -11,7 +11,7 @@ from .results import OF_SEARCHES, SAME_SEEDS, Results, means_of, metrics_of, on_
 _NOTES = [
     "Simulated users answer from their test rows, in the whole catalogue and among only the items "
     "that they rated. liked_found is a user's total after the last round, and rmse is from before "
-    "the first; the other figures are the mean over the rounds' lists.",
+    "the first; the other metrics are the mean over the rounds' lists.",
     "Each test is a paired t-test of liked_found over users, Holm-corrected for all of them.",
     SAME_SEEDS,
 ]
@@ -24,9 +24,9 @@ def searches_section(results: Results, rows: pl.DataFrame) -> Section:
         (metric != "liked_found") | (number == number.max().over("model")),
         (metric != "rmse") | (number == 0),
     )
-    figures = metrics_of(summed_up.with_columns(k=pl.lit(None, pl.Int32)), "pool", "model")
-    figures = figures.sort("pool", "seed_list", "liked_found", descending=[False, False, True])
-    tables = [Table("searches", figures.rename({"model": "method"}))]
+    table = metrics_of(summed_up.with_columns(k=pl.lit(None, pl.Int32)), "pool", "model")
+    table = table.sort("pool", "seed_list", "liked_found", descending=[False, False, True])
+    tables = [Table("searches", table.rename({"model": "method"}))]
     if len(tests := results.study("search_tests")):
         tables.append(Table("search tests", tests.drop("dataset").sort("pool", "method", "rival")))
     plots = []

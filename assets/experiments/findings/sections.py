@@ -34,23 +34,23 @@ def _trained(results: Results) -> Section | None:
     rows = results.table("metrics").filter(split="test")
     if rows.is_empty():
         return None
-    figures = metrics_of(with_seeds(rows, "model"), "model")
-    figures = figures.sort(headline_of(rows), descending=True)
-    notes = ["Test figures with the dataset's own settings, as the mean over seed_list."]
+    table = metrics_of(with_seeds(rows, "model"), "model")
+    table = table.sort(headline_of(rows), descending=True)
+    notes = ["Test metrics with the settings in datasets.toml, as means over seed_list."]
     curves = results.query(
-        "SELECT if(valid_score < 0, 'minus RMSE', 'ranking') AS panel, epoch AS x,"
-        "  model || ', seed ' || seed AS line, valid_score AS y FROM epochs JOIN ("
+        "SELECT model, model || ', seed ' || seed AS line, epoch AS x, valid_score AS y "
+        "FROM epochs JOIN ("
         "  SELECT run_id, model, seed FROM runs WHERE dataset = $dataset AND purpose = 'clean'"
         "  QUALIFY seed = min(seed) OVER (PARTITION BY model)"
-        ") USING (run_id) ORDER BY panel DESC, line, x"
-    )
-    draw = partial(panels, curves, "epoch", "validation score", same_scale=False)
+        ") USING (run_id) ORDER BY y < 0, line, x"
+    ).with_columns(panel=results.validated_by("y"))
+    draw = partial(panels, curves, "epoch", "on validation", same_scale=False)
     plots = [Plot("learning curves", draw)] if len(curves) else []
     if paper := results.paper:
-        theirs = paper.figures.filter(variant="whole").drop("variant")
-        figures = _beside(figures, theirs, paper, "model")
+        theirs = paper.results.filter(variant="whole").drop("variant")
+        table = _beside(table, theirs, paper, "model")
         notes += paper.notes
-    return Section("Models", notes, [Table("models", figures)], plots)
+    return Section("Models", notes, [Table("models", table)], plots)
 
 
 def _leaderboard(results: Results, rows: pl.DataFrame) -> Section:
@@ -61,18 +61,19 @@ def _leaderboard(results: Results, rows: pl.DataFrame) -> Section:
     others = others.drop(headline)
     table = best.select("model", pl.col("mean").alias(headline), *columns, "settings")
     notes = [
-        "Each model has the settings that did best on validation, out of settings_tried. "
-        f"The deviation of {headline} is over seeds. The rival is the best other model; p_value "
-        "is of a paired t-test over users, Holm-corrected for all such tests on this dataset."
+        "Test metrics of each model, with the hyperparameters that did best on validation out of "
+        f"settings_tried. deviation is the standard deviation of {headline} over seeds.",
+        f"rival is the best other model, and lead the difference from its {headline}. p_value is "
+        "of a paired t-test over users, Holm-corrected for all such tests on this dataset.",
     ]
-    if (paper := results.paper) and headline in paper.figures.columns:
-        theirs = paper.figures.filter(variant="whole").select("model", published=headline)
+    if (paper := results.paper) and headline in paper.results.columns:
+        theirs = paper.results.filter(variant="whole").select("model", published=headline)
         table = table.join(theirs, on="model", how="left", maintain_order="left")
         table = table.select("model", headline, "published", *columns, "settings")
         notes += paper.notes
     others = table.select("model").join(others, on="model", maintain_order="left")
     return Section(
-        "Leaderboard", notes, [Table("leaderboard", table), Table("leaderboard figures", others)]
+        "Leaderboard", notes, [Table("leaderboard", table), Table("leaderboard metrics", others)]
     )
 
 
@@ -92,11 +93,13 @@ def _robustness(results: Results, rows: pl.DataFrame) -> Section:
     label = pl.format("{}%", pl.col("percent").cast(pl.String).str.strip_suffix(".0"))
     points = points.with_columns(label=label)
     labels = points.sort("ratio")["label"].unique(maintain_order=True)
-    table = points.pivot("label", index=keys, values="value").select(*keys, *labels)
+    table = points.pivot("label", index=keys, values="value")
+    table = table.select(*keys, pl.lit(headline).alias("metric"), *labels)
     lines = points.select(panel=_with_seed_list("noise"), line="model", x="percent", y="value")
     notes = [
         f"Test {headline} as a share of one modality's vectors is swapped, or of the training "
-        "rows added or removed. Validation, test and the items masked are the clean run's.",
+        "rows added or removed. Validation and test rows, and the items left out of each user's "
+        "list, are those of the run without noise.",
         SAME_SEEDS,
     ]
     return Section(
@@ -108,13 +111,13 @@ def _robustness(results: Results, rows: pl.DataFrame) -> Section:
 
 
 def _ablation(results: Results, rows: pl.DataFrame) -> Section:
-    figures = metrics_of(on_same_seeds(rows, ["model"], ["variant"]), "model", "variant")
-    notes = ["Test figures without each part of a model, and without each modality.", SAME_SEEDS]
+    table = metrics_of(on_same_seeds(rows, ["model"], ["variant"]), "model", "variant")
+    notes = ["Test metrics without each part of a model, and without each modality.", SAME_SEEDS]
     if paper := results.paper:
-        theirs = paper.figures.join(figures, on=["model", "variant"], how="semi")
-        figures = _beside(figures, theirs, paper, "model", "variant")
+        theirs = paper.results.join(table, on=["model", "variant"], how="semi")
+        table = _beside(table, theirs, paper, "model", "variant")
         notes += paper.notes if len(theirs) else []
-    return Section("Ablation", notes, [Table("ablation", figures)])
+    return Section("Ablation", notes, [Table("ablation", table)])
 
 
 def _sensitivity(results: Results, rows: pl.DataFrame) -> Section:
@@ -124,7 +127,7 @@ def _sensitivity(results: Results, rows: pl.DataFrame) -> Section:
     points = on_same_seeds(rows.filter(headline == METRIC), ["model", "parameter"], ["setting"])
     points = means_of(points, *keys).with_row_index()
     points = points.sort(first_seen, "seed_list", number, "setting").select(
-        *keys, validation="valid_value", test="value"
+        *keys, metric=pl.lit(headline), validation="valid_value", test="value"
     )
     plots = []
     for (model,), part in points.partition_by("model", as_dict=True).items():
@@ -135,25 +138,25 @@ def _sensitivity(results: Results, rows: pl.DataFrame) -> Section:
             y="value",
             ringed="is_own",
         )
-        draw = partial(panels, lines, f"settings of {model}", headline, same_scale=False)
+        draw = partial(panels, lines, f"hyperparameters of {model}", headline, same_scale=False)
         plots.append(Plot(f"sensitivity of {model}", draw))
-    notes = [f"{headline} as one setting moves. A ring, and is_own, mark the clean run's setting."]
-    return Section("Sensitivity", [*notes, SAME_SEEDS], [Table("sensitivity", points)], plots)
+    note = f"{headline} as one hyperparameter varies. A ring, and is_own, mark the value in use."
+    return Section("Sensitivity", [note, SAME_SEEDS], [Table("sensitivity", points)], plots)
 
 
 def _tuning(results: Results, rows: pl.DataFrame) -> Section:
-    columns = ["model", "number", "seed", "state", "valid_score", "seconds", "settings"]
+    columns = ["model", "number", "seed", "state", "metric", "valid_score", "seconds", "settings"]
+    metric = pl.lit("liked_found") if method(rows["model"][0]) else None
+    rows = rows.with_columns(metric=pl.coalesce(metric, results.validated_by("valid_score")))
     ranked = rows.sort("model", "is_best", "valid_score", descending=True, nulls_last=True)
     so_far = pl.when(pl.col("state") == "finished").then("valid_score").cum_max().forward_fill()
     lines = rows.sort("model", "number").select(
-        panel=pl.lit(""), line="model", x="number", y=so_far.over("model")
+        panel="metric", line="model", x="number", y=so_far.over("model")
     )
-    return Section(
-        "Tuning",
-        ["Trials, best first. Trial 0 is the clean run. Test figures play no part."],
-        [Table("tuning", ranked.select(columns))],
-        [Plot("tuning", partial(panels, lines, "trial", "best validation score so far"))],
-    )
+    note = "Trials, best on validation first. Trial 0 has the settings in use. Test plays no part."
+    draw = partial(panels, lines, "trial", "best on validation so far", same_scale=False)
+    table = Table("tuning", ranked.select(columns))
+    return Section("Tuning", [note], [table], [Plot("tuning", draw)])
 
 
 def _most_listed(results: Results) -> Section | None:
@@ -184,7 +187,7 @@ def experiment_section(results: Results, name: str) -> Section | None:
     if rows.is_empty() and failed.is_empty():
         return None
     section = Section(name.capitalize(), [])
-    # Models and search methods have different figures, so each kind gets its own tables.
+    # Models and search methods have different metrics, so each kind gets its own tables.
     is_method = pl.col("model").is_in(list(filter(method, rows["model"].unique())))
     for (of_methods,), part in (
         rows.with_columns(kind=is_method)
@@ -196,13 +199,12 @@ def experiment_section(results: Results, name: str) -> Section | None:
     notes, tables = [*section.notes], [*section.tables]
     if results.overrides:
         notes.append(
-            f"Not the dataset's own results: these ran with {overrides_text(results.overrides)}, "
-            "on the data that it had then."
+            f"These ran with the one-off settings {overrides_text(results.overrides)}, on the "
+            "data as it was then."
         )
     elif stale := sorted(set(rows.filter(~pl.col("is_current"))["model"])):
         notes.append(
-            f"Not current: {', '.join(stale)} ran on other data, settings or code than the "
-            "dataset's own as they are now."
+            f"Not current: the data, settings or code have changed since {', '.join(stale)} ran."
         )
     if len(failed):
         notes.append(f"Incomplete: {len(failed):,} of the trials failed.")

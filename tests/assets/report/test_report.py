@@ -2,6 +2,7 @@
 
 import csv
 import json
+import logging
 import os
 import re
 import shutil
@@ -13,9 +14,10 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from tests.shops import items, rows_of
+from tests.shops import add_shop, interactions, items, rows_of
 from tests.sweeps import swept
 from winnowrec.assets.experiments.findings.published import published
+from winnowrec.assets.experiments.findings.sections import sections
 from winnowrec.data_lake.sql import catalog
 from winnowrec.data_lake.storage.store import Lake
 from winnowrec.pipelines import api
@@ -58,8 +60,8 @@ def test_the_page_is_whole_in_itself_and_item_text_stays_text(studied):
         "Models", "Leaderboard", "Robustness", "Ablation", "Sensitivity", "Tuning", "Searches",
         "Most listed items"
     ]  # fmt: skip
-    addresses = re.findall(r'(?:src|href)="(.{5})', html)
-    assert sorted(addresses) == ["#shop", *["data:"] * 5]
+    urls = re.findall(r'(?:src|href)="(.{5})', html)
+    assert sorted(urls) == ["#shop", *["data:"] * 5]
     assert "Incomplete: 1 of the trials failed" in html
     assert ("<script" in html, "&lt;script&gt;" in html) == (False, True)
     with (tables / "most_listed.csv").open() as file:
@@ -67,7 +69,7 @@ def test_the_page_is_whole_in_itself_and_item_text_stays_text(studied):
     assert r"\textbackslash{}input\{x\} 5\% \& a\_b" in (tables / "most_listed.tex").read_text()
 
 
-def test_the_reports_figures_are_the_tables(studied):
+def test_the_reports_results_are_the_tables(studied):
     table = pl.read_csv(api.report(folder=studied).parent / "shop" / "robustness.csv")
     stored = dict(rows_of(studied, f"SELECT noise, value FROM robustness WHERE {RECALL}"))
     assert table.select("noise", "0%", "20%").rows() == [
@@ -75,7 +77,32 @@ def test_the_reports_figures_are_the_tables(studied):
     ]
 
 
-def test_published_figures_are_marked_where_the_split_or_the_features_differ():
+def test_each_table_of_results_and_each_plot_names_its_metric(studied):
+    metric = re.compile(r"(recall|ndcg)@20|minus RMSE|liked_found")
+    *of_results, _ = sections(Lake.of(studied), "shop")
+    for section in of_results:
+        for table in section.tables:
+            named = [*table.rows.columns, *table.rows.get_column("metric", default=[])]
+            assert metric.search(" ".join(named)) or table.name.endswith("failures")
+        for plot in section.plots:
+            points, _, y_label = plot.draw.args
+            assert metric.search(" ".join([y_label, *points["panel"]])), plot.name
+
+
+@pytest.mark.parametrize(("left_out", "metric"), [("", "recall@20"), ("i00", "ndcg@20")])
+def test_a_learning_curve_names_the_metric_that_chose_the_epoch(tmp_path, caplog, left_out, metric):
+    folder = add_shop(tmp_path, interactions().filter(pl.col("item_id") != left_out))
+    with caplog.at_level(logging.INFO, "winnowrec"):
+        api.run("shop", models=["lightgcn", "mlp_preference"], folder=folder)
+    [curves] = sections(Lake.of(folder), "shop")[0].plots
+    named = set(curves.draw.args[0].select("model", "panel").rows())
+    assert named == {("lightgcn", metric), ("mlp_preference", "minus RMSE")}
+    assert named == set(
+        re.findall(r"(\w+).*: epoch 1, .* validation (.+) \S+ \(", "\n".join(caplog.messages))
+    )
+
+
+def test_published_results_are_marked_where_the_split_or_the_features_differ():
     baby = {"users": 19_445, "items": 7_050, "interactions": 160_792, "split_method": "given"}
     baby |= {"train_rows": 118_551, "valid_rows": 20_559, "test_rows": 21_682}
     theirs = pl.DataFrame(
