@@ -27,6 +27,7 @@ class Search:
 
     @property
     def engine(self) -> "SearchEngine":
+        """The one of `engines` for this dataset and method."""
         return self.engines.at_hand(self.record.dataset, self.record.method)
 
     @property
