@@ -314,7 +314,7 @@ def recommend(
     Raises:
         InputError: Both or neither of `user` and `items`, `k` under 1, an unknown dataset, user
             or item, no sound trained model, or one that ranks no baskets.
-        ModelError: The model is not installed, or the device cannot be used.
+        ModelError: An unknown model, or an unusable device.
     """
     if (user is None) == (not items):
         raise InputError("Give either --user ID or --items ID,ID.")

@@ -16,7 +16,7 @@ _EXPORT = "export DAGSTER_CLI_ASSET_MATERIALIZE_MODULE_NAME=winnowrec.pipelines.
 
 @app.command()
 def init(directory: Path) -> None:
-    """Make a working folder: datasets.toml, workspace.yaml and dagster.yaml."""
+    """Make a working folder, with datasets.toml and Dagster's files."""
     from winnowrec.pipelines import api
 
     written = ", ".join(path.name for path in api.init(directory))

@@ -20,7 +20,7 @@ def accept(
         list[str] | None, Argument(help="With none, a loss of rows or users is accepted.")
     ] = None,
 ) -> None:
-    """Let files that the data gate set aside into the next retraining."""
+    """Let in files that the data gate set aside, from the next run."""
     from winnowrec.pipelines import api
 
     api.accept(name, files or [])
@@ -41,7 +41,7 @@ def forget(
     user: Annotated[str, Option(help="The person's id.")],
     force: Annotated[bool, Option("--force", help="Even an id that is not in the lake.")] = False,
 ) -> None:
-    """Erase a person's rows, answers and lists from the lake, and keep them out from now on."""
+    """Erase a person's rows, answers and lists from the lake. They stay out from now on."""
     from winnowrec.pipelines import api
 
     erased = api.forget(name, user, force=force)

@@ -17,7 +17,7 @@ app = Typer()
 
 @app.command()
 def demo() -> None:
-    """Train and compare five models on a generated shop, and publish its lists."""
+    """Compare five models on a generated shop, and publish its lists."""
     from winnowrec.data_lake.records.datasets import DEMO
     from winnowrec.pipelines import api
 
@@ -53,7 +53,7 @@ def run(
 
 @app.command()
 def sql(query: str, form: FormatOption = Format.TABLE) -> None:
-    """Query the results. SHOW TABLES lists what there is."""
+    """Query the results in SQL. SHOW TABLES lists what there is."""
     from winnowrec.data_lake.sql import catalog
     from winnowrec.data_lake.storage.store import Lake
 
@@ -66,7 +66,7 @@ def sql(query: str, form: FormatOption = Format.TABLE) -> None:
 def report(
     out: Annotated[Path | None, Option(help="The folder to write in; reports/ by default.")] = None,
 ) -> None:
-    """Write one HTML page of all that has been run, and its tables as CSV and LaTeX."""
+    """Write all results as one HTML page, and as CSV and LaTeX."""
     from winnowrec.pipelines import api
 
     print(f"Wrote {api.report(out)}, with each dataset's tables in a folder beside it.")
@@ -76,7 +76,7 @@ def report(
 def worker(
     processes: Annotated[int, Option(min=1, help="Steps that it runs at once.")] = 1,
 ) -> None:
-    """Be a Celery worker for experiments, on the `broker` in datasets.toml."""
+    """Run experiments' trials as a Celery worker. datasets.toml names the `broker`."""
     from winnowrec.pipelines.orchestration.execution import execution_settings
 
     if not (broker := execution_settings(Path.cwd()).broker):

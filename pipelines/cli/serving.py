@@ -39,7 +39,7 @@ def search(
     query: Annotated[str, Option(help="Start from these words.")] = "",
     method: Annotated[str | None, Option(help="The best on validation unless given.")] = None,
 ) -> None:
-    """Search in the terminal: say what you like in each round, and get the next."""
+    """Search in the terminal. Say what you like in each round, and get the next."""
     from winnowrec.pipelines import api
 
     converse(api.search(name, user=user, query=query, method=method))

@@ -8,9 +8,11 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
+import dagster as dg
 import polars as pl
 import pytest
 
@@ -31,16 +33,19 @@ def script_of(page):
     return "".join(steps)
 
 
-def follow(script, folder, **variables):
-    """Its standard output. Whatever it leaves running is stopped."""
+def follow(script, folder, until=lambda: True, **variables):
+    """Its standard output. Whatever it leaves running is stopped, once `until` holds."""
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    options = {"cwd": folder, "env": os.environ | {"PATH": path, "no_proxy": "*"} | variables}
+    variables |= {"PATH": path, "no_proxy": "*", "HF_HUB_OFFLINE": "1"}
+    options = {"cwd": folder, "env": os.environ | variables, "start_new_session": True}
     with (folder / "said").open("w") as said:
-        shell = subprocess.Popen(
-            ["bash", "-euc", script], stdout=said, start_new_session=True, **options
-        )
+        shell = subprocess.Popen(["bash", "-euc", script], stdout=said, **options)
     try:
         assert shell.wait(timeout=600) == 0
+        deadline = time.monotonic() + 120
+        while not until():
+            assert time.monotonic() < deadline
+            time.sleep(0.2)
     finally:
         with suppress(ProcessLookupError):
             os.killpg(shell.pid, signal.SIGKILL)
@@ -53,7 +58,7 @@ def test_reproducing_a_paper(tmp_path, server):
         for user in range(60)
         for step in range(10)
     ]
-    meta = [{"asin": f"B{item:09}", "title": f"Rattle {item}"} for item in range(30)]
+    meta = [{"asin": f"B{item:09}"} for item in range(30)]  # titles would need an encoder
     for name, lines in {"reviews_Baby_5.json.gz": reviews, "meta_Baby.json.gz": meta}.items():
         server.pages[f"/{name}"] = write(tmp_path / name, lines).read_bytes()
     folder = tmp_path / "paper"
@@ -77,16 +82,25 @@ def test_serving_a_shop(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])
     script = script_of("serving-a-shop.md").replace("8000", port)
-    until_scheduled = "until grep -q 'following schedules: retrain_shop' ../said; do jobs -r %2"
+    folder = tmp_path / "shop"
 
-    said = follow(f"{script}{until_scheduled} | grep -q .; sleep 0.2; done", tmp_path)
+    def is_scheduled():
+        if "Checking for new runs" not in (tmp_path / "said").read_text():
+            return False  # the daemon may still be making its database
+        with dg.DagsterInstance.from_config(str(folder / ".dagster")) as instance:
+            kept = [state.instigator_data for state in instance.all_instigator_state()]
+        return "30 2 * * *" in (getattr(data, "cron_schedule", None) for data in kept)
+
+    said = follow(script, tmp_path, until=is_scheduled)
 
     answer, _ = json.JSONDecoder().raw_decode(said, said.index('{"items"'))
     assert [item["item_id"][-1] for item in answer["items"]] == ["7"] * 3
     assert "The run reported a fault." in said
-    folder = tmp_path / "shop"
     assert rows_of(folder, "SELECT file FROM drops WHERE fault NOTNULL") == [("orders-5.csv",)]
-    assert rows_of(folder, "SELECT count(*) FROM runs WHERE purpose = 'champion'") == [(2,)]
+    served = "SELECT decision, run_id FROM promotions WHERE run_id NOTNULL ORDER BY decided_at"
+    assert [(what, run == answer["run_id"]) for what, run in rows_of(folder, served)] == [
+        ("promoted", True), ("promoted", False), ("rolled back", True)
+    ]  # fmt: skip
     lists = pl.read_csv(folder / "data_lake/data/serving/shop/recommendations.csv")
     assert (len(lists), set(lists["run_id"])) == (500 * 20, {answer["run_id"]})
 
