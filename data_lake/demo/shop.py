@@ -47,21 +47,16 @@ def write_shop(folder: Path, users: int, seed: int = 0, *, images: bool = True) 
 
 def _items(traits: Integers, random: np.random.Generator) -> pl.DataFrame:
     count = len(traits)
-    return pl.DataFrame(
-        {
-            "kind": np.take(_KINDS, traits[:, 0]),
-            "material": np.take(_MATERIALS, traits[:, 1]),
-            "style": random.choice(_STYLES, count),
-            "brand": random.choice(_BRANDS, count),
-        }
-    ).select(
+    kind, material = np.take(_KINDS, traits[:, 0]), np.take(_MATERIALS, traits[:, 1])
+    style, brand = random.choice(_STYLES, count), random.choice(_BRANDS, count)
+    words = pl.DataFrame({"kind": kind, "material": material, "style": style, "brand": brand})
+    department = pl.format("{}s", "kind").str.to_titlecase()
+    return words.select(
         "brand",
         asin=_numbered("DEMO", pl.int_range(count)),
         title=pl.format("{} {} {} no. {}", "style", "material", "kind", pl.int_range(count)),
         description=pl.concat_list(pl.format("A generated {}, made of {}.", "kind", "material")),
-        category=pl.concat_list(
-            pl.lit("Generated demo"), pl.format("{}s", "kind").str.to_titlecase()
-        ),
+        category=pl.concat_list(pl.lit("Generated demo"), department),
         phrase=pl.format("{} {}", "material", "kind"),
     )
 

@@ -47,11 +47,9 @@ def personal_gain(earlier: pl.DataFrame, new: pl.DataFrame) -> Gain | None:
     targets = targets.join(past, "user_id", "semi")
     if len(scored := IdIndex.of(targets["user_id"])) < LEAST_USERS:
         return None
-    return _gain(
-        sparse_matrix(earlier, everyone, items),
-        sparse_matrix(past.filter(scored.has("user_id")), scored, items),
-        sparse_matrix(targets, scored, items),
-    )
+    histories = sparse_matrix(past.filter(scored.has("user_id")), scored, items)
+    wanted = sparse_matrix(targets, scored, items)
+    return _gain(sparse_matrix(earlier, everyone, items), histories, wanted)
 
 
 def _gain(everyone: csr_array, histories: csr_array, targets: csr_array) -> Gain:

@@ -15,14 +15,10 @@ class Loss:
     @classmethod
     def between(cls, then: pl.DataFrame, now: pl.DataFrame) -> "Loss":
         """Of two `interactions` tables."""
-        users = [rows.group_by("user_id").agg(pl.max("timestamp")) for rows in (then, now)]
+        had, have = (rows.group_by("user_id").agg(pl.max("timestamp")) for rows in (then, now))
         is_aged = pl.col("timestamp") < pl.lit(now["timestamp"].min(), pl.Datetime("us"))
-        return cls(
-            _gone(then, now, ["user_id", "item_id"], is_aged),
-            len(then),
-            _gone(users[0], users[1], ["user_id"], is_aged),
-            len(users[0]),
-        )
+        lost_rows = _gone(then, now, ["user_id", "item_id"], is_aged)
+        return cls(lost_rows, len(then), _gone(had, have, ["user_id"], is_aged), len(had))
 
     @property
     def share(self) -> float:

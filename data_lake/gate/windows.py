@@ -1,4 +1,4 @@
-"""The rows that candidates for serving are judged on: the newest, if enough users are known."""
+"""The rows that candidates for serving are validated on: the newest, if enough users are known."""
 
 import polars as pl
 
@@ -17,15 +17,15 @@ def with_window(rows: pl.DataFrame, least_users: int) -> tuple[pl.DataFrame, spl
             return found, "time"
     method: splits.SplitMethod = "user-time" if is_timed else "random"
     if not _known_users(found := _held_out(rows, method, _OF_A_USER)):
-        raise InputError("No user has a like beside another row, so no model can be judged yet.")
+        raise InputError("No user has a like beside another row, so no model can be evaluated yet.")
     return found, method
 
 
 def _known_users(rows: pl.DataFrame) -> int:
     """Those with a like in the window and a row before it."""
     trains = pl.col("split") == "train"
-    judged = rows.filter(trains.any().over("user_id"), ~trains, "is_positive")
-    return judged["user_id"].n_unique()
+    likes = rows.filter(trains.any().over("user_id"), ~trains, "is_positive")
+    return likes["user_id"].n_unique()
 
 
 def _held_out(rows: pl.DataFrame, method: splits.SplitMethod, percentage: float) -> pl.DataFrame:

@@ -17,7 +17,6 @@ def catalogue(raw_items: pl.DataFrame, interacted: pl.Series, *, keep_unsold: bo
 def item_texts(items: pl.DataFrame) -> pl.Series:
     """Title, brand, categories and description, as the papers' benchmark has it; null if none."""
     categories = blank_as_null(pl.col("categories").list.join(", "))
-    parts = pl.concat_str(
-        "title", "brand", categories, "description", separator=". ", ignore_nulls=True
-    )
-    return items.select(blank_as_null(parts)).to_series()
+    parts = "title", "brand", categories, "description"
+    text = pl.concat_str(parts, separator=". ", ignore_nulls=True)
+    return items.select(blank_as_null(text)).to_series()

@@ -14,18 +14,16 @@ def write_mmrec(
 ) -> None:
     """MMRec takes every row for a like, so dislikes stay out. It also divides by each vector's
     length, so an item without one gets the mean, as in the published folders."""
-    index = {ours: pl.col(ours).rank("dense") - 1 for ours in ("user_id", "item_id")}
-    rows = rows.filter("is_positive").with_columns(userID=index["user_id"], itemID=index["item_id"])
+    rows = rows.filter("is_positive").with_columns(
+        pl.col("timestamp").dt.epoch("s"),
+        userID=pl.col("user_id").rank("dense") - 1,
+        itemID=pl.col("item_id").rank("dense") - 1,
+        x_label=pl.col("split").to_physical(),
+    )
     users = rows.select("user_id", "userID").unique().sort("userID")
     items = rows.select("item_id", "itemID").unique().sort("itemID")
     tables = {
-        f"{name}.inter": rows.select(
-            "userID",
-            "itemID",
-            "rating",
-            pl.col("timestamp").dt.epoch("s"),
-            x_label=pl.col("split").to_physical(),
-        ),
+        f"{name}.inter": rows.select("userID", "itemID", "rating", "timestamp", "x_label"),
         USER_IDS: users,
         ITEM_IDS: items.rename({"item_id": "asin"}),
     }

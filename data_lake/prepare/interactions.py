@@ -72,9 +72,8 @@ class Prepared:
         new = answers.join(self.rows, on=["user_id", "item_id"], how="anti", maintain_order="left")
         if self.core > 1:
             new = new.filter(pl.col("item_id").is_in(self.rows["item_id"].implode()))
-        rows = pl.concat(
-            [self.rows, new.with_columns(split=pl.lit("train", splits.SPLITS))], how="diagonal"
-        )
+        new = new.with_columns(split=pl.lit("train", splits.SPLITS))
+        rows = pl.concat([self.rows, new], how="diagonal")
         return replace(self, rows=rows.sort("user_id", maintain_order=True))
 
     def summary(self) -> InteractionsRecord:
@@ -110,7 +109,8 @@ def prepare(raw: pl.DataFrame, settings: InteractionSettings, *, is_dump: bool) 
     threshold = settings.like_threshold
     if threshold is None and not is_dump:
         threshold = default_threshold(rows)
-    rows = rows.with_columns(is_positive=is_like(threshold))
+    is_like = pl.lit(True) if threshold is None else pl.col("rating") >= threshold
+    rows = rows.with_columns(is_positive=is_like.fill_null(True))  # as is a row without a rating
     _require_every_split(rows, method)
     rows = rows.with_columns(known.ids.gather(rows[column]) for column, known in ids.items())
     return Prepared(rows, method, core, threshold, len(raw) - unique, unique - len(rows))
@@ -175,11 +175,6 @@ def split_method(
     if needed and lacking[needed]:
         raise EmptyCellsError(method, raw[needed])
     return method
-
-
-def is_like(threshold: float | None) -> pl.Expr:
-    """A row without a rating is one."""
-    return pl.lit(True) if threshold is None else (pl.col("rating") >= threshold).fill_null(True)
 
 
 def default_threshold(rows: pl.DataFrame) -> float | None:

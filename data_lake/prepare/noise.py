@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 
 from winnowrec.data_lake.errors import InputError
 
+from .id_index import IdIndex
+
 ADD, REMOVE = "add", "remove"
-_DRAW = 1 << 16
+_FIRST_DRAWS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -45,45 +47,35 @@ def noisy_training_rows(rows: pl.DataFrame, noise: Noise) -> pl.DataFrame:
     train = rows.filter(pl.col("split") == "train")
     count = noise.count(len(train))
     if noise.kind == REMOVE:
-        if not (kept := train.filter(noise.random().permutation(len(train)) >= count))[
-            "is_positive"
-        ].any():
+        kept = train.filter(noise.random().permutation(len(train)) >= count)
+        if not kept["is_positive"].any():
             raise InputError(f"Removing {noise.ratio:.0%} of the training rows leaves no like.")
         return kept
     added = _unseen_pairs(rows, train, count, noise.random())
     # A false like falls anywhere in a history; at its end it would weigh most under a time split.
     place = pl.int_range(pl.len()).over("user_id") / pl.len().over("user_id")
-    both = [
-        train.with_columns(place=place),
-        added.with_columns(split=pl.lit("train", rows["split"].dtype), is_positive=True),
-    ]
-    return pl.concat(both, how="diagonal").sort("user_id", "place").drop("place")
+    added = added.with_columns(split=pl.lit("train", rows["split"].dtype), is_positive=True)
+    both = pl.concat([train.with_columns(place=place), added], how="diagonal")
+    return both.sort("user_id", "place").drop("place")
 
 
 def _unseen_pairs(
     rows: pl.DataFrame, train: pl.DataFrame, count: int, random: np.random.Generator
 ) -> pl.DataFrame:
     """Uniform among the users and items that have training rows, so that a cold item stays cold."""
-    users, items = (train[column].unique().sort() for column in ("user_id", "item_id"))
     pair = ["user_id", "item_id"]
-    taken = rows.filter(
-        pl.col("user_id").is_in(users.implode()), pl.col("item_id").is_in(items.implode())
-    )
+    users, items = (IdIndex.of(train[column]) for column in pair)
+    taken = rows.filter(users.has("user_id"), items.has("item_id"))
     if count > (free := len(users) * len(items) - len(taken)):
         raise InputError(
             f"Cannot add {count:,} interactions: only {free:,} pairs of a user and an item are "
             "in no split. Lower ratios."
         )
-    found = train.select(*pair, place=0.0).clear()
-    draws = 1
+    found, draws = train.select(*pair, place=0.0).clear(), _FIRST_DRAWS
     while len(found) < count:
-        drawn = pl.DataFrame(
-            {
-                "user_id": users.gather(random.integers(len(users), size=draws * _DRAW)),
-                "item_id": items.gather(random.integers(len(items), size=draws * _DRAW)),
-                "place": random.random(draws * _DRAW),
-            }
-        ).join(taken, on=pair, how="anti", maintain_order="left")
+        ids = [side.ids.gather(random.integers(len(side), size=draws)) for side in (users, items)]
+        drawn = pl.DataFrame(ids).with_columns(place=random.random(draws))
+        drawn = drawn.join(taken, on=pair, how="anti", maintain_order="left")
         found = pl.concat([found, drawn]).unique(pair, keep="first", maintain_order=True)
         draws *= 2
     return found.head(count)

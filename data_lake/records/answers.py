@@ -20,14 +20,7 @@ _FOLDER = "answers"
 FILES = f"{_FOLDER}/*/*.json"
 _SEARCH_ID = re.compile(r"[0-9a-f]{40}")
 _OWNER_LENGTH = 8
-_ROWS = pl.Schema(
-    {
-        "user_id": pl.String(),
-        "item_id": pl.String(),
-        "timestamp": pl.Datetime("us"),
-        "is_positive": pl.Boolean(),
-    }
-)
+_ROWS = pl.Schema({"user_id": str, "item_id": str, "timestamp": datetime, "is_positive": bool})
 
 
 class Round(BaseModel):

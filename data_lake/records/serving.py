@@ -92,10 +92,8 @@ class State(BaseModel):
         self.decisions.append(made)
 
     def enter(self, feed_file: FeedFile) -> None:
-        self.feed_files = [
-            *(old for old in self.feed_files if old.identity != feed_file.identity),
-            feed_file,
-        ]
+        others = [old for old in self.feed_files if old.identity != feed_file.identity]
+        self.feed_files = [*others, feed_file]
 
     def admit(self, feed_files: Iterable[FeedFile]) -> None:
         self.admitted = [str(feed_file.key) for feed_file in feed_files]
@@ -105,20 +103,13 @@ class State(BaseModel):
         return [by_key[key] for key in self.admitted if key in by_key]
 
     def set_aside_files(self) -> list[FeedFile]:
-        return [
-            feed_file
-            for feed_file in self.feed_files
-            if feed_file.fault and feed_file.identity in self.set_aside
-        ]
+        return [file for file in self.feed_files if file.fault and file.identity in self.set_aside]
 
     def latest_refused(self, but: FeedFile | None = None) -> list[FeedFile]:
         """The last files of rows, as far back as all are set aside."""
-        of_rows = [
-            feed_file
-            for feed_file in self.feed_files
-            if feed_file.role == "interactions" and feed_file is not but
-        ]
-        return list(takewhile(lambda feed_file: feed_file.fault, reversed(of_rows[-WITNESSES:])))
+        others = [file for file in self.feed_files if file is not but]
+        latest = [file for file in others if file.role == "interactions"][-WITNESSES:]
+        return list(takewhile(lambda file: file.fault, reversed(latest)))
 
 
 @dataclass(frozen=True)

@@ -31,24 +31,8 @@ class Filters(BaseModel):
             raise InputError("--city needs Yelp's business file.")
         if self.categories and "categories" not in items.columns:
             raise InputError("--category needs an items file with categories.")
-        wanted = pl.lit(True)
-        for kind, column, names in (
-            ("city", "city", self.cities),
-            ("category", "categories", self.categories),
-        ):
-            if names:
-                values = pl.concat_list(column).list.eval(pl.element().str.to_lowercase())
-                known = (
-                    items.select(values.explode().drop_nulls())
-                    .to_series()
-                    .value_counts(sort=True)
-                    .to_series()
-                )
-                lowered = [name.strip().lower() for name in names]
-                for name in (name for name in lowered if name not in known):
-                    raise unknown(kind, name, known.head(_SUGGESTIONS))
-                wanted &= values.list.eval(pl.element().is_in(lowered)).list.any()
-        return items.filter(wanted)
+        has_city = _has_any(items, "city", "city", self.cities)
+        return items.filter(has_city, _has_any(items, "category", "categories", self.categories))
 
     def kept(self, rows: pl.DataFrame, items: pl.DataFrame | None, intake: Intake) -> pl.DataFrame:
         """`items` are the `chosen` ones, if the filters choose any."""
@@ -61,3 +45,14 @@ class Filters(BaseModel):
             within = pl.col("timestamp").is_between(start, end)
             rows = intake.kept(rows, within, "rows outside the chosen dates")
         return rows
+
+
+def _has_any(items: pl.DataFrame, kind: str, column: str, names: list[str]) -> pl.Expr:
+    if not names:
+        return pl.lit(True)
+    values = pl.concat_list(column).list.eval(pl.element().str.to_lowercase())
+    counts = items.select(values.explode().drop_nulls()).to_series().value_counts(sort=True)
+    known, lowered = counts.to_series(), [name.strip().lower() for name in names]
+    for name in (name for name in lowered if name not in known):
+        raise unknown(kind, name, known.head(_SUGGESTIONS))
+    return values.list.eval(pl.element().is_in(lowered)).list.any()

@@ -9,6 +9,7 @@ _ITEM_ID = ["item_id", "product_id", "sku", "parent_asin", "asin", "item", "prod
 _ITEM_ID += ["article_id", "business_id"]
 _USER_ID = ["user_id", "customer_id", "reviewer_id", "user", "customer"]
 _USER_ID += _joined("client visitor buyer member shopper", "id")
+_RATINGS = ["rating", "stars", "overall", *_joined("star review user", "rating"), "review_score"]
 # Only of the row's own event: a date of birth or of shipping is not its time.
 _TIMES = ["timestamp", "unix_review_time", "datetime", "created_at", "date", "time"]
 _TIMES += _joined(
@@ -20,13 +21,7 @@ _TIMES += _joined("ordered purchased sold reviewed rated", "at on")
 INTERACTION_HEADERS = {
     "user_id": _USER_ID,
     "item_id": _ITEM_ID,
-    "rating": [
-        "rating",
-        "stars",
-        "overall",
-        *_joined("star review user", "rating"),
-        "review_score",
-    ],
+    "rating": _RATINGS,
     "timestamp": _TIMES,
     "text": ["text", "review_text", "review", "review_body"],
     "split": ["split", "x_label"],

@@ -46,11 +46,8 @@ class Screen:
             raise InputError(f"{self.path}, line {line}: {reason}")
 
     def passed(self, rows: pl.DataFrame) -> pl.DataFrame:
-        return (
-            rows.filter(~pl.col("line").is_in(self.faults["line"].implode()))
-            if len(self.faults)
-            else rows
-        )
+        is_faulty = pl.col("line").is_in(self.faults["line"].implode())
+        return rows.filter(~is_faulty) if len(self.faults) else rows
 
     def require_few_faults(self, share: float = MOST_REJECTED_SHARE) -> None:
         if len(self.faults) > share * self.rows_seen:

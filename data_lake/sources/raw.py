@@ -63,12 +63,14 @@ class Source(ABC):
     lists_unsold_items: ClassVar[bool] = True
     """False where the items file covers far more than this dataset."""
 
-    files: dict[str, Path]
-    """Every file that is read, by its role. `text_vectors` and `image_vectors` are ready-made."""
     unused: Sequence[Path] = ()
     images: Path | None = None
     filters = Filters()
     forgotten = Forgotten()
+
+    def __init__(self, files: dict[str, Path]) -> None:
+        """All that are read, by role. `text_vectors` and `image_vectors` are ready-made."""
+        self.files = files
 
     @abstractmethod
     def interactions(self, intake: Intake) -> Iterator[pl.DataFrame]:
@@ -127,10 +129,8 @@ class Source(ABC):
 
 def completed(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
     """With nulls for the schema's columns that it lacks."""
-    absent = {name: kind for name, kind in schema.items() if name not in frame.columns}
-    return frame.with_columns(pl.lit(None, kind).alias(name) for name, kind in absent.items()).head(
-        len(frame)
-    )
+    absent = [pl.lit(None, kind).alias(name) for name, kind in schema.items() if name not in frame]
+    return frame.with_columns(absent).head(len(frame))
 
 
 def conform(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:

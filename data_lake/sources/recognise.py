@@ -35,11 +35,8 @@ def recognise(path: Path, lake: Lake, images: Path | None = None) -> Source:
         source.use_photos(listing)
     elif images:
         source.images = image_folder(images, lake)
-    source.unused = [
-        file
-        for file in paths
-        if file.is_file() and file not in source.files.values() and not is_archive(file)
-    ]
+    others = (file for file in paths if file not in source.files.values())
+    source.unused = [file for file in others if file.is_file() and not is_archive(file)]
     return source
 
 

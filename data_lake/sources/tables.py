@@ -37,7 +37,7 @@ class TablesSource(Source):
         for name in set() if items else columns.keys() - INTERACTION_HEADERS.keys():
             raise InputError(f"{name} is a column of the items file. Give one with --items.")
         self.tables = {"interactions": dict(interactions), "items": dict(items)}
-        self.files = {role: [*found.values()][-1] for role, found in self.tables.items() if found}
+        super().__init__({role: [*of.values()][-1] for role, of in self.tables.items() if of})
         self.images, self.columns = images, columns
         self.parsed: dict[str, list[Artifact]] | None = None
         """Stored results of `parse`, by role, to be read in place of the files."""

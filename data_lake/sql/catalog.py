@@ -20,16 +20,9 @@ from winnowrec.data_lake.errors import InputError, naming_a_full_disk
 from winnowrec.data_lake.records import answers, runs
 from winnowrec.data_lake.records.serving import Serving
 from winnowrec.data_lake.records.studies import study_files
+from winnowrec.data_lake.storage import files
 from winnowrec.data_lake.storage.current import Current
 from winnowrec.data_lake.storage.damage import read_or_mend
-from winnowrec.data_lake.storage.files import (
-    digest,
-    file_digest,
-    flush,
-    point_link,
-    read_cache,
-    write_atomically,
-)
 from winnowrec.data_lake.storage.store import Artifact, Lake
 
 from . import catalog_tables
@@ -59,7 +52,7 @@ def publish(lake: Lake, *, force: bool = False) -> Path:
         except duckdb.Error:  # a view's file cannot be read
             _build(_WithoutDamage(lake.root), draft, _until_a_rebuild(lake, state))
         generation = draft.rename(draft.with_name(f"{number:08}"))
-        point_link(link, generation / FILE_NAME)
+        files.point_link(link, generation / FILE_NAME)
         _tidy(generations, previous)
         return generation / FILE_NAME
 
@@ -109,8 +102,7 @@ class _WithoutDamage(Lake):
 
 def _connect(lake: Lake) -> duckdb.DuckDBPyConnection:
     if not lake.exists():
-        empty = duckdb.connect()
-        return empty.execute(catalog_tables.schema())
+        return duckdb.connect().execute(catalog_tables.schema())
     try:
         return duckdb.connect(publish(lake), read_only=True)
     except duckdb.Error:  # a shell has this generation open for writing
@@ -126,16 +118,16 @@ def _state(lake: Lake) -> str:
         }
         for each in Current.all_in(lake)
     }
-    records = [
-        file_digest(path) for path in [*study_files(lake), *(s.path for s in Serving.all_in(lake))]
-    ]
+    paths = [*study_files(lake), *(serving.path for serving in Serving.all_in(lake))]
+    records = [files.file_digest(path) for path in paths]
     stored = [current, lake.keys(runs.STAGE), records, answers.any_in(lake)]
-    return digest([str(lake.root), stored, catalog_tables.schema()])
+    return files.digest([str(lake.root), stored, catalog_tables.schema()])
 
 
 def _until_a_rebuild(lake: Lake, state: str) -> str:
     """A result that is rebuilt keeps its key, and shows only in its stage's time."""
-    return digest([state, sorted(stage.stat().st_mtime_ns for stage in lake.root.glob("stages/*"))])
+    times = sorted(stage.stat().st_mtime_ns for stage in lake.root.glob("stages/*"))
+    return files.digest([state, times])
 
 
 def _is_up_to_date(lake: Lake, link: Path) -> bool:
@@ -151,11 +143,11 @@ def _build(lake: Lake, folder: Path, state: str) -> None:
         database.begin()
         catalog_tables.fill(database, lake)
         database.commit()
-    flush(path)
+    files.flush(path)
     shown = [entry.key for each in Current.all_in(lake) for entry in each.entries().values()]
     shown += [serving.state().lists or "" for serving in Serving.all_in(lake)]
     receipt = {"state": state, "stamp": _stamp(folder), "shown": shown}
-    write_atomically(folder / _RECEIPT, json.dumps(receipt))
+    files.write_atomically(folder / _RECEIPT, json.dumps(receipt))
 
 
 def _set_copy_aside(lake: Lake, link: Path) -> None:
@@ -198,4 +190,4 @@ def _stamp(generation: Path) -> list[list[int]]:
 
 
 def _receipt(generation: Path) -> dict[str, Any]:
-    return read_cache(generation / _RECEIPT) or {}
+    return files.read_cache(generation / _RECEIPT) or {}

@@ -20,6 +20,7 @@ from winnowrec.data_lake.storage.current import Current
 from winnowrec.data_lake.storage.store import Artifact, Lake
 
 _TABLES = "tables.sql"
+_OF_DATASETS = ("interactions", "items", "features", "item_neighbours", "user_neighbours")
 _OF_STUDIES = (
     "robustness", "ablation", "sensitivity", "tuning", "leaderboard", "searches", "search_tests",
     "failed_trials",
@@ -63,19 +64,11 @@ def _fill_datasets(
                 summaries.append(rows | {f"{s}_rows": rows[s] for s in SPLITS.categories})
             elif artifact.has_table("features"):
                 record, modality = FeaturesRecord.of(artifact), name.removesuffix("_features")
-                modalities.append(
-                    dict(record, dataset=dataset, modality=modality, items=record.present)
-                )
+                row = dict(record, dataset=dataset, modality=modality, items=record.present)
+                modalities.append(row)
     _insert(database, "datasets", summaries)
     _insert(database, "modalities", modalities)
-    for name in (
-        "interactions",
-        "items",
-        "features",
-        "item_neighbours",
-        "user_neighbours",
-        "rejected_rows",
-    ):
+    for name in (*_OF_DATASETS, "rejected_rows"):
         selects = [
             f"SELECT {quoted(dataset)} AS dataset, * FROM {_parquet(paths)}"
             for dataset, current in datasets.items()
@@ -107,10 +100,8 @@ def _fill_serving(database: duckdb.DuckDBPyConnection, lake: Lake) -> None:
         state, dataset = serving.state(), {"dataset": serving.dataset}
         _insert(database, "promotions", [dataset | row.model_dump() for row in state.decisions])
         _insert(database, "drops", [dataset | file.model_dump() for file in state.feed_files])
-        champions = filter(
-            None, (lake.find(CHAMPION, key) for key in dict.fromkeys(state.champions))
-        )
-        rows = [_run_row(Run(a, RunRecord.of(a), is_current=False)) for a in champions]
+        champions = [lake.find(CHAMPION, key) for key in dict.fromkeys(state.champions)]
+        rows = [_run_row(Run(a, RunRecord.of(a), is_current=False)) for a in champions if a]
         _insert(database, "runs", rows)
         found = lake.find(LISTS, state.lists) if state.lists else None
         if found and (paths := _paths([found], "recommendations")):

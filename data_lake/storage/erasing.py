@@ -34,14 +34,12 @@ def knows(lake: Lake, dataset: str, user_id: str) -> bool:
     """Whether the dataset has, or had, anything of this person."""
     if user_id in Forgotten.of(lake, dataset) or Answers(lake, dataset).of_user(user_id):
         return True
-    return any(
-        _tables_with(artifact, user_id)
-        or any(
-            table["reason"].str.contains(f"'{user_id}'", literal=True).any()
-            for table in _rejected(artifact).values()
-        )
-        for artifact, _ in _stored(lake, dataset)
-    )
+    for artifact, _ in _stored(lake, dataset):
+        reasons = (table["reason"] for table in _rejected(artifact).values())
+        quotes = (each.str.contains(f"'{user_id}'", literal=True).any() for each in reasons)
+        if _tables_with(artifact, user_id) or any(quotes):
+            return True
+    return False
 
 
 def erase(lake: Lake, dataset: str, user_id: str, is_personal: Callable[[str], bool]) -> Erased:
@@ -114,9 +112,8 @@ def _tables_with(artifact: Artifact, user_id: str) -> list[tuple[str, pl.Expr, i
     for name in (Path(file).stem for file in artifact.files if file.endswith(".parquet")):
         table = artifact.scan(name)
         if "user_id" in (columns := table.collect_schema()):
-            theirs = pl.any_horizontal(
-                pl.col(c) == user_id for c in _PERSON_COLUMNS if c in columns
-            )
+            people = [column for column in _PERSON_COLUMNS if column in columns]
+            theirs = pl.any_horizontal(pl.col(people) == user_id)
             if count := table.select(theirs.sum()).collect().item():
                 found.append((name, theirs, count))
     return found

@@ -3,7 +3,7 @@
 import re
 import shutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,9 +17,10 @@ from .current import Current
 from .references import references
 from .store import Lake
 
-# Stages that hold figures, or that are a dataset's own source.
+# Stages that hold metrics, or that are a dataset's own source.
 _KEPT_STAGES = frozenset({"run", "unfinished_run", "search", "demo_shop"})
 _OURS = re.compile(r"[0-9a-f]{32}")
+_CHECKPOINTS = ("checkpoints/*.safetensors", "checkpoints/*.partial")
 _RESUMABLE_SECONDS = 7 * 86_400
 
 
@@ -32,20 +33,11 @@ def garbage(lake: Lake) -> list[Path]:
         if folder.parent.name not in _KEPT_STAGES
         and (folder.parent.name, folder.name) not in needed
     ]
-    resumable = [
-        *lake.root.glob("checkpoints/*.safetensors"),
-        *lake.root.glob("checkpoints/*.partial"),
-    ]
+    scratch = _named_by_digest(lake, "drafts/*") + _named_by_digest(lake, "unpacked/*")
+    resumable = [path for pattern in _CHECKPOINTS for path in lake.root.glob(pattern)]
     resumable += [plan.parent for plan in lake.root.glob("sweeps/*/plan.json")]
-    abandoned = [
-        path for path in resumable if time.time() - path.stat().st_mtime > _RESUMABLE_SECONDS
-    ]
-    return [
-        *unneeded,
-        *_named_by_digest(lake, "drafts/*"),
-        *_named_by_digest(lake, "unpacked/*"),
-        *abandoned,
-    ]
+    oldest = time.time() - _RESUMABLE_SECONDS
+    return unneeded + scratch + [path for path in resumable if path.stat().st_mtime < oldest]
 
 
 def clear_superseded(lake: Lake) -> None:
@@ -97,7 +89,6 @@ def remove(lake: Lake, paths: Sequence[Path]) -> None:
             path.unlink()
 
 
-def _named_by_digest(lake: Lake, pattern: str) -> Iterator[Path]:
-    return (
-        p for p in sorted(lake.root.glob(pattern)) if _OURS.fullmatch(p.name) and not p.is_symlink()
-    )
+def _named_by_digest(lake: Lake, pattern: str) -> list[Path]:
+    paths = sorted(lake.root.glob(pattern))
+    return [path for path in paths if _OURS.fullmatch(path.name) and not path.is_symlink()]

@@ -28,16 +28,13 @@ def references(lake: Lake) -> dict[str, set[Place]]:
     for record in latest.values():
         found[record.dataset] |= set(record.inputs.values())
     for serving in Serving.all_in(lake):
-        state = serving.state()
+        state, needed = serving.state(), found[serving.dataset]
         served = [(CHAMPION, key) for key in state.champions] + [(LISTS, state.lists or "")]
         for stage, key in served:
             if artifact := lake.find(stage, key):
                 made = ListsRecord.of(artifact) if stage == LISTS else RunRecord.of(artifact)
-                found[serving.dataset] |= {artifact.place, *made.inputs.values()}
-        refused = [*state.set_aside_files(), *state.latest_refused()]
-        found[serving.dataset] |= {(FEED_FILE, key) for key in state.admitted}
-        found[serving.dataset] |= {
-            (FEED_FILE, feed_file.key) for feed_file in refused if feed_file.key
-        }
-        found[serving.dataset] |= {state.accepted_rows} if state.accepted_rows else set()
+                needed |= {artifact.place, *made.inputs.values()}
+        refused = [file.key for file in (*state.set_aside_files(), *state.latest_refused())]
+        needed |= {(FEED_FILE, key) for key in (*state.admitted, *refused) if key}
+        needed |= {state.accepted_rows} if state.accepted_rows else set()
     return found

@@ -207,12 +207,9 @@ class Lake:
         return Artifact(stage, key, folder, **manifest)
 
     def get(self, stage: str, key: str) -> Artifact:
-        artifact = self.find(stage, key)
-        if artifact is None:
-            raise InputError(
-                f"The lake has lost {stage}/{key}. Rebuild it with `winnowrec run NAME`."
-            )
-        return artifact
+        if artifact := self.find(stage, key):
+            return artifact
+        raise InputError(f"The lake has lost {stage}/{key}. Rebuild it with `winnowrec run NAME`.")
 
     def get_all(self, places: Mapping[str, Place]) -> dict[str, Artifact]:
         return {name: self.get(*place) for name, place in places.items()}
@@ -235,10 +232,8 @@ class Lake:
             if artifact and artifact.is_whole():
                 return artifact, False
             with self.drafting(key) as draft:
-                manifest = {
-                    "facts": to_jsonable_python(build(draft), inf_nan_mode="constants"),
-                    "made_for": made_for,
-                }
+                facts = to_jsonable_python(build(draft), inf_nan_mode="constants")
+                manifest = {"facts": facts, "made_for": made_for}
                 self._commit(draft, manifest, self.folder("stages", stage) / key)
             return self.get(stage, key), True
 

@@ -38,9 +38,6 @@ class AmazonSource(Source):
     kind = "amazon"
     lists_unsold_items = False
 
-    def __init__(self, files: dict[str, Path]) -> None:
-        self.files = files
-
     @classmethod
     def among(cls, paths: Sequence[Path]) -> Self | None:
         roles = [(_role(path), path) for path in paths]
@@ -92,9 +89,8 @@ def _role(path: Path) -> str | None:
         return "reviews"
     describes = keys & {"asin", "parent_asin"} and "user_id" not in keys
     # By name too, so that a damaged one is reported and not passed over.
-    return (
-        "meta" if describes or amazon_meta.is_literal(path) or amazon_meta.is_named(path) else None
-    )
+    is_meta = describes or amazon_meta.is_literal(path) or amazon_meta.is_named(path)
+    return "meta" if is_meta else None
 
 
 def _csv_role(path: Path) -> str | None:

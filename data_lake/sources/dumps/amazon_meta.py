@@ -2,7 +2,6 @@
 
 import ast
 import re
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ import polars as pl
 
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.sources.formats.blocks import first_lines, kind_of
-from winnowrec.data_lake.sources.formats.json_lines import parse_json
+from winnowrec.data_lake.sources.formats.json_lines import Parse, json_batches, parse_json
 from winnowrec.data_lake.sources.formats.markup import plain
 from winnowrec.data_lake.sources.formats.table_file import JSON_KINDS
 from winnowrec.data_lake.sources.intake import Screen
@@ -52,13 +51,10 @@ def is_literal(path: Path) -> bool:
 
 def read(screen: Screen, sold: pl.Series | None) -> pl.DataFrame:
     keys = json_dumps.keys_in(screen.path)
-    parse: Callable[[bytes], Any] = parse_json
+    parse: Parse = parse_json
     if is_literal(screen.path):
-        schema, columns, parse = (
-            _OF_2014,
-            _columns_2014,
-            partial(_literal, None if sold is None else set(sold)),
-        )
+        schema, columns = _OF_2014, _columns_2014
+        parse = partial(_literal, None if sold is None else set(sold))
     elif "parent_asin" in keys:
         schema, columns = _OF_2023, _columns_2023
     elif keys & {"imUrl", "salesRank", "related", "categories"} and "category" not in keys:
@@ -68,8 +64,8 @@ def read(screen: Screen, sold: pl.Series | None) -> pl.DataFrame:
     else:
         raise InputError(f"{screen.path} is not Amazon metadata: its first lines have no asin.")
     parts = [ITEMS.to_frame()]
-    for batch in json_dumps.records(screen, schema, parse):
-        rows = batch.select("line", **columns()).with_columns(blank_as_null(pl.col("item_id")))
+    for batch, lines in json_batches(screen, pl.Schema(schema), parse):
+        rows = batch.select(line=lines, **columns()).with_columns(blank_as_null(pl.col("item_id")))
         screen.require_filled(rows, "item_id")
         parts.append(_cleaned(json_dumps.sold_only(screen.passed(rows), sold)))
     items = pl.concat(parts)

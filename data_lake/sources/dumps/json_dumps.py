@@ -8,12 +8,7 @@ import polars as pl
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.sources.formats import cells
 from winnowrec.data_lake.sources.formats.blocks import first_lines, kind_of
-from winnowrec.data_lake.sources.formats.json_lines import (
-    Parse,
-    json_batches,
-    parse_json,
-    record_in,
-)
+from winnowrec.data_lake.sources.formats.json_lines import json_batches, record_in
 from winnowrec.data_lake.sources.formats.table_file import JSON_KINDS
 from winnowrec.data_lake.sources.intake import Intake, Screen
 from winnowrec.data_lake.sources.raw import blank_as_null
@@ -39,11 +34,9 @@ def by_role(roles: Iterable[tuple[str | None, Path]]) -> dict[str, Path]:
     return found
 
 
-def records(
-    screen: Screen, schema: Mapping[str, pl.DataType], parse: Parse = parse_json
-) -> Iterator[pl.DataFrame]:
-    """The schema is stated, since a key may be absent from any number of the first rows."""
-    for rows, lines in json_batches(screen, pl.Schema(schema), parse):
+def records(screen: Screen, *keys: str) -> Iterator[pl.DataFrame]:
+    """As text. The keys are stated, since one may be absent from any number of the first rows."""
+    for rows, lines in json_batches(screen, pl.Schema(dict.fromkeys(keys, pl.String()))):
         yield rows.with_columns(line=lines)
 
 
@@ -56,15 +49,13 @@ def reviews(
     if intake.wants_text:
         columns["text"] = pl.concat_str(texts, separator=" ", ignore_nulls=True)
     parsed = [*keys.values(), *(texts if intake.wants_text else ())]
-    for batch in records(screen, dict.fromkeys(parsed, pl.String())):
+    for batch in records(screen, *parsed):
         rows = batch.select("line", **{name: blank_as_null(cell) for name, cell in columns.items()})
         screen.require_filled(rows, "user_id", "item_id")
         yield cells.parsed(screen, rows)
 
 
 def sold_only(rows: pl.DataFrame, sold: pl.Series | None) -> pl.DataFrame:
-    return (
-        rows
-        if sold is None
-        else rows.join(sold.to_frame(), "item_id", "semi", maintain_order="left")
-    )
+    if sold is None:
+        return rows
+    return rows.join(sold.to_frame(), "item_id", "semi", maintain_order="left")

@@ -31,9 +31,6 @@ _ROWS_AT_ONCE = 4096
 class MMRecSource(Source):
     kind = "mmrec"
 
-    def __init__(self, files: dict[str, Path]) -> None:
-        self.files = files
-
     @classmethod
     def among(cls, paths: Sequence[Path]) -> Self | None:
         files = json_dumps.by_role(("interactions", p) for p in paths if kind_of(p) == ".inter")
@@ -46,19 +43,14 @@ class MMRecSource(Source):
         columns = {"user_id": "userID", "item_id": "itemID"}
         rows = read_interactions(intake, self.files["interactions"], columns)
         screen, indices = intake.screens[-1], rows["item_id"].cast(pl.UInt32, strict=False)
-        screen.reject_cells(
-            rows, indices.is_null(), "item_id", "is not a row number of the features."
-        )
+        problem = "is not a row number of the features."
+        screen.reject_cells(rows, indices.is_null(), "item_id", problem)
         screen.require_few_faults()
-        self._check_vectors(
-            len(self._item_names) or int(indices.fill_null(0).to_numpy().max(initial=0)) + 1
-        )
+        last = int(indices.fill_null(0).to_numpy().max(initial=0))
+        self._check_vectors(len(self._item_names) or last + 1)
         rows = screen.passed(rows.with_columns(item_id=indices.cast(pl.String)))
-        mappings = {
-            "user_id": self._names("user_ids", "userID", "user_id"),
-            "item_id": self._item_names,
-        }
-        for column, names in mappings.items():
+        user_names = self._names("user_ids", "userID", "user_id")
+        for column, names in (("user_id", user_names), ("item_id", self._item_names)):
             if names:
                 unnamed = ~rows[column].is_in(list(names))
                 screen.refuse(rows, unnamed, column, "is not in the id mapping. Add it there.")
@@ -74,9 +66,8 @@ class MMRecSource(Source):
     def vectors(self, modality: str, item_ids: pl.Series) -> Vectors:
         rows = {name: index for index, name in self._item_names.items()}
         indices = (item_ids.replace_strict(rows) if rows else item_ids).cast(pl.Int64)
-        return np.asarray(
-            _matrix(self.files[f"{modality}_vectors"])[indices.to_numpy()], np.float32
-        )
+        matrix = _matrix(self.files[f"{modality}_vectors"])
+        return np.asarray(matrix[indices.to_numpy()], np.float32)
 
     @cached_property
     def _item_names(self) -> dict[str, str]:
@@ -117,5 +108,5 @@ def _matrix(path: Path) -> NDArray[Any]:
     with reading(path):
         matrix: NDArray[Any] = np.load(path, mmap_mode="r", allow_pickle=False)
     if getattr(matrix, "ndim", 0) != 2 or matrix.dtype.kind not in "fiub":
-        raise InputError(f"{path} must be one array of numbers, items × width.")
+        raise InputError(f"{path} must be one array of numbers, items × dimensions.")
     return matrix

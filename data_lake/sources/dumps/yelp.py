@@ -26,9 +26,6 @@ class YelpSource(Source):
     kind = "yelp"
     lists_unsold_items = False
 
-    def __init__(self, files: dict[str, Path]) -> None:
-        self.files = files
-
     @classmethod
     def among(cls, paths: Sequence[Path]) -> Self | None:
         files = json_dumps.by_role((role(path), path) for path in paths)
@@ -57,9 +54,8 @@ class YelpSource(Source):
             photos = self._read(intake, "photos", "business_id", "photo_id")
             names = pl.format("{}.jpg", "photo_id").drop_nulls().unique().sort()
             pooled = photos.group_by(item_id="business_id").agg(image=names)
-            items = items.join(pooled, "item_id", "full", coalesce=True).sort(
-                "item_id", maintain_order=True
-            )
+            items = items.join(pooled, "item_id", "full", coalesce=True)
+            items = items.sort("item_id", maintain_order=True)
         return json_dumps.sold_only(items, sold)
 
     def friends(self, intake: Intake, users: pl.Series) -> pl.DataFrame | None:
@@ -68,7 +64,7 @@ class YelpSource(Source):
             return None
         screen, known, parts = intake.screen(self.files["users"]), users.unique().sort(), []
         places = pl.all().cast(pl.Enum(known), strict=False).to_physical()
-        for batch in json_dumps.records(screen, dict.fromkeys(["user_id", "friends"], pl.String())):
+        for batch in json_dumps.records(screen, "user_id", "friends"):
             screen.require_filled(batch, "user_id")
             pairs = batch.select("user_id", friend_id=_listed("friends")).explode("friend_id")
             parts.append(pairs.select(places).drop_nulls())
@@ -76,7 +72,7 @@ class YelpSource(Source):
 
     def _read(self, intake: Intake, role: str, *keys: str) -> pl.DataFrame:
         screen = intake.screen(self.files[role])
-        rows = pl.concat(json_dumps.records(screen, dict.fromkeys(keys, pl.String())))
+        rows = pl.concat(json_dumps.records(screen, *keys))
         screen.require_filled(rows, keys[0])
         return screen.passed(rows)
 

@@ -1,14 +1,11 @@
 """Unpack a zip or tar archive into the lake, once for each content."""
 
-import bz2
-import gzip
 import json
-import lzma
 import shutil
 import tarfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import IO
 from zipfile import ZipFile
 
 from winnowrec.data_lake.errors import InputError
@@ -21,11 +18,6 @@ from .blocks import content_of, kind_of, reading
 _TARS = (".tar", ".tgz")
 _ENCRYPTED = 1
 _SEAL = ".whole"
-_DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ": lzma.open,
-}
 _LONGEST_PADDING = 16 << 20
 
 Member = tuple[PurePosixPath, int, IO[bytes] | None]
@@ -100,20 +92,13 @@ def _tar_members(file: IO[bytes], folder: PurePosixPath) -> Iterator[Member]:
     A tar ends with two blocks of zeros, and tarfile stops at the first. Reading on also makes the
     decompressor verify its checksum.
     """
-    with _decompressed(file) as stream, tarfile.open(fileobj=stream, mode="r:") as tar:
+    # By content, since Yelp's `.tar` is compressed and a browser may decompress a `.tgz`.
+    with tarfile.open(fileobj=file, mode="r:*") as tar:
         for entry in tar:
             content = tar.extractfile(entry) if entry.isfile() else None
             yield folder / entry.name, max(entry.size, tarfile.BLOCKSIZE), content
-        padding = stream.read(_LONGEST_PADDING)
+        padding = tar.fileobj.read(_LONGEST_PADDING)
     if len(padding) < tarfile.BLOCKSIZE:
         raise EOFError
     if padding.strip(b"\0"):
         raise tarfile.ReadError("it has a damaged header, or more data after its end")
-
-
-def _decompressed(file: IO[bytes]) -> IO[bytes]:
-    """By content, since Yelp's `.tar` is compressed and a browser may decompress a `.tgz`."""
-    start = file.read(tarfile.BLOCKSIZE)
-    file.seek(0)
-    found = (opened(file) for magic, opened in _DECOMPRESSORS.items() if start.startswith(magic))
-    return next(found, file)

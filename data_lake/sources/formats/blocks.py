@@ -39,7 +39,7 @@ def reading(path: Path) -> Iterator[None]:
     except _DAMAGE as error:
         cause = "it is cut off" if isinstance(error, EOFError) else str(error).partition("\n")[0]
         raise InputError(
-            f"Cannot read {path}: {cause.rstrip('.')}. Mend the file or fetch it again."
+            f"Cannot read {path}: {cause.rstrip('.:')}. Mend the file or fetch it again."
         ) from error
 
 
@@ -77,10 +77,8 @@ def _blocks(path: Path, size: int) -> Generator[bytes, None, None]:
     rest, has_feeds = b"", None
     for piece in pieces(path, size):
         if has_feeds is None:
-            piece, has_feeds = (
-                piece.removeprefix(codecs.BOM_UTF8),
-                b"\n" in piece or b"\r" not in piece,
-            )
+            has_feeds = b"\n" in piece or b"\r" not in piece
+            piece = piece.removeprefix(codecs.BOM_UTF8)
         piece = piece if has_feeds else piece.replace(b"\r", b"\n")
         end = piece.rfind(b"\n") + 1
         if len(rest) + (piece.find(b"\n") if end else len(piece)) > LONGEST_LINE:

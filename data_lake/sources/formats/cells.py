@@ -80,13 +80,10 @@ def _split_names(screen: Screen, rows: pl.DataFrame) -> pl.Series:
 def _availability(screen: Screen, rows: pl.DataFrame) -> pl.Series:
     """Yes or no, or the number in stock."""
     texts, numbers = _numbers(rows["available"])
-    said = texts.str.to_lowercase().replace_strict(
-        _YES_OR_NO, default=None, return_dtype=pl.Boolean
-    )
-    values = said.fill_null(numbers > 0)
-    screen.reject_cells(
-        rows, values.is_null() & texts.is_not_null(), "available", "is not yes or no."
-    )
+    words = texts.str.to_lowercase()
+    said = words.replace_strict(_YES_OR_NO, default=None, return_dtype=pl.Boolean)
+    values, problem = said.fill_null(numbers > 0), "is not yes or no."
+    screen.reject_cells(rows, values.is_null() & texts.is_not_null(), "available", problem)
     return values
 
 

@@ -37,10 +37,8 @@ def separated_batches(
             records = _records(screen, chain([block], remaining), separator, width, line)
             with reading(screen.path):
                 while batch := dict(islice(records, _BATCH_ROWS)):
-                    yield (
-                        pl.DataFrame(list(batch.values()), schema, orient="row"),
-                        pl.Series(list(batch)),
-                    )
+                    rows = pl.DataFrame(list(batch.values()), schema, orient="row")
+                    yield rows, pl.Series(list(batch))
             return
         screen.rows_seen += count
         rows.columns = schema.names()

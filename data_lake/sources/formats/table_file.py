@@ -52,9 +52,7 @@ class TableFile:
             places = self._places(header)
             read, screen.read_columns = set(places.values()), list(places)
             screen.item_header = header[places["item_id"]] if "item_id" in places else None
-            screen.unread_columns = [
-                cell for n, cell in enumerate(header) if cell and n not in read
-            ]
+            screen.unread_columns = [h for n, h in enumerate(header) if h and n not in read]
             for table, lines in batches:
                 table = table.with_columns(blank_as_null(pl.col(pl.String)))
                 filled = table.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
@@ -110,10 +108,8 @@ class TableFile:
         if not options:
             raise InputError(f"{path} is empty.")
         merit, above, header, _, sheet = max(options, key=lambda option: option[0])
-        if (
-            len(alike := [option[3] for option in options if option[0][:2] == merit[:2]]) > 1
-            and merit[0]
-        ):
+        alike = [name for other, _, _, name, _ in options if other[:2] == merit[:2]]
+        if merit[0] and len(alike) > 1:
             raise InputError(
                 f"In {path}, the sheets {' and '.join(alike)} have these columns. Keep one."
             )
@@ -135,20 +131,14 @@ class TableFile:
 
     def _places(self, header: Sequence[str]) -> dict[str, int]:
         path, found = self.screen.path, {}
-        for name, candidates in self.spellings.items():
-            for candidate in candidates:
-                alike = [n for n, cell in enumerate(header) if cell == candidate]
-                alike = alike or [
-                    n
-                    for n, cell in enumerate(header)
-                    if plain_header(cell) == plain_header(candidate)
-                ]
-                if len(alike) > 1:
+        for name, spellings in self.spellings.items():
+            for spelling in spellings:
+                if len(places := _columns_called(spelling, header)) > 1:
                     raise InputError(
-                        f"{path} has {len(alike)} columns called {candidate!r}. Keep one."
+                        f"{path} has {len(places)} columns called {spelling!r}. Keep one."
                     )
-                if alike:
-                    found[name] = alike[0]
+                if places:
+                    found[name] = places[0]
                     break
         for name in (name for name in self.required if name not in found):
             raise InputError(
@@ -156,6 +146,12 @@ class TableFile:
                 f"{', '.join(header)[:300]}. Name the right one: --map {name}=COLUMN."
             )
         return found
+
+
+def _columns_called(name: str, header: Sequence[str]) -> list[int]:
+    """An exact spelling goes before any other."""
+    exact = [n for n, cell in enumerate(header) if cell == name]
+    return exact or [n for n, cell in enumerate(header) if plain_header(cell) == plain_header(name)]
 
 
 def plain_header(header: str) -> str:

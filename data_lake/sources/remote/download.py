@@ -50,10 +50,8 @@ def _attempt(url: str, partial: Path, version: Path, progress: Progress) -> None
     ) as response:
         if response.status_code in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE):
             raise NotFoundError(url)
-        if (
-            response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE
-            and "Range" in headers
-        ):
+        is_past_the_end = response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE
+        if is_past_the_end and "Range" in headers:
             partial.unlink()
             return _attempt(url, partial, version, progress)
         response.raise_for_status()
@@ -62,9 +60,8 @@ def _attempt(url: str, partial: Path, version: Path, progress: Progress) -> None
         goes_on = response.status_code == HTTPStatus.PARTIAL_CONTENT
         with partial.open("ab" if goes_on else "wb") as file:
             if not goes_on:
-                version.write_text(
-                    response.headers.get("ETag") or response.headers.get("Last-Modified", "")
-                )
+                stated = response.headers
+                version.write_text(stated.get("ETag") or stated.get("Last-Modified", ""))
             [task], length = progress.task_ids, response.headers.get("Content-Length")
             progress.update(task, total=file.tell() + int(length) if length else None)
             for piece in response.iter_raw():

@@ -59,11 +59,10 @@ class LinkedImages:
         for url in urls:
             discard_if_damaged(self._path(url))
         # Those that failed before go last, so that they cannot use up a host's patience.
-        if pending := sorted(
-            filter(self._is_pending, urls), key=lambda url: (self._ails_until(url), url)
-        ):
-            self.log(f"Fetching {len(pending):,} images")
-            reasons = Counter(filter(None, self._outcomes(pending).values()))
+        pending = filter(self._is_pending, urls)
+        if queue := sorted(pending, key=lambda url: (self._ails_until(url), url)):
+            self.log(f"Fetching {len(queue):,} images")
+            reasons = Counter(filter(None, self._outcomes(queue).values()))
             for reason, count in reasons.most_common(5):
                 self.log(f"{count:,} images are missing: {reason}")
         return self.stored(urls)

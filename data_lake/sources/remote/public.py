@@ -1,4 +1,4 @@
-"""Follow an address that came from data, without letting it reach this machine or its network."""
+"""Follow a URL that came from data, without letting it reach this machine or its network."""
 
 import socket
 import threading
@@ -14,7 +14,7 @@ _NAT64 = ip_network("64:ff9b::/96")
 
 
 class RefusedError(Exception):
-    """The address is not public http(s)."""
+    """The URL is not public http(s)."""
 
 
 def is_public(number: str) -> bool:
@@ -37,7 +37,7 @@ class PublicClient:
     """
 
     def __init__(self, allowed_hosts: Collection[str], timeout_seconds: float) -> None:
-        self._allowed_hosts, self._timeout_seconds = allowed_hosts, timeout_seconds
+        self._allowed_hosts, self._seconds = allowed_hosts, timeout_seconds
         self._tls = httpx2.create_ssl_context()
         self._idle: list[tuple[str, httpx2.Client]] = []
         self._turn = threading.Lock()
@@ -48,7 +48,7 @@ class PublicClient:
         url = httpx2.URL(address)
         for _ in range(_MOST_REDIRECTS + 1):
             if url.scheme not in ("http", "https") or not url.host:
-                raise RefusedError(f"{str(url)[:100]} is not an http(s) address")
+                raise RefusedError(f"{str(url)[:100]} is not an http(s) URL")
             host, netloc = url.raw_host.decode(), url.netloc.decode()
             is_allowed = url.host in self._allowed_hosts
             pinned = url if is_allowed else url.copy_with(host=_public_number(host))
@@ -86,9 +86,7 @@ class PublicClient:
         entries = (entry.lstrip("*. ").strip() for entry in getproxies().get("no", "").split(","))
         endings = tuple(f".{entry.lower()}" for entry in entries if entry)
         is_direct = any(f".{name}".endswith(endings) for name in (netloc, netloc.split(":")[0]))
-        return httpx2.Client(
-            verify=self._tls, timeout=self._timeout_seconds, trust_env=not is_direct
-        )
+        return httpx2.Client(verify=self._tls, timeout=self._seconds, trust_env=not is_direct)
 
 
 def _public_number(host: str) -> str:
@@ -96,9 +94,8 @@ def _public_number(host: str) -> str:
         found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError) as error:
         raise httpx2.ConnectError(f"{host}: {error}") from error
-    numbers = [
-        str(entry[4][0]) for entry in sorted(found, key=lambda entry: entry[0])
-    ]  # IPv4 first
+    found.sort(key=lambda entry: entry[0])  # IPv4 first
+    numbers = [str(entry[4][0]) for entry in found]
     if not all(map(is_public, numbers)):
         raise RefusedError(f"{host} is not a public host; private_hosts can allow it")
     return numbers[0]

@@ -19,9 +19,8 @@ def may_pass(error: BaseException) -> bool:
     if isinstance(error, httpx2.HTTPStatusError):
         status = error.response.status_code
         return status >= 500 or status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
-    return isinstance(error, httpx2.TransportError) and not isinstance(
-        error, httpx2.UnsupportedProtocol
-    )
+    is_hopeless = isinstance(error, httpx2.UnsupportedProtocol)
+    return isinstance(error, httpx2.TransportError) and not is_hopeless
 
 
 def retry_after_seconds(error: BaseException | None) -> float:
@@ -47,11 +46,8 @@ def retrying(attempts: int, wait: wait_base) -> Retrying:
         error = state.outcome.exception() if state.outcome else None
         return max(wait(state), retry_after_seconds(error))
 
-    return Retrying(
-        retry=retry_if_exception(
-            lambda error: may_pass(error) and retry_after_seconds(error) <= LONGEST_PAUSE_SECONDS
-        ),
-        stop=stop_after_attempt(attempts),
-        wait=pause,
-        reraise=True,
-    )
+    def is_worth_waiting(error: BaseException) -> bool:
+        return may_pass(error) and retry_after_seconds(error) <= LONGEST_PAUSE_SECONDS
+
+    retry = retry_if_exception(is_worth_waiting)
+    return Retrying(retry=retry, stop=stop_after_attempt(attempts), wait=pause, reraise=True)
