@@ -58,12 +58,9 @@ class TrainingData:
         bare = Histories.of_likes(signs, self.users)
         if self.like_seconds is not None:
             bare.seconds.values[signs.values > 0] = self.like_seconds
-        return Histories(
-            signs,
-            bare.ratings if self.ratings is None else seen.with_values(self.ratings),
-            bare.seconds,
-            bare.neighbours if self.user_neighbours is None else self.user_neighbours,
-        )
+        ratings = bare.ratings if self.ratings is None else seen.with_values(self.ratings)
+        neighbours = bare.neighbours if self.user_neighbours is None else self.user_neighbours
+        return Histories(signs, ratings, bare.seconds, neighbours)
 
     @cached_property
     def rating_limits(self) -> tuple[float, float]:

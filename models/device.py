@@ -21,9 +21,7 @@ _MEMORY_IS_FULL = (
 
 def pick_device(wanted: str = "auto") -> torch.device:
     """`wanted` is the setting `device`. With auto, it is the GPU if torch can compute on one."""
-    if wanted == "cpu":
-        return torch.device("cpu")
-    if torch.cuda.is_available() and _gpu_computes():
+    if wanted != "cpu" and torch.cuda.is_available() and _gpu_computes():
         return torch.device("cuda")
     if wanted == "cuda":
         raise DeviceError(

@@ -13,11 +13,8 @@ class Diffusion:
     """A linear noise schedule over steps 1 to `steps`; step 0 is the clean sample."""
 
     def __init__(self, steps: int, first_beta: float = 1e-4, last_beta: float = 0.02) -> None:
-        self.steps = steps
-        self.betas = [
-            0.0,
-            *torch.linspace(first_beta, last_beta, steps, dtype=torch.double).tolist(),
-        ]
+        betas = torch.linspace(first_beta, last_beta, steps, dtype=torch.double)
+        self.steps, self.betas = steps, [0.0, *betas.tolist()]
         self.alpha_bars: list[float] = list(accumulate((1 - beta for beta in self.betas), mul))
 
     def random_step(self) -> int:

@@ -65,9 +65,8 @@ class HeldOutRatings:
         users = users[:: math.ceil(len(users) / (most_users or len(users)))]
         for block in users.split(block_rows(self.ratings.width, users.device)):
             rated = self.ratings.take(block)
-            errors.append(
-                score(block)[rated.rows, rated.columns].clamp(*self.limits) - rated.values
-            )
+            predicted = score(block)[rated.rows, rated.columns].clamp(*self.limits)
+            errors.append(predicted - rated.values)
         rmse = torch.cat(errors).double().square().mean().sqrt().item()
         if not math.isfinite(rmse):
             raise DivergedError("The model's ratings are not finite. Lower learning_rate.")
@@ -76,7 +75,7 @@ class HeldOutRatings:
 
 @dataclass(frozen=True)
 class Evaluator:
-    """Judges a scorer against one held-out split."""
+    """Evaluates a scorer against one held-out split."""
 
     targets: SparseMatrix
     """Users × items: the held-out positive rows."""
@@ -125,7 +124,7 @@ class Evaluator:
         return metrics
 
     def measure(self, score: Scorer, ranking: Ranking | None = None) -> float:
-        """The one figure that choices are made on. A `ranking` at hand saves making one."""
+        """The one metric that choices are made on. A `ranking` at hand saves making one."""
         if self.rated:
             return -self.rated.rmse(score, _MOST_RATING_USERS)
         metric, k = self.objective

@@ -59,14 +59,9 @@ def strongest_links(users: Tensor, items: Tensor, count: int) -> SparseMatrix:
 
 def bipartite(matrix: SparseMatrix) -> SparseMatrix:
     """The symmetric adjacency of a users × items matrix; users are the first nodes."""
-    users, items = matrix.rows, matrix.columns + len(matrix)
-    nodes = len(matrix) + matrix.width
-    return SparseMatrix.from_entries(
-        torch.cat([users, items]),
-        torch.cat([items, users]),
-        (nodes, nodes),
-        matrix.values.repeat(2),
-    )
+    users, items, nodes = matrix.rows, matrix.columns + len(matrix), len(matrix) + matrix.width
+    rows, columns = torch.cat([users, items]), torch.cat([items, users])
+    return SparseMatrix.from_entries(rows, columns, (nodes, nodes), matrix.values.repeat(2))
 
 
 def propagate(symmetric: SparseMatrix, embeddings: Tensor, layers: int) -> Tensor:

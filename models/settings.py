@@ -14,6 +14,7 @@ def _listed(given: object) -> object:
 
 
 Fraction = Annotated[float, Field(ge=0, lt=1)]
+Proportion = Annotated[float, Field(ge=0, le=1)]
 Several = Annotated[tuple[_Member, ...], BeforeValidator(_listed)]
 """A list, one value, or text such as `10,20`."""
 

@@ -113,12 +113,9 @@ class SparseMatrix:
 
     def __add__(self, other: Self) -> Self:
         """A cell that both have stays two entries, which products sum."""
-        return self.from_entries(
-            torch.cat([self.rows, other.rows]),
-            torch.cat([self.columns, other.columns]),
-            (len(self), self.width),
-            torch.cat([self.values, other.values]),
-        )
+        rows, columns = torch.cat([self.rows, other.rows]), torch.cat([self.columns, other.columns])
+        values = torch.cat([self.values, other.values])
+        return self.from_entries(rows, columns, (len(self), self.width), values)
 
     def scaled(self, factor: Tensor | float) -> Self:
         return self.with_values(self.values * factor)

@@ -54,7 +54,7 @@ def simulate(
         if not simulated and pool == CATALOGUE:
             raise InputError(f"No user has a highly rated {split} row, so a search can find none.")
         if simulated:
-            metrics[split, pool] = simulated.figures
+            metrics[split, pool] = simulated.metrics
         if simulated and split == "test":
             users = inputs.users.ids.gather(simulated.users.numpy(force=True)).to_frame()
             liked_found = simulated.liked_found.numpy(force=True)

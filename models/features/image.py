@@ -22,6 +22,7 @@ from .decoding import upright
 _SIDE, _CROP_SHARE = 224, 0.95
 _IMAGENET_MEAN, _IMAGENET_DEVIATION = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 _BATCH = {"cpu": 16, "cuda": 128}
+_UNLOADABLE = (OSError, KeyError, ValueError, RuntimeError, AttributeError, SafetensorError)
 
 
 class Encoder:
@@ -33,14 +34,7 @@ class Encoder:
                 network = models.get_model(architecture)
             network.load_state_dict(load_file(folder / "model.safetensors"), assign=True)
             self.width: int = network.fc.in_features
-        except (
-            OSError,
-            KeyError,
-            ValueError,
-            RuntimeError,
-            AttributeError,
-            SafetensorError,
-        ) as error:
+        except _UNLOADABLE as error:
             raise ModelError(
                 f"{folder} is not a ResNet in timm's layout: model.safetensors, and a config.json "
                 "whose `architecture` torchvision has. timm/resnet18.a1_in1k is one."
@@ -71,6 +65,5 @@ def _pixels(path: Path) -> Tensor | None:
     """The centre square, as height × width × RGB."""
     if not (flat := upright(path, 2 * _SIDE)):
         return None
-    return torch.from_numpy(
-        np.array(ImageOps.fit(flat, (_SIDE, _SIDE), bleed=(1 - _CROP_SHARE) / 2))
-    )
+    square = ImageOps.fit(flat, (_SIDE, _SIDE), bleed=(1 - _CROP_SHARE) / 2)
+    return torch.from_numpy(np.array(square))

@@ -32,9 +32,7 @@ def review_vectors(
     reviews: Sequence[tuple[int, str]], items: int, width: int, epochs: int, seed: int
 ) -> Vectors:
     """`reviews` are (item index, text). An item with no known word gets a zero row."""
-    documents = [
-        TaggedDocument([sys.intern(word) for word in words(text)], [item]) for item, text in reviews
-    ]
+    documents = [TaggedDocument([*map(sys.intern, words(text))], [item]) for item, text in reviews]
     # One worker, because more do not repeat.
     model = Doc2Vec(vector_size=width, dm=0, min_count=_LEAST_WORD_COUNT, workers=1, seed=seed)
     model.build_vocab(documents)

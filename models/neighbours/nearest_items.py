@@ -75,7 +75,7 @@ def _sparse_strips(vectors: Tensor) -> Strips:
 def approximate_neighbours(vectors: Tensor, k: int) -> tuple[SparseMatrix, float]:
     """With faiss, on the CPU. Also the share of the exact edges found, on a sample.
 
-    More of the index is searched until one sample is served well; another gives the figure.
+    More of the index is searched until one sample is served well; another gives the share.
     """
     import faiss
 

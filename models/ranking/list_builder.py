@@ -16,6 +16,7 @@ from winnowrec.models.recommenders.base import (
     BasketScorer,
     HistoryReader,
     Recommender,
+    scorer_of_rows,
 )
 from winnowrec.models.recommenders.baselines.simple.biases import BiasesConfig, RatingBiases
 from winnowrec.models.sparse import SparseMatrix
@@ -48,9 +49,7 @@ class ListBuilder:
             return lambda rows: torch.where(
                 (trained_rows[rows] < 0).unsqueeze(1), self._impersonal, score(trained_rows[rows])
             )
-        if isinstance(score, DotProducts):
-            return score.asking(lambda rows: histories.likes.take(rows))
-        return lambda rows: score(histories.likes.take(rows))
+        return scorer_of_rows(score, histories.likes)
 
     @cached_property
     def popularity(self) -> Tensor:
@@ -65,11 +64,9 @@ class ListBuilder:
 
     def effects(self, likes: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
         """The latest of `likes`, and items × those: what each score would lose without each."""
-        weighed = (
-            likes[-_WEIGHED_LIKES:] if isinstance(self.model, BasketRecommender) else likes[:0]
-        )
-        if not len(weighed):
-            return weighed, torch.zeros(len(items), 0, device=items.device)
+        weighed = likes[-_WEIGHED_LIKES:]
+        if not len(weighed) or not isinstance(self.model, BasketRecommender):
+            return likes[:0], torch.zeros(len(items), 0, device=items.device)
         # A basket without each weighed like, and then the whole.
         kept = torch.ones(len(weighed) + 1, len(likes), dtype=torch.bool, device=likes.device)
         kept.diagonal(len(likes) - len(weighed)).fill_(False)

@@ -41,12 +41,6 @@ class DotProducts(Generic[Asked]):
     def __call__(self, asked: Asked) -> Tensor:
         return torch.addmm(self.bias, self.queries(asked), self.items.T)
 
-    def asking(self, question: Callable[[Tensor], Asked]) -> "DotProducts[Tensor]":
-        """The same scores for rows that `question` turns into what is asked."""
-        return DotProducts(
-            lambda rows: self.queries(question(rows)), self.items, self.bias, self.may_round
-        )
-
     @cached_property
     def _rough(self) -> tuple[Tensor, Tensor]:
         dtype = fast_dtype(self.items.device)
@@ -57,11 +51,9 @@ class DotProducts(Generic[Asked]):
         queries, (items, bias) = self.queries(asked), self._rough
         rough = hide(torch.addmm(bias, queries.to(items.dtype), items.T))
         rough, shortlist = largest(rough, min(k + max(k, _LEAST_SPARE), len(items)))
-        exact = torch.stack(
-            [torch.linalg.vecdot(self.items.index_select(0, c), queries) for c in shortlist.T], 1
-        )
-        exact = (exact + self.bias[shortlist]).masked_fill_(rough == -torch.inf, -torch.inf)
-        values, places = exact.topk(k)
+        dots = [torch.linalg.vecdot(self.items.index_select(0, c), queries) for c in shortlist.T]
+        exact = torch.stack(dots, 1) + self.bias[shortlist]
+        values, places = exact.masked_fill_(rough == -torch.inf, -torch.inf).topk(k)
         return values, shortlist.gather(1, places)
 
 

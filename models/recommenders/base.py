@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Generic, TypeVar
 
 import torch
@@ -36,14 +36,14 @@ class Recommender(nn.Module, ABC, Generic[ConfigT]):
     reads_neighbours: ClassVar[bool] = False
     """Whether `data.user_neighbours` is filled."""
     predicts_ratings: ClassVar[bool] = False
-    """Whether its scores are ratings. Where the data has any, it is then judged by RMSE too."""
+    """Whether its scores are ratings. Where the data has any, it is then evaluated by RMSE too."""
     trains_as: ClassVar[str | None] = None
     """A model with the very same epochs, whose finished run this one may start from."""
     uses_seed: ClassVar[bool] = True
     ablations: ClassVar[Ablations] = {}
-    """The settings that switch off each part, by the variant's name."""
+    """The hyperparameters that switch off each part, by the variant's name."""
     grid: ClassVar[Grid] = {}
-    """The values that `sensitivity` tries, for one setting at a time."""
+    """The values that `sensitivity` tries, for one hyperparameter at a time."""
     space: ClassVar[Space] = {}
     """What `tuning` chooses from."""
 
@@ -59,15 +59,22 @@ class Recommender(nn.Module, ABC, Generic[ConfigT]):
     def fit(self, validation: Evaluator) -> None:
         """Work that needs no gradient, such as a choice on validation. It follows any epochs."""
 
-    def refit(self, judged: Mapping[str, Tensor]) -> None:
-        """In place of `fit`, on more rows: take the choices from a judged run's `state_dict`."""
+    def refit(self, validated: Mapping[str, Tensor]) -> None:
+        """In place of `fit`, on more rows: take the choices from a validated run's `state_dict`."""
         for name, buffer in self.named_buffers():
-            if name in judged and judged[name].shape == buffer.shape:
-                buffer.copy_(judged[name])
+            if name in validated and validated[name].shape == buffer.shape:
+                buffer.copy_(validated[name])
 
     def denoised_features(self) -> dict[str, Tensor]:
         """Each modality's item vectors as the model has cleaned them, if it does."""
         return {}
+
+
+def scorer_of_rows(score: BasketScorer, baskets: SparseMatrix) -> Scorer:
+    """Dot products stay so, since `top_k` ranks those faster."""
+    if isinstance(score, DotProducts):
+        return replace(score, queries=lambda rows: score.queries(baskets.take(rows)))
+    return lambda rows: score(baskets.take(rows))
 
 
 class BasketRecommender(Recommender[ConfigT]):
@@ -81,10 +88,7 @@ class BasketRecommender(Recommender[ConfigT]):
         return lambda histories: score(histories.likes)
 
     def scorer(self) -> Scorer:
-        score = self.basket_scorer()
-        if isinstance(score, DotProducts):
-            return score.asking(self.data.likes.take)
-        return lambda users: score(self.data.likes.take(users))
+        return scorer_of_rows(self.basket_scorer(), self.data.likes)
 
 
 class HistoryReader(Recommender[ConfigT]):
@@ -126,7 +130,7 @@ class SearchableRecommender(BasketRecommender[ConfigT]):
 
 
 class TrainingConfig(Settings):
-    """The trainer's settings; a model overrides the defaults that do not suit it."""
+    """The trainer's hyperparameters; a model overrides the defaults that do not suit it."""
 
     epochs: PositiveInt = 300
     """The most passes over the training rows."""

@@ -64,6 +64,7 @@ class Blend(Winnow):
         likes = degree_normalised(data.likes)
         successors = _likeliest_after_each_item(winnow, data).transposed
         graphs = [m.neighbours + m.neighbours.transposed for m in data.modalities.values()]
+        contents = [m.vectors for m in data.modalities.values()]
 
         def co_occurrence(histories: Tensor) -> Tensor:
             blocks = histories.split(block_rows(data.users, data.device), dim=1)
@@ -86,10 +87,7 @@ class Blend(Winnow):
                 1 / (1 + counts),
                 (after_one / sizes + 1 / data.items).log(),
                 *(signal / sizes.sqrt() for signal in (co_liked, *near)),
-                *(
-                    (m.vectors[items] @ normalize(baskets @ m.vectors).unsqueeze(2)).squeeze(2)
-                    for m in data.modalities.values()
-                ),
+                *((v[items] @ normalize(baskets @ v).unsqueeze(2)).squeeze(2) for v in contents),
             ]
             return scores, items, torch.stack(columns, dim=2)
 
@@ -102,15 +100,13 @@ def _likeliest_after_each_item(winnow: BasketScorer, data: TrainingData) -> Spar
     Their mean over a history keeps a minor interest that the history's summed vector would drown.
     """
     every = torch.arange(data.items, device=data.device)
-    singles = SparseMatrix.diagonal(torch.ones_like(every, dtype=torch.bool))
     k, tops = min(_SHORTLIST, data.items), []
     for items in every.split(block_rows(data.items, data.device)):
-        scores = winnow(singles.take(items)).scatter_(1, items.unsqueeze(1), -torch.inf)
-        tops.append(largest(scores.softmax(1), k))
+        scores = winnow(SparseMatrix.picking(items, data.items))
+        tops.append(largest(scores.scatter_(1, items.unsqueeze(1), -torch.inf).softmax(1), k))
     chances, columns = (torch.cat(parts).flatten() for parts in zip(*tops, strict=True))
-    return SparseMatrix.from_entries(
-        every.repeat_interleave(k), columns, (data.items,) * 2, chances
-    )
+    rows = every.repeat_interleave(k)
+    return SparseMatrix.from_entries(rows, columns, (data.items, data.items), chances)
 
 
 @torch.enable_grad()

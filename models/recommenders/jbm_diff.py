@@ -5,10 +5,9 @@ Shortcuts: features are frozen and reduced, and Eq. 6, 7 and 15 sum over part of
 """
 
 from itertools import combinations
-from typing import Annotated, ClassVar
 
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
@@ -17,10 +16,9 @@ from winnowrec.models.device import fast_dtype, mixed_precision
 from winnowrec.models.diffusion import Diffusion
 from winnowrec.models.graphs import co_like_shares
 from winnowrec.models.losses import contrast
-from winnowrec.models.settings import Fraction, Range
+from winnowrec.models.settings import Fraction, Proportion, Range
 from winnowrec.models.sparse import SparseMatrix
 
-from .base import Ablations, Grid, Space
 from .pairwise import PairwiseConfig, PairwiseRecommender, Triples, bpr_losses
 
 _HIDDEN_WIDTH = 64
@@ -38,7 +36,7 @@ class JBMDiffConfig(PairwiseConfig):
     network_rate: PositiveFloat = 0.1
     steps: PositiveInt = 5
     """T, the number of diffusion steps."""
-    omega: Annotated[float, Field(ge=0, le=1)] = 0.3
+    omega: Proportion = 0.3
     """ω, the share of the denoised features in the mix."""
     gate_features: bool = True
     """Features act as a sigmoid gate on the id embedding. False takes the mix as printed."""
@@ -81,9 +79,8 @@ class ModalDenoiser(nn.Module):
 
     def gate(self, noisy: Tensor, step: int) -> Tensor:
         """The MLP of Eq. 5; times the id embedding, it is the prediction of x_0."""
-        output: Tensor = self.output(
-            linear(noisy, self.hidden.weight, self.step_bias[step - 1]).relu_()
-        )
+        hidden = linear(noisy, self.hidden.weight, self.step_bias[step - 1]).relu_()
+        output: Tensor = self.output(hidden)
         return output.sigmoid() if self.config.gate_features else output
 
     def forward(self, ids: Tensor) -> Tensor:
@@ -95,8 +92,8 @@ class ModalDenoiser(nn.Module):
         kept = clean.sigmoid() * ids if self.config.gate_features else clean
         return kept.lerp(denoised, self.config.omega)
 
-    def training_step(self, ids: Tensor, noise: Tensor, judged: Tensor) -> tuple[Tensor, Tensor]:
-        """Every item's ê from one random step (Eq. 2), and Eq. 6 over the items `judged`."""
+    def training_step(self, ids: Tensor, noise: Tensor, sampled: Tensor) -> tuple[Tensor, Tensor]:
+        """Every item's ê from one random step (Eq. 2), and Eq. 6 over the items `sampled`."""
         config = self.config
         with mixed_precision(ids.device):
             clean = self.projection(self.features)
@@ -104,10 +101,10 @@ class ModalDenoiser(nn.Module):
                 return clean, torch.zeros((), device=ids.device)
             step = self.diffusion.random_step()
             gate = self.gate(self.diffusion.noised(clean, step, noise), step)
-        judged = judged[self.present[judged]]
-        predicted = gate.index_select(0, judged) * ids.index_select(0, judged)
+        sampled = sampled[self.present[sampled]]
+        predicted = gate.index_select(0, sampled) * ids.index_select(0, sampled)
         # With a gradient through the target, the projection would shrink to make the error small.
-        error = (predicted.float() - clean.detach()[judged]).square().sum() / max(len(judged), 1)
+        error = (predicted.float() - clean.detach()[sampled]).square().sum() / max(len(sampled), 1)
         if config.gate_features:
             return clean.sigmoid().lerp(gate, config.omega) * ids, error
         return clean.lerp(gate * ids, config.omega), error
@@ -116,12 +113,12 @@ class ModalDenoiser(nn.Module):
 class JBMDiff(PairwiseRecommender[JBMDiffConfig]):
     config_type = JBMDiffConfig
     reads_content = True
-    ablations: ClassVar[Ablations] = {  # Table 3
+    ablations = {  # Table 3
         "w/o MMD": {"modal_denoising": False},
         "w/o FF": {"fusion": False},
         "w/o BD": {"debiasing": False},
     }
-    grid: ClassVar[Grid] = {  # Figure 2, over the values of section 4.1.3
+    grid = {  # Figure 2, over the values of section 4.1.3
         "neighbours": (5, 10, 15, 20),
         "contrast_weight": (*_LOSS_WEIGHTS, 0.01),
         "diffusion_weight": _LOSS_WEIGHTS,
@@ -131,7 +128,7 @@ class JBMDiff(PairwiseRecommender[JBMDiffConfig]):
         "consistency": _TEMPERATURES,
         "conflict": _TEMPERATURES,
     }
-    space: ClassVar[Space] = {
+    space = {
         **PairwiseRecommender.space,
         "layers": Range(low=2, high=5),
         "omega": Range(low=0.1, high=0.9),
@@ -150,9 +147,8 @@ class JBMDiff(PairwiseRecommender[JBMDiffConfig]):
         if config.weigh_modalities:
             self.shares = co_like_shares(data.likes, [m.neighbours for m in modalities])
         # Drawing Gaussians costs more than the network does, so each step takes a slice of these.
-        self.noise = torch.randn(2 * data.items, config.width).to(
-            data.device, fast_dtype(data.device)
-        )
+        noise = torch.randn(2 * data.items, config.width)
+        self.noise = noise.to(data.device, fast_dtype(data.device))
 
     def denoised_features(self) -> dict[str, Tensor]:
         ids = self.ids[self.data.users :]
@@ -188,9 +184,8 @@ class JBMDiff(PairwiseRecommender[JBMDiffConfig]):
             ranking = ranking * self._confidence(views, histories, triples)
         loss = ranking.mean() + config.diffusion_weight * diffusion_loss
         if config.modal_denoising and config.alignment_weight:
-            loss = loss + config.alignment_weight * self._alignment(
-                denoised, triples.liked[:sampled]
-            )
+            alignment = self._alignment(denoised, triples.liked[:sampled])
+            loss = loss + config.alignment_weight * alignment
         if config.fusion and config.contrast_weight:
             # Eq. 15: users, then liked items. A node without content has nothing to align.
             rows = torch.arange(sampled, device=ids.device)
@@ -200,11 +195,11 @@ class JBMDiff(PairwiseRecommender[JBMDiffConfig]):
             loss = loss + config.contrast_weight * 2 * contrast(*sides, config.temperature)
         return loss
 
-    def _denoise(self, ids: Tensor, judged: Tensor) -> tuple[list[Tensor], Tensor]:
+    def _denoise(self, ids: Tensor, sampled: Tensor) -> tuple[list[Tensor], Tensor]:
         items = self.data.items
         starts = torch.randint(items, (len(self.denoisers),)).tolist()
         results = [
-            denoiser.training_step(ids, self.noise[start : start + items], judged)
+            denoiser.training_step(ids, self.noise[start : start + items], sampled)
             for denoiser, start in zip(self.denoisers, starts, strict=True)
         ]
         return [vectors for vectors, _ in results], torch.stack([e for _, e in results]).sum()
@@ -249,10 +244,8 @@ class JBMDiff(PairwiseRecommender[JBMDiffConfig]):
             )
             gaps.append(liked - unliked)  # Eq. 16
             known.append(denoiser.present[triples.liked] & denoiser.present[triples.unliked])
-        config = self.config
-        return confidence(
-            torch.stack(gaps), torch.stack(known), config.consistency, config.conflict
-        )
+        weights = self.config.consistency, self.config.conflict
+        return confidence(torch.stack(gaps), torch.stack(known), *weights)
 
 
 def confidence(gaps: Tensor, known: Tensor, consistency: float, conflict: float) -> Tensor:

@@ -6,7 +6,6 @@ Each step hides part of every history and predicts it from the rest. docs/models
 import math
 from collections.abc import Iterator
 from functools import partial
-from typing import ClassVar
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -22,16 +21,7 @@ from winnowrec.models.settings import Fraction, Range
 from winnowrec.models.sparse import SparseMatrix
 from winnowrec.models.training.row_adamw import RowAdamW
 
-from .base import (
-    Ablations,
-    BasketScorer,
-    GradientRecommender,
-    Grid,
-    SearchableRecommender,
-    Space,
-    Taste,
-    TrainingConfig,
-)
+from .base import BasketScorer, GradientRecommender, SearchableRecommender, Taste, TrainingConfig
 
 _STEPS_AN_EPOCH = 20
 _LARGEST_BATCH = 2048
@@ -78,17 +68,14 @@ class WinnowConfig(TrainingConfig):
 class Winnow(GradientRecommender[WinnowConfig], SearchableRecommender[WinnowConfig]):
     config_type = WinnowConfig
     reads_content = True
-    ablations: ClassVar[Ablations] = {
-        "w/o smoothing": {"smoothing": 0},
-        "w/o content cosine": {"content_weight": 0},
-    }
-    grid: ClassVar[Grid] = {
+    ablations = {"w/o smoothing": {"smoothing": 0}, "w/o content cosine": {"content_weight": 0}}
+    grid = {
         "neighbours": (5, 10, 20),
         "width": (64, 128, 256, 512),
         "hidden_share": (0.2, 0.4, 0.6),
         "smoothing": (0.5, 1, 2),
     }
-    space: ClassVar[Space] = {
+    space = {
         **GradientRecommender.space,
         "hidden_share": Range(low=0.1, high=0.7),
         "dropout": Range(low=0.0, high=0.6),
@@ -142,11 +129,9 @@ class Winnow(GradientRecommender[WinnowConfig], SearchableRecommender[WinnowConf
 
     def basket_scorer(self) -> BasketScorer:
         vectors = self.smoother @ self.table
-        items = torch.cat([vectors, self.content], dim=1)
+        queries = partial(self._queries, vectors=vectors, content=self.content)
         bias = self.prior + self.bias.flatten()
-        score = DotProducts(
-            partial(self._queries, vectors=vectors, content=self.content), items, bias
-        )
+        score = DotProducts(queries, torch.cat([vectors, self.content], dim=1), bias)
 
         # Training never shows a cold item, so lift them all until they get their share of chance.
         cold = self.cold
@@ -167,18 +152,15 @@ class Winnow(GradientRecommender[WinnowConfig], SearchableRecommender[WinnowConf
             ages = baskets.lengths[baskets.rows] - baskets.places
             baskets = baskets.scaled(ages**-config.recency)
         taste = dropout(normalize(baskets @ vectors), config.dropout, self.training)
-        likeness = (
-            normalize(baskets @ content) if content.numel() else content.new_empty(len(baskets), 0)
-        )
+        likeness = normalize(baskets @ content) if content.numel() else taste[:, :0]
         return torch.cat([config.sharpness * taste, config.content_weight * likeness], dim=1)
 
     def _corrupt(self, histories: SparseMatrix) -> tuple[SparseMatrix, SparseMatrix]:
         """The kept and the hidden part. Each history hides one item or more, and keeps one."""
         lengths, rows, places = histories.lengths, histories.rows, histories.places
         luck = torch.rand(3, len(lengths), device=lengths.device)
-        count = (
-            (lengths * self.config.hidden_share + luck[0]).long().clamp(min=1).minimum(lengths - 1)
-        )
+        count = (lengths * self.config.hidden_share + luck[0]).long()
+        count = count.clamp(min=1).minimum(lengths - 1)
         shuffled = (rows + torch.rand_like(rows, dtype=torch.double)).argsort()
         hidden = places[shuffled] < count[rows]
         kept = ~hidden
@@ -211,6 +193,5 @@ class Winnow(GradientRecommender[WinnowConfig], SearchableRecommender[WinnowConf
         bias = bias + self.prior[candidates] - chance.log()
         vectors = vectors.index_select(0, torch.searchsorted(needed, candidates))
         items = torch.cat([vectors, self.content[candidates]], dim=1)
-        return softmax_loss(
-            queries, items, bias, hidden.within(candidates), kept.within(candidates)
-        )
+        targets, masked = hidden.within(candidates), kept.within(candidates)
+        return softmax_loss(queries, items, bias, targets, masked)

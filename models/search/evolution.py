@@ -24,8 +24,7 @@ class Breeder:
         self.items = standardised(taste.genotypes)
         self.size = min(settings.population, model.data.items)
         self.rates = model.predicts_ratings
-        known = model.data.histories
-        self.likes = known.favourites(model.data.like_threshold)
+        self.likes = model.data.histories.favourites(model.data.like_threshold)
 
     def seeds(self, histories: Histories, fitness: Tensor) -> Tensor:
         """Scores of the items that a first population takes beside the user's own likes.
@@ -55,7 +54,8 @@ class Evolution:
 
     def candidates(self, histories: Histories, fitness: Tensor, available: Tensor) -> Tensor:
         """Marks s_u: the offspring of this round, and what survives unshown from earlier ones."""
-        liked = self._latest_likes(histories)
+        likes = histories.favourites(self.breeder.data.like_threshold)
+        liked = likes.last(self.size // 2).dense() > 0
         if self.survivors is None:
             seeds = self.breeder.seeds(histories, fitness).masked_fill(~available, -torch.inf)
             self.survivors = marked(best(seeds, self.size), fitness)
@@ -82,10 +82,6 @@ class Evolution:
         self.archive.append(reconstructed)
         self.generation += 1
         return draw(reconstructed[:, :selected], history, self.size, self.random)
-
-    def _latest_likes(self, histories: Histories) -> Tensor:
-        likes = histories.favourites(self.breeder.data.like_threshold)
-        return likes.last(self.size // 2).dense() > 0
 
 
 def marked(items: Tensor, like: Tensor) -> Tensor:

@@ -9,12 +9,7 @@ from torch import Tensor
 
 from winnowrec.models.histories import Histories
 from winnowrec.models.ranking.list_builder import ListBuilder
-from winnowrec.models.recommenders.base import (
-    HistoryScorer,
-    Recommender,
-    SearchableRecommender,
-    Taste,
-)
+from winnowrec.models.recommenders import base
 from winnowrec.models.sparse import SparseMatrix
 
 from .distribution import best
@@ -32,16 +27,15 @@ _LEAST_SPREAD = 1e-3
 class Searcher:
     """A trained model and a way to use it. What all its searches share is computed once."""
 
-    model: Recommender[Any]
+    model: base.Recommender[Any]
     strategy: Strategy
     settings: SearchSettings
 
     @cached_property
-    def taste(self) -> Taste | None:
+    def taste(self) -> base.Taste | None:
         learns = self.strategy in (Strategy.MANAGED, Strategy.EDA)
-        return (
-            self.model.taste() if learns and isinstance(self.model, SearchableRecommender) else None
-        )
+        model = self.model
+        return model.taste() if learns and isinstance(model, base.SearchableRecommender) else None
 
     @cached_property
     def updater(self) -> Updater | None:
@@ -55,7 +49,7 @@ class Searcher:
             return None
         return Breeder(self.taste, self.model, self.settings)
 
-    def fitness(self, users: Tensor | None) -> HistoryScorer:
+    def fitness(self, users: Tensor | None) -> base.HistoryScorer:
         """A model with per-user parameters needs `users`, and ignores the histories."""
         if users is None:
             self._builder.require_baskets()

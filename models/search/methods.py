@@ -116,17 +116,13 @@ def of_model(model: str) -> list[str]:
 
 
 def _strategies(model: str) -> list[Strategy]:
-    from winnowrec.models.recommenders.base import (
-        BasketRecommender,
-        Recommender,
-        SearchableRecommender,
-    )
+    from winnowrec.models.recommenders import base
 
     needs = {
-        Strategy.STATIC: Recommender,
-        Strategy.GREEDY: BasketRecommender,
-        Strategy.MANAGED: SearchableRecommender,
-        Strategy.EDA: SearchableRecommender,
+        Strategy.STATIC: base.Recommender,
+        Strategy.GREEDY: base.BasketRecommender,
+        Strategy.MANAGED: base.SearchableRecommender,
+        Strategy.EDA: base.SearchableRecommender,
     }
     kind = registry.model_type(model)
     return [strategy for strategy, needed in needs.items() if issubclass(kind, needed)]

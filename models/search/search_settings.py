@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
-from winnowrec.models.settings import Settings
+from winnowrec.models.settings import Proportion, Settings
 
 Share = Annotated[float, Field(gt=0, le=1)]
 
@@ -27,7 +27,7 @@ class SearchSettings(Settings):
     cs: Share = 0.4
     managed: bool = True
     """Whether a user's model is updated when it predicts the answers badly."""
-    accuracy_threshold: Annotated[float, Field(ge=0, le=1)] = 0.5
+    accuracy_threshold: Proportion = 0.5
     update_step: NonNegativeFloat = 1.0
     """How far an update moves items of like genotype, in deviations of a user's scores."""
     companion_step: NonNegativeFloat = 4.0

@@ -29,7 +29,7 @@ class Simulated:
     users: Tensor
     liked_found: Tensor
     """By each user, in all rounds."""
-    figures: Metrics
+    metrics: Metrics
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Simulation:
     catalogue: Tensor
     """Marks the items that are in any split."""
     content: Tensor
-    """Items × width. Diversity is judged by these, whichever model searches."""
+    """Items × width. Diversity is measured by these, whichever model searches."""
 
     def users(self, pool: str, most: int) -> tuple[Tensor, Tensor]:
         """Those with a like to find, and in proportion those with only other held-out rows."""
@@ -59,21 +59,21 @@ class Simulation:
         values: dict[tuple[int, str], list[Tensor]] = defaultdict(list)
         size = min(_BATCH_USERS, block_rows(self.data.items, users.device))
         for number, batch in enumerate(users.split(size)):
-            for figure, part in self._batch(searcher, batch, pool, hash((seed, number))):
-                values[figure].append(part)
+            for metric, part in self._batch(searcher, batch, pool, hash((seed, number))):
+                values[metric].append(part)
         # Without those who rated everything low, the ratings would be easier to predict.
         for batch in others.split(size) if len(others) and (0, "rmse") in values else ():
-            for figure, part in self._batch(searcher, batch, pool, seed):
-                values[figure] += [part] if figure[1] == "rmse" else []
-        joined = {figure: torch.cat(parts).double() for figure, parts in values.items()}
-        means = {figure: part.mean().item() for figure, part in joined.items() if len(part)}
-        figures = {f: value**0.5 if f[1] == "rmse" else value for f, value in means.items()}
-        return Simulated(users, joined[searcher.settings.rounds, "liked_found"], figures)
+            for metric, part in self._batch(searcher, batch, pool, seed):
+                values[metric] += [part] if metric[1] == "rmse" else []
+        joined = {metric: torch.cat(parts).double() for metric, parts in values.items()}
+        means = {metric: part.mean().item() for metric, part in joined.items() if len(part)}
+        metrics = {f: value**0.5 if f[1] == "rmse" else value for f, value in means.items()}
+        return Simulated(users, joined[searcher.settings.rounds, "liked_found"], metrics)
 
     def _batch(
         self, searcher: Searcher, users: Tensor, pool: str, seed: int
     ) -> Iterator[tuple[tuple[int, str], Tensor]]:
-        """Each figure's values: one for each user, or for RMSE each rating's squared error."""
+        """Each metric's values: one for each user, or for RMSE each rating's squared error."""
         held_out = self.held_out.take(users)
         rows = held_out.signs.with_values(torch.ones_like(held_out.signs.values))
         likes = rows.keep(held_out.favoured(self.data.like_threshold))

@@ -13,10 +13,8 @@ _BLOCK_ROWS = 1024
 class RowAdamW(torch.optim.Optimizer):
     """Equal to AdamW for a dense gradient. torch's SparseAdam has no decay, and is not fused."""
 
-    def __init__(
-        self, parameters: Iterable[Any], learning_rate: float, weight_decay: float
-    ) -> None:
-        super().__init__(parameters, {"lr": learning_rate, "weight_decay": weight_decay})
+    def __init__(self, parameters: Iterable[Any], rate: float, weight_decay: float) -> None:
+        super().__init__(parameters, {"lr": rate, "weight_decay": weight_decay})
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]

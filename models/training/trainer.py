@@ -78,17 +78,17 @@ def train(
 @computing()
 def refit(
     model: Recommender[Any],
-    judged: Mapping[str, Tensor],
+    validated: Mapping[str, Tensor],
     epochs: int,
     seed: int,
     checkpoint: Path | None = None,
 ) -> History:
-    """Train with no validation. `judged` is the state of a run that had some, for its choices."""
+    """Train with no validation. `validated` is the state of a run with some, for its choices."""
     history = History()
     if isinstance(model, GradientRecommender):
         history = _Descent(model, seed, epochs).run(None, checkpoint, lambda epoch: None)
     with torch.no_grad():
-        model.refit(judged)
+        model.refit(validated)
     return history
 
 
@@ -108,9 +108,7 @@ def step(loss: Tensor, optimizer: torch.optim.Optimizer) -> Tensor:
 
 
 class _Descent:
-    def __init__(
-        self, model: GradientRecommender[Any], seed: int, epochs: int | None = None
-    ) -> None:
+    def __init__(self, model: GradientRecommender[Any], seed: int, epochs: int = 0) -> None:
         self.model, self.seed, self.epochs = model, seed, epochs or model.config.epochs
         self.optimizer = model.optimizer()
         self.rates = [group["lr"] for group in self.optimizer.param_groups]
@@ -158,7 +156,7 @@ class _Descent:
         self._update_average(number)
         trained = time.perf_counter()
         with self._averaged(), torch.no_grad():
-            # With nothing to judge by, the last epoch is the best.
+            # With no validation, the last epoch is the best.
             score = validation.measure(self.model.scorer()) if validation else number
         epoch = Epoch(number, loss, trained - started, time.perf_counter() - trained, score)
         self.history.epochs.append(epoch)

@@ -22,8 +22,6 @@ _VISIBLE_DEVIATION = 0.1
 class MlpPreference(RatingSurrogate[SurrogateConfig]):
     """A perceptron rates an item beside the user's mean like. It reconstructs nothing."""
 
-    config_type = SurrogateConfig
-
     def __init__(self, config: SurrogateConfig, data: TrainingData) -> None:
         super().__init__(config, data)
         self.user_layer = nn.Linear(self.genotype.width, _MLP_WIDTH)
@@ -50,8 +48,6 @@ class MlpPreference(RatingSurrogate[SurrogateConfig]):
 
 class RbmPreference(RatingSurrogate[SurrogateConfig]):
     """A Gaussian-Bernoulli machine, conditioned on the user, learnt by contrastive divergence."""
-
-    config_type = SurrogateConfig
 
     def __init__(self, config: SurrogateConfig, data: TrainingData) -> None:
         super().__init__(config, data)
@@ -104,8 +100,6 @@ class _SparseVae(nn.Module):
 
 class DsvaePreference(RatingSurrogate[SurrogateConfig]):
     """Two sparse autoencoders: a user is the pool of the likes less that of the dislikes."""
-
-    config_type = SurrogateConfig
 
     def __init__(self, config: SurrogateConfig, data: TrainingData) -> None:
         super().__init__(config, data)

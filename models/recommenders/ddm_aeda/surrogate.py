@@ -7,7 +7,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import ClassVar, TypeVar
+from typing import TypeVar
 
 import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -17,13 +17,13 @@ from torch.nn.functional import embedding
 from winnowrec.models.data import TrainingData
 from winnowrec.models.errors import ModelError
 from winnowrec.models.evaluation import Evaluator
+from winnowrec.models.graphs import row_means
 from winnowrec.models.histories import Histories
 from winnowrec.models.recommenders.base import (
     GradientRecommender,
     HistoryRecommender,
     HistoryScorer,
     SearchableRecommender,
-    Space,
     Taste,
     TrainingConfig,
 )
@@ -60,12 +60,9 @@ class Genotype(nn.Module):
     def __init__(self, config: SurrogateConfig, data: TrainingData) -> None:
         super().__init__()
         self.modalities = data.modalities
-        self.projections = nn.ModuleDict(
-            {
-                name: nn.Linear(modality.vectors.shape[1], config.modality_width)
-                for name, modality in data.modalities.items()
-            }
-        )
+        self.projections = nn.ModuleDict()
+        for name, modality in data.modalities.items():
+            self.projections[name] = nn.Linear(modality.vectors.shape[1], config.modality_width)
         own = torch.randn(data.items, config.id_width) * _INITIAL_DEVIATION
         self.own = nn.Parameter(own * (data.seen.column_counts > 0).unsqueeze(1).cpu())
         self.width = config.id_width + config.modality_width * len(data.modalities)
@@ -85,13 +82,11 @@ class RatingSurrogate(
     HistoryRecommender[SurrogateConfigT],
     SearchableRecommender[SurrogateConfigT],
 ):
+    config_type = SurrogateConfig
     reads_content = True
     reads_neighbours = True
     predicts_ratings = True
-    space: ClassVar[Space] = {
-        **GradientRecommender.space,
-        "preference_weight": Range(low=0.01, high=1.0, log=True),
-    }
+    space = {**GradientRecommender.space, "preference_weight": Range(low=0.01, high=1.0, log=True)}
     neighbour_weight: Tensor
     """How much the neighbours' errors on an item add to its rating; chosen on validation."""
 
@@ -130,8 +125,7 @@ class RatingSurrogate(
         return users @ genotypes.T
 
     def latest(self, histories: Histories, entries: Tensor) -> SparseMatrix:
-        rows = histories.signs.keep(entries).last(self.config.pooled_likes)
-        return rows.with_values(1 / rows.lengths[rows.rows])
+        return row_means(histories.signs.keep(entries).last(self.config.pooled_likes))
 
     @staticmethod
     def with_context(rows: SparseMatrix, genotypes: Tensor) -> tuple[Tensor, Tensor]:
@@ -164,9 +158,8 @@ class RatingSurrogate(
         rated = embedding(asked.within(items).columns, genotypes)
         predicted = self.affinity(embedding(asked.rows, users), rated) + rated @ self.content_bias
         errors = predicted + self._biases(kept, asked) - asked.values  # Eq. 12
-        return (
-            errors.square().sum() / max(len(errors), 1) + self.config.preference_weight * own_loss
-        )
+        rating_loss = errors.square().sum() / max(len(errors), 1)
+        return rating_loss + self.config.preference_weight * own_loss
 
     def fit(self, validation: Evaluator) -> None:
         """The similarities rest on the training ratings, which would overstate their worth."""

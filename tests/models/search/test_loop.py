@@ -159,9 +159,9 @@ def test_simulated_users_answer_from_held_out_rows_and_the_figures_are_exact():
     whole, rated = (simulation.run(static, pool, 0) for pool in (CATALOGUE, RATED))
     assert (whole.users.tolist(), whole.liked_found.tolist()) == ([0, 1], [2, 0])
     assert (rated.users.tolist(), rated.liked_found.tolist()) == ([1], [4])
-    figures = [whole.figures[number, name] for name in ("liked_found", "map") for number in (1, 2)]
-    assert figures == [0.5, 1, 0.25, 0.125]
-    assert whole.figures[1, "diversity"] == 1
+    metrics = [whole.metrics[number, name] for name in ("liked_found", "map") for number in (1, 2)]
+    assert metrics == [0.5, 1, 0.25, 0.125]
+    assert whole.metrics[1, "diversity"] == 1
 
 
 @pytest.mark.parametrize(
@@ -186,4 +186,4 @@ def test_rmse_also_counts_the_users_who_liked_nothing():
     model.data, nothing = data, Histories.of_likes(matrix([[], []], 2), 2)
     simulation = Simulation(nothing, data.histories, data, torch.ones(2).bool(), torch.eye(2))
     found = simulation.run(Searcher(model, Strategy.STATIC, SearchSettings(rounds=1)), CATALOGUE, 0)
-    assert (found.users.tolist(), found.figures[0, "rmse"]) == ([1], pytest.approx(8**0.5))
+    assert (found.users.tolist(), found.metrics[0, "rmse"]) == ([1], pytest.approx(8**0.5))

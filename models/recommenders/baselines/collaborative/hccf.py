@@ -6,8 +6,6 @@ Shortcuts: the incidence matrix E W is never formed and so has no dropout, edges
 an epoch, and the contrast is within part of a batch.
 """
 
-from typing import ClassVar
-
 import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
@@ -16,7 +14,6 @@ from torch.nn.functional import leaky_relu
 from winnowrec.models.data import TrainingData
 from winnowrec.models.graphs import thinned
 from winnowrec.models.layers import total, xavier
-from winnowrec.models.recommenders.base import Ablations
 from winnowrec.models.recommenders.baselines.defaults import WITHOUT_CONTRAST, ContrastConfig
 from winnowrec.models.recommenders.pairwise import PairwiseRecommender, Triples
 from winnowrec.models.settings import Fraction
@@ -47,7 +44,7 @@ class _Hypergraph(nn.Module):
 
 class HCCF(PairwiseRecommender[HCCFConfig]):
     config_type = HCCFConfig
-    ablations: ClassVar[Ablations] = WITHOUT_CONTRAST
+    ablations = WITHOUT_CONTRAST
 
     def __init__(self, config: HCCFConfig, data: TrainingData) -> None:
         super().__init__(config, data)

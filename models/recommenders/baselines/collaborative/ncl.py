@@ -4,14 +4,11 @@ Learning", WWW 2022.
 Shortcuts: both contrasts are within part of a batch, and k-means takes a few rounds an epoch.
 """
 
-from typing import ClassVar
-
 import faiss
 import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from winnowrec.models.recommenders.base import Ablations
 from winnowrec.models.recommenders.baselines.defaults import ContrastConfig
 from winnowrec.models.recommenders.pairwise import PairwiseRecommender, Triples
 
@@ -31,7 +28,7 @@ class NCLConfig(ContrastConfig):
 
 class NCL(PairwiseRecommender[NCLConfig]):
     config_type = NCLConfig
-    ablations: ClassVar[Ablations] = {
+    ablations = {
         "w/o structural": {"contrast_weight": 0.0},
         "w/o semantic": {"prototype_weight": 0.0},
     }
@@ -57,9 +54,7 @@ class NCL(PairwiseRecommender[NCLConfig]):
 def _centres(vectors: Tensor, clusters: int) -> Tensor:
     """The centre of each row's cluster."""
     rows, seed = vectors.numpy(force=True), int(torch.randint(2**31, ()))
-    clusters = max(1, min(clusters, len(rows) // _LEAST_MEAN_MEMBERS))
-    means = faiss.Kmeans(
-        rows.shape[1], clusters, niter=_ROUNDS, seed=seed, min_points_per_centroid=1
-    )
+    k = max(1, min(clusters, len(rows) // _LEAST_MEAN_MEMBERS))
+    means = faiss.Kmeans(rows.shape[1], k, niter=_ROUNDS, seed=seed, min_points_per_centroid=1)
     means.train(rows)
     return torch.as_tensor(means.centroids)[means.assign(rows)[1]].to(vectors.device)

@@ -4,13 +4,10 @@ dropout.
 Shortcut: the contrast is within part of a batch.
 """
 
-from typing import ClassVar
-
 from pydantic import NonNegativeInt
 from torch import Tensor
 
 from winnowrec.models.graphs import propagate, thinned
-from winnowrec.models.recommenders.base import Ablations
 from winnowrec.models.recommenders.baselines.defaults import WITHOUT_CONTRAST, ContrastConfig
 from winnowrec.models.recommenders.pairwise import PairwiseRecommender, Triples
 from winnowrec.models.settings import Fraction
@@ -25,7 +22,7 @@ class SGLConfig(ContrastConfig):
 
 class SGL(PairwiseRecommender[SGLConfig]):
     config_type = SGLConfig
-    ablations: ClassVar[Ablations] = WITHOUT_CONTRAST
+    ablations = WITHOUT_CONTRAST
     views: list[SparseMatrix]
 
     def rewire(self) -> None:

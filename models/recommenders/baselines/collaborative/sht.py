@@ -4,8 +4,6 @@ As in its authors' PyTorch version, the ranking loss is BPR. Attention takes mea
 that one learning rate suits any size. Shortcut: the solidity loss covers part of a batch.
 """
 
-from typing import ClassVar
-
 import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
@@ -13,7 +11,6 @@ from torch.nn.functional import leaky_relu
 
 from winnowrec.models.data import TrainingData
 from winnowrec.models.layers import total, xavier
-from winnowrec.models.recommenders.base import Ablations
 from winnowrec.models.recommenders.baselines.defaults import BaselineConfig
 from winnowrec.models.recommenders.pairwise import PairwiseRecommender, Triples
 
@@ -63,7 +60,7 @@ class _Transformer(nn.Module):
 
 class SHT(PairwiseRecommender[SHTConfig]):
     config_type = SHTConfig
-    ablations: ClassVar[Ablations] = {"w/o solidity": {"solidity_weight": 0.0}}
+    ablations = {"w/o solidity": {"solidity_weight": 0.0}}
 
     def __init__(self, config: SHTConfig, data: TrainingData) -> None:
         super().__init__(config, data)
@@ -77,12 +74,9 @@ class SHT(PairwiseRecommender[SHTConfig]):
     def loss(self, triples: Triples) -> Tensor:
         users, items = self.sides(self.propagated(self.ids))
         loss = self.ranking_loss(triples, self._global(users, items))
-        size = triples.sample_size
-        ends = (
-            users.index_select(0, triples.users[:size]),
-            items.index_select(0, triples.liked[:size]),
-        )
-        return loss + self.config.solidity_weight * self._solidity_loss(*ends)
+        users = users.index_select(0, triples.users[: triples.sample_size])
+        items = items.index_select(0, triples.liked[: triples.sample_size])
+        return loss + self.config.solidity_weight * self._solidity_loss(users, items)
 
     def _global(self, users: Tensor, items: Tensor) -> Tensor:
         return torch.cat([self.of_users(users), self.of_items(items)])

@@ -4,14 +4,11 @@ It uses no negatives. Shortcuts: features are reduced, and the modalities are al
 on part of a batch.
 """
 
-from typing import ClassVar
-
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from winnowrec.models.data import TrainingData
 from winnowrec.models.layers import Dropout, unit, xavier
-from winnowrec.models.recommenders.base import Ablations
 from winnowrec.models.recommenders.baselines.defaults import BaselineConfig
 from winnowrec.models.recommenders.pairwise import PairwiseRecommender, Triples
 from winnowrec.models.settings import Fraction
@@ -34,15 +31,13 @@ class BM3Config(BaselineConfig):
 class BM3(PairwiseRecommender[BM3Config]):
     config_type = BM3Config
     reads_content = True
-    ablations: ClassVar[Ablations] = {"w/o modalities": {"modal_weight": 0.0}}
+    ablations = {"w/o modalities": {"modal_weight": 0.0}}
 
     def __init__(self, config: BM3Config, data: TrainingData) -> None:
         super().__init__(config, data)
         # Frozen, they would bend the shared predictor towards content instead.
         self.features = nn.ParameterList(m.vectors.clone() for m in data.modalities.values())
-        self.projections = nn.ModuleList(
-            nn.Linear(features.shape[1], config.width) for features in self.features
-        )
+        self.projections = nn.ModuleList(nn.Linear(f.shape[1], config.width) for f in self.features)
         self.predictor = nn.Linear(config.width, config.width)
         self.predictor.weight = xavier(config.width, config.width)
         self.dropout = Dropout(config.dropout)

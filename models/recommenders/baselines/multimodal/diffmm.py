@@ -6,8 +6,6 @@ layer is as wide as an embedding, not 1,000. The noise is added in that layer an
 stays in it, so a user's row over all items is formed only to pick its largest entries.
 """
 
-from typing import ClassVar
-
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
@@ -17,7 +15,6 @@ from winnowrec.models.data import TrainingData
 from winnowrec.models.diffusion import Diffusion
 from winnowrec.models.graphs import bipartite, normalised, strongest_links, with_loops
 from winnowrec.models.layers import Projections, total, unit, xavier
-from winnowrec.models.recommenders.base import Ablations
 from winnowrec.models.recommenders.baselines.defaults import WITHOUT_CONTRAST, ContrastConfig
 from winnowrec.models.recommenders.pairwise import PairwiseRecommender, Triples
 from winnowrec.models.sparse import SparseMatrix
@@ -76,7 +73,7 @@ class _GraphDiffusion(nn.Module):
 class DiffMM(PairwiseRecommender[DiffMMConfig]):
     config_type = DiffMMConfig
     reads_content = True
-    ablations: ClassVar[Ablations] = {"w/o MSI": {"injection_weight": 0.0}, **WITHOUT_CONTRAST}
+    ablations = {"w/o MSI": {"injection_weight": 0.0}, **WITHOUT_CONTRAST}
 
     def __init__(self, config: DiffMMConfig, data: TrainingData) -> None:
         super().__init__(config, data)
@@ -97,9 +94,8 @@ class DiffMM(PairwiseRecommender[DiffMMConfig]):
         config, content, (users, items) = self.config, self._content(), self.sides(self.ids)
         nodes, histories = self._fused(content), self.data.likes.take(triples.distinct[0])
         loss = self.ranking_loss(triples, nodes)
-        for diffusion, graph, features in zip(
-            self.diffusions, self.generated, content, strict=True
-        ):
+        modalities = zip(self.diffusions, self.generated, content, strict=True)
+        for diffusion, graph, features in modalities:
             view = self.propagated(graph @ torch.cat([users, features]))
             agreement = self.agreement_loss(triples, nodes, view, config.temperature)
             denoising = diffusion.loss(histories, features.detach(), items.detach())
@@ -111,11 +107,8 @@ class DiffMM(PairwiseRecommender[DiffMMConfig]):
 
     def _fused(self, content: list[Tensor]) -> Tensor:
         """The aggregation is linear, so the modalities are mixed before it."""
-        config, shares, (users, items) = (
-            self.config,
-            self.importance.softmax(0),
-            self.sides(self.ids),
-        )
+        config, shares = self.config, self.importance.softmax(0)
+        users, items = self.sides(self.ids)
         mixed = total([*map(torch.mul, shares, content)] or [items])
         first = self.graph @ torch.cat([users, mixed])
         nodes = first + self.graph @ torch.cat([self.sides(first)[0], items])

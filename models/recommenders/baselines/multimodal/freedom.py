@@ -4,19 +4,18 @@ Multimodal Recommendation", MM 2023.
 Shortcut: features are frozen and reduced.
 """
 
-from typing import Annotated, ClassVar, TypeVar
+from typing import TypeVar
 
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor
 
 from winnowrec.models.data import TrainingData
 from winnowrec.models.graphs import normalised, propagate, thinned, with_loops
 from winnowrec.models.layers import Projections
-from winnowrec.models.recommenders.base import Ablations
 from winnowrec.models.recommenders.baselines.defaults import BaselineConfig
 from winnowrec.models.recommenders.pairwise import PairwiseRecommender, Triples, bpr_losses
-from winnowrec.models.settings import Fraction
+from winnowrec.models.settings import Fraction, Proportion
 from winnowrec.models.sparse import SparseMatrix
 
 
@@ -24,7 +23,7 @@ class FreedomConfig(BaselineConfig):
     patience: PositiveInt = 10
     edge_dropout: Fraction = 0.8
     """The share of the likes pruned in each epoch, those of busy nodes sooner."""
-    image_share: Annotated[float, Field(ge=0, le=1)] = 0.1
+    image_share: Proportion = 0.1
     """Of the item graph. The other modalities share the rest equally."""
     modal_weight: NonNegativeFloat = 0.001
     """Of the ranking loss on each modality's features."""
@@ -34,9 +33,9 @@ FreedomConfigT = TypeVar("FreedomConfigT", bound=FreedomConfig)
 
 
 class Freedom(PairwiseRecommender[FreedomConfigT]):
-    config_type: ClassVar[type[FreedomConfig]] = FreedomConfig
+    config_type = FreedomConfig
     reads_content = True
-    ablations: ClassVar[Ablations] = {"w/o pruning": {"edge_dropout": 0.0}}
+    ablations = {"w/o pruning": {"edge_dropout": 0.0}}
 
     def __init__(self, config: FreedomConfigT, data: TrainingData) -> None:
         super().__init__(config, data)

@@ -4,8 +4,6 @@ Implicit Feedback", MM 2020.
 Shortcut: features are reduced.
 """
 
-from typing import ClassVar
-
 import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
 from torch import Tensor, nn
@@ -15,7 +13,6 @@ from winnowrec.models.data import TrainingData
 from winnowrec.models.edges import Edges
 from winnowrec.models.graphs import row_means
 from winnowrec.models.layers import Projections, total, unit, xavier
-from winnowrec.models.recommenders.base import Ablations
 from winnowrec.models.recommenders.baselines.defaults import BaselineConfig
 from winnowrec.models.recommenders.pairwise import PairwiseRecommender
 
@@ -33,16 +30,15 @@ class GRCNConfig(BaselineConfig):
 class GRCN(PairwiseRecommender[GRCNConfig]):
     config_type = GRCNConfig
     reads_content = True
-    ablations: ClassVar[Ablations] = {"w/o routing": {"routings": 0}}
+    ablations = {"w/o routing": {"routings": 0}}
 
     def __init__(self, config: GRCNConfig, data: TrainingData) -> None:
         super().__init__(config, data)
         self.likes, self.edges = Edges(data.likes), Edges(self.graph)
         self.projections = Projections(data, config.width)
         self.tastes = nn.ParameterList(xavier(data.users, config.width) for _ in data.modalities)
-        self.confidence = nn.Parameter(
-            torch.full((len(data.modalities), len(self.ids)), _FIRST_CONFIDENCE)
-        )
+        shape = len(data.modalities), len(self.ids)
+        self.confidence = nn.Parameter(torch.full(shape, _FIRST_CONFIDENCE))
 
     def tables(self) -> list[nn.Parameter]:
         return [self.ids, *self.tastes]

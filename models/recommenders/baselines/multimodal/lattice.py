@@ -4,31 +4,29 @@ LightGCN backbone.
 Shortcuts: features are frozen and reduced, and the item graphs are sparse.
 """
 
-from typing import Annotated, ClassVar
-
 import torch
-from pydantic import Field, NonNegativeFloat
+from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 
 from winnowrec.models.data import TrainingData
 from winnowrec.models.layers import total, unit
-from winnowrec.models.recommenders.base import Ablations
 from winnowrec.models.recommenders.baselines.defaults import BaselineConfig
 from winnowrec.models.recommenders.pairwise import PairwiseRecommender
+from winnowrec.models.settings import Proportion
 
 from .latent_graphs import LatentGraphs
 
 
 class LatticeConfig(BaselineConfig):
     weight_decay: NonNegativeFloat = 0.1
-    raw_share: Annotated[float, Field(ge=0, le=1)] = 0.9
+    raw_share: Proportion = 0.9
     """λ, the share of the raw features' graph beside the learned one."""
 
 
 class Lattice(PairwiseRecommender[LatticeConfig]):
     config_type = LatticeConfig
     reads_content = True
-    ablations: ClassVar[Ablations] = {"w/o learned graph": {"raw_share": 1.0}}
+    ablations = {"w/o learned graph": {"raw_share": 1.0}}
 
     def __init__(self, config: LatticeConfig, data: TrainingData) -> None:
         super().__init__(config, data)

@@ -5,7 +5,6 @@ Shortcuts: features are reduced, and the contrast is within part of a batch.
 """
 
 from itertools import combinations
-from typing import ClassVar
 
 import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -15,7 +14,6 @@ from torch.nn.functional import gumbel_softmax
 from winnowrec.models.data import TrainingData
 from winnowrec.models.graphs import row_means
 from winnowrec.models.layers import Dropout, Projections, total, unit
-from winnowrec.models.recommenders.base import Ablations
 from winnowrec.models.recommenders.baselines.defaults import WITHOUT_CONTRAST, ContrastConfig
 from winnowrec.models.recommenders.pairwise import PairwiseRecommender, Triples
 from winnowrec.models.settings import Fraction
@@ -40,7 +38,7 @@ class LGMRecConfig(ContrastConfig):
 class LGMRec(PairwiseRecommender[LGMRecConfig]):
     config_type = LGMRecConfig
     reads_content = True
-    ablations: ClassVar[Ablations] = {"w/o global": {"global_weight": 0.0}, **WITHOUT_CONTRAST}
+    ablations = {"w/o global": {"global_weight": 0.0}, **WITHOUT_CONTRAST}
 
     def __init__(self, config: LGMRecConfig, data: TrainingData) -> None:
         super().__init__(config, data)

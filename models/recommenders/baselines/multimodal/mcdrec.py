@@ -5,10 +5,8 @@ Shortcuts: features are frozen and reduced, and the denoiser is a two-layer netw
 connection, where the paper folds the vectors into 8 × 8 images for a U-Net.
 """
 
-from typing import Annotated, ClassVar
-
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss, silu
 
@@ -17,9 +15,8 @@ from winnowrec.models.diffusion import Diffusion
 from winnowrec.models.edges import Edges
 from winnowrec.models.graphs import degree_normalised
 from winnowrec.models.layers import Projections, total, unit
-from winnowrec.models.recommenders.base import Ablations
 from winnowrec.models.recommenders.pairwise import Triples
-from winnowrec.models.settings import Fraction
+from winnowrec.models.settings import Fraction, Proportion
 
 from .freedom import Freedom, FreedomConfig
 
@@ -28,7 +25,7 @@ class MCDRecConfig(FreedomConfig):
     network_rate: PositiveFloat = 1.0
     steps: PositiveInt = 20
     """T, the number of diffusion steps."""
-    omega: Annotated[float, Field(ge=0, le=1)] = 0.1
+    omega: Proportion = 0.1
     """The share of the denoised embedding in an item's."""
     diffusion_weight: NonNegativeFloat = 0.1
     guidance: Fraction = 0.3
@@ -37,7 +34,7 @@ class MCDRecConfig(FreedomConfig):
 
 class MCDRec(Freedom[MCDRecConfig]):
     config_type = MCDRecConfig
-    ablations: ClassVar[Ablations] = {"w/o MRD": {"omega": 0.0}, "w/o DGD": {"guidance": 0.0}}
+    ablations = {"w/o MRD": {"omega": 0.0}, "w/o DGD": {"guidance": 0.0}}
 
     def __init__(self, config: MCDRecConfig, data: TrainingData) -> None:
         super().__init__(config, data)

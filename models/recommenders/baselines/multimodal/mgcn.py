@@ -4,15 +4,12 @@ Shortcuts: features are frozen and reduced, the purifier's two linear maps are o
 contrast is within part of a batch.
 """
 
-from typing import ClassVar
-
 import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from winnowrec.models.data import TrainingData
 from winnowrec.models.layers import AttentionPool, Projections, total
-from winnowrec.models.recommenders.base import Ablations
 from winnowrec.models.recommenders.baselines.defaults import WITHOUT_CONTRAST, ContrastConfig
 from winnowrec.models.recommenders.pairwise import PairwiseRecommender, Triples
 
@@ -27,7 +24,7 @@ class MGCNConfig(ContrastConfig):
 class MGCN(PairwiseRecommender[MGCNConfig]):
     config_type = MGCNConfig
     reads_content = True
-    ablations: ClassVar[Ablations] = WITHOUT_CONTRAST
+    ablations = WITHOUT_CONTRAST
 
     def __init__(self, config: MGCNConfig, data: TrainingData) -> None:
         super().__init__(config, data)

@@ -5,15 +5,12 @@ Shortcuts: features are frozen and reduced, the item graphs are sparse, and the 
 part of a batch.
 """
 
-from typing import ClassVar
-
 from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
 from winnowrec.models.data import TrainingData
 from winnowrec.models.layers import AttentionPool, unit
 from winnowrec.models.losses import contrast
-from winnowrec.models.recommenders.base import Ablations
 from winnowrec.models.recommenders.baselines.defaults import WITHOUT_CONTRAST, ContrastConfig
 from winnowrec.models.recommenders.pairwise import PairwiseRecommender, Triples
 
@@ -29,7 +26,7 @@ class MicroConfig(LatticeConfig, ContrastConfig):
 class Micro(PairwiseRecommender[MicroConfig]):
     config_type = MicroConfig
     reads_content = True
-    ablations: ClassVar[Ablations] = WITHOUT_CONTRAST
+    ablations = WITHOUT_CONTRAST
 
     def __init__(self, config: MicroConfig, data: TrainingData) -> None:
         super().__init__(config, data)

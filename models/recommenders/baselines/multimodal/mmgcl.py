@@ -5,15 +5,12 @@ Shortcuts: features are reduced, edges are dropped once an epoch, and the contra
 of a batch.
 """
 
-from typing import ClassVar
-
 import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
 from torch import Tensor
 
 from winnowrec.models.graphs import thinned
 from winnowrec.models.losses import contrast
-from winnowrec.models.recommenders.base import Ablations
 from winnowrec.models.recommenders.baselines.defaults import WITHOUT_CONTRAST, ContrastConfig
 from winnowrec.models.recommenders.pairwise import Triples, bpr_losses
 from winnowrec.models.settings import Fraction
@@ -32,7 +29,7 @@ class MMGCLConfig(ContrastConfig):
 
 class MMGCL(ChannelRecommender[MMGCLConfig]):
     config_type = MMGCLConfig
-    ablations: ClassVar[Ablations] = WITHOUT_CONTRAST
+    ablations = WITHOUT_CONTRAST
     dropped: SparseMatrix
 
     def rewire(self) -> None:

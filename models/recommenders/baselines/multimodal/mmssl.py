@@ -4,8 +4,6 @@ Shortcuts: features are reduced; the critic sees a few users' relations to the m
 not to all; attention has one head; and the contrast is within part of a batch.
 """
 
-from typing import ClassVar
-
 import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
@@ -16,7 +14,6 @@ from winnowrec.models.data import TrainingData
 from winnowrec.models.graphs import bipartite, row_means, strongest_links
 from winnowrec.models.layers import Dropout, Projections, total, unit, xavier
 from winnowrec.models.losses import contrast
-from winnowrec.models.recommenders.base import Ablations
 from winnowrec.models.recommenders.baselines.defaults import WITHOUT_CONTRAST, ContrastConfig
 from winnowrec.models.recommenders.pairwise import PairwiseRecommender, Triples
 from winnowrec.models.settings import Fraction
@@ -68,7 +65,7 @@ class _Critic(nn.Module):
 class MMSSL(PairwiseRecommender[MMSSLConfig]):
     config_type = MMSSLConfig
     reads_content = True
-    ablations: ClassVar[Ablations] = {"w/o ASL": {"adversarial_weight": 0.0}, **WITHOUT_CONTRAST}
+    ablations = {"w/o ASL": {"adversarial_weight": 0.0}, **WITHOUT_CONTRAST}
 
     def __init__(self, config: MMSSLConfig, data: TrainingData) -> None:
         super().__init__(config, data)
@@ -76,8 +73,8 @@ class MMSSL(PairwiseRecommender[MMSSLConfig]):
         self.dropout = Dropout(config.dropout)
         self.attention = xavier(config.width, config.width)
         most_liked = data.likes.column_counts.argsort(descending=True, stable=True)
-        self.judged_items = most_liked[:_CRITIC_ITEMS].sort().values
-        self.critic = _Critic(len(self.judged_items))
+        self.critic_items = most_liked[:_CRITIC_ITEMS].sort().values
+        self.critic = _Critic(len(self.critic_items))
         self.relations: list[SparseMatrix] = []
 
     def rewire(self) -> None:
@@ -124,11 +121,11 @@ class MMSSL(PairwiseRecommender[MMSSLConfig]):
 
     def _relations(self, nodes: Tensor, users: Tensor) -> Tensor:
         """The users' cosines to the judged items, as unit rows."""
-        rows = nodes.index_select(0, torch.cat([users, self.judged_items + self.data.users]))
+        rows = nodes.index_select(0, torch.cat([users, self.critic_items + self.data.users]))
         left, right = unit(rows).tensor_split([len(users)])
         return unit(left @ right.T)
 
     def _real_relations(self, nodes: Tensor, users: Tensor) -> Tensor:
         """The likes made dense, or the critic could tell them by their zeros."""
-        likes = self.data.likes.take(users).within(self.judged_items).dense()
+        likes = self.data.likes.take(users).within(self.critic_items).dense()
         return unit(gumbel_softmax(_REAL_SHARPNESS * likes) + self._relations(nodes, users))

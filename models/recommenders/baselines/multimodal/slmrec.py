@@ -4,14 +4,11 @@ fine-and-coarse task.
 Shortcuts: features are reduced, and both softmaxes are within groups of a batch.
 """
 
-from typing import ClassVar
-
 from pydantic import NonNegativeInt, PositiveFloat
 from torch import Tensor, nn
 
 from winnowrec.models.data import TrainingData
 from winnowrec.models.losses import contrast
-from winnowrec.models.recommenders.base import Ablations
 from winnowrec.models.recommenders.baselines.defaults import WITHOUT_CONTRAST, ContrastConfig
 from winnowrec.models.recommenders.pairwise import Triples
 
@@ -26,7 +23,7 @@ class SLMRecConfig(ContrastConfig):
 
 class SLMRec(ChannelRecommender[SLMRecConfig]):
     config_type = SLMRecConfig
-    ablations: ClassVar[Ablations] = WITHOUT_CONTRAST
+    ablations = WITHOUT_CONTRAST
 
     def __init__(self, config: SLMRecConfig, data: TrainingData) -> None:
         super().__init__(config, data)

@@ -7,7 +7,6 @@ log-scaled by constants and gated place by place, where the paper normalises ove
 """
 
 from functools import partial
-from typing import ClassVar
 
 import torch
 from pydantic import PositiveInt
@@ -19,7 +18,7 @@ from winnowrec.models.errors import ModelError
 from winnowrec.models.histories import Histories
 from winnowrec.models.layers import Dropout
 from winnowrec.models.losses import softmax_loss
-from winnowrec.models.recommenders.base import Ablations, HistoryReader, HistoryScorer
+from winnowrec.models.recommenders.base import HistoryReader, HistoryScorer
 from winnowrec.models.recommenders.sequential import SequentialConfig, SequentialRecommender
 from winnowrec.models.sparse import SparseMatrix
 
@@ -93,7 +92,7 @@ def state_space(
 
 class TiM4Rec(SequentialRecommender[TiM4RecConfig], HistoryReader[TiM4RecConfig]):
     config_type = TiM4RecConfig
-    ablations: ClassVar[Ablations] = {"w/o time": {"time_aware": False}}
+    ablations = {"w/o time": {"time_aware": False}}
 
     def __init__(self, config: TiM4RecConfig, data: TrainingData) -> None:
         super().__init__(config, data)

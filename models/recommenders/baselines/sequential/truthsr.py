@@ -9,8 +9,6 @@ predictions of each batch. Evidence is exponential, since a softplus cannot outw
 over thousands of items.
 """
 
-from typing import ClassVar
-
 import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
@@ -19,7 +17,7 @@ from torch.nn.functional import linear
 
 from winnowrec.models.data import TrainingData
 from winnowrec.models.layers import AttentionPool, Dropout, Projections, total
-from winnowrec.models.recommenders.base import Ablations, BasketRecommender, BasketScorer
+from winnowrec.models.recommenders.base import BasketRecommender, BasketScorer
 from winnowrec.models.recommenders.sequential import SequentialConfig, SequentialRecommender
 from winnowrec.models.sparse import SparseMatrix
 
@@ -57,7 +55,7 @@ class _Perspective(nn.Module):
 class TruthSR(SequentialRecommender[TruthSRConfig], BasketRecommender[TruthSRConfig]):
     config_type = TruthSRConfig
     reads_content = True
-    ablations: ClassVar[Ablations] = {"w/o KL": {"doubt_weight": 0.0}}
+    ablations = {"w/o KL": {"doubt_weight": 0.0}}
 
     def __init__(self, config: TruthSRConfig, data: TrainingData) -> None:
         super().__init__(config, data)
@@ -70,16 +68,14 @@ class TruthSR(SequentialRecommender[TruthSRConfig], BasketRecommender[TruthSRCon
     def states(self, items: Tensor, entries: Tensor) -> Tensor:
         content = dict(zip(self.data.modalities, self.projections(items.flatten()), strict=True))
         reviews, ids = [content.pop("review")] if "review" in content else [], self.ids(items)
-        return torch.cat(
-            [self.objective(ids, [*content.values()]), self.subjective(ids, reviews)], 2
-        )
+        sides = self.objective(ids, [*content.values()]), self.subjective(ids, reviews)
+        return torch.cat(sides, 2)
 
     def loss(self, states: Tensor, following: Tensor) -> Tensor:
         items, counts = self._candidates(following)
         right = torch.searchsorted(items, following).unsqueeze(1)
-        return total(
-            [self._evidential_loss(each, right, counts) for each in self._evidence(states, items)]
-        )
+        evidence = self._evidence(states, items)
+        return total([self._evidential_loss(each, right, counts) for each in evidence])
 
     def basket_scorer(self) -> BasketScorer:
         def score(baskets: SparseMatrix) -> Tensor:

@@ -1,7 +1,6 @@
 """EASE: Steck, "Embarrassingly Shallow Autoencoders for Sparse Data", WWW 2019."""
 
 from collections.abc import Mapping
-from typing import ClassVar
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
@@ -10,7 +9,7 @@ from torch import Tensor
 from winnowrec.models.data import TrainingData
 from winnowrec.models.errors import ModelError
 from winnowrec.models.evaluation import Evaluator
-from winnowrec.models.recommenders.base import BasketRecommender, BasketScorer, Grid
+from winnowrec.models.recommenders.base import BasketRecommender, BasketScorer
 from winnowrec.models.settings import Settings
 
 _FIRST_TRY, _FACTOR, _MOST_TRIES_EACH_WAY = 100.0, 3.0, 4
@@ -27,7 +26,7 @@ class EaseConfig(Settings):
 class Ease(BasketRecommender[EaseConfig]):
     config_type = EaseConfig
     uses_seed = False
-    grid: ClassVar[Grid] = {"regulariser": (10, 30, 100, 300, 1000)}
+    grid = {"regulariser": (10, 30, 100, 300, 1000)}
     weights: Tensor
     regulariser: Tensor
 
@@ -66,8 +65,8 @@ class Ease(BasketRecommender[EaseConfig]):
             if self.regulariser != first:
                 return
 
-    def refit(self, judged: Mapping[str, Tensor]) -> None:
-        self.weights = self._solve(self.regulariser.copy_(judged["regulariser"]).item())
+    def refit(self, validated: Mapping[str, Tensor]) -> None:
+        self.weights = self._solve(self.regulariser.copy_(validated["regulariser"]).item())
 
     def _solve(self, regulariser: float) -> Tensor:
         """B = I - P / diag(P), where P is the inverse of XᵀX + λI."""
