@@ -1,7 +1,9 @@
 """What every registered model must do."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from itertools import islice
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -9,9 +11,12 @@ from safetensors.torch import load_file, save_file
 
 from tests.models import planted as planting
 from tests.models.planted import CHANCE, GROUPS, ITEMS, USERS
+from winnowrec.models.data import Modality
 from winnowrec.models.device import pick_device
 from winnowrec.models.errors import ModelError
+from winnowrec.models.neighbours.nearest_items import nearest_neighbours
 from winnowrec.models.recommenders.base import BasketRecommender, GradientRecommender
+from winnowrec.models.recommenders.baselines.collaborative.lightgcn import LightGCN
 from winnowrec.models.recommenders.pairwise import FactorRecommender
 from winnowrec.models.recommenders.registry import model_type, registered
 from winnowrec.models.recommenders.sequential import SequentialRecommender
@@ -22,6 +27,10 @@ VARIANTS = [pytest.param(name, {}, id=name) for name in registered()] + [
     pytest.param(name, {"full_softmax_items": 1, "sampled_items": 30}, id=f"{name}-sampled")
     for name in ("winnow", "truthsr")
 ]
+IDLE_BY_DESIGN = (
+    "critic.network.2.bias",  # mmssl: it cancels between real and generated rows
+    "subjective.pool.",  # truthsr: attention over one view, the reviews
+)
 planted = partial(planting.planted, device=pick_device())
 every_model = pytest.mark.parametrize(("name", "settings"), VARIANTS)
 
@@ -43,6 +52,16 @@ def fitted(name, settings, data, validation, seed=0, epochs=3, **options):
     return model, [(epoch.epoch, epoch.loss, epoch.valid_score) for epoch in history.epochs]
 
 
+def trained(name, settings, **options):
+    """With seed 0. Tests share it, so none may change it."""
+    return _trained(name, tuple(settings.items()), **options)
+
+
+@cache
+def _trained(name, settings, cold=0):
+    return fitted(name, dict(settings), *planted(cold=cold))
+
+
 @torch.no_grad()
 def all_scores(model):
     return model.scorer()(torch.arange(USERS, device=model.data.device))
@@ -62,7 +81,8 @@ def test_learns_a_planted_pattern(name, settings, precision):
 
 @every_model
 def test_repeats_under_a_seed(name, settings):
-    first, again, other = (fitted(name, settings, *planted(), seed)[0] for seed in (1, 1, 2))
+    first, _ = trained(name, settings)
+    again, other = (fitted(name, settings, *planted(), seed)[0] for seed in (0, 1))
     assert torch.equal(all_scores(first), all_scores(again))
     if isinstance(first, GradientRecommender):
         assert not torch.equal(all_scores(first), all_scores(other))
@@ -92,8 +112,7 @@ def test_resumes_to_the_same_result(name, settings, tmp_path, monkeypatch):
 
 @every_model
 def test_saves_and_loads(name, settings, tmp_path):
-    data, validation = planted(cold=20)
-    model, _ = fitted(name, settings, data, validation)
+    model, _ = trained(name, settings, cold=20)
     save_file(model.state_dict(), tmp_path / "weights")
     loaded = trainer.build(type(model), model.config, model.data, seed=9)
     loaded.load_state_dict(load_file(tmp_path / "weights"))
@@ -129,22 +148,20 @@ def test_copes_with_what_there_is(name, settings, shape):
 def test_ranks_a_basket_like_a_user_with_that_history(name, settings):
     if not issubclass(model_type(name), BasketRecommender):
         pytest.skip("has per-user parameters")
-    data, validation = planted()
-    model, _ = fitted(name, settings, data, validation)
-    items = data.likes.columns[data.likes.rows == GROUPS]
+    model, _ = trained(name, settings)
+    items = model.data.likes.columns[model.data.likes.rows == GROUPS]
     basket = SparseMatrix.from_entries(torch.zeros_like(items), items, (1, ITEMS))
     with torch.no_grad():
         torch.testing.assert_close(model.basket_scorer()(basket)[0], all_scores(model)[GROUPS])
 
 
 @every_model
-def test_a_refit_on_the_same_rows_for_the_best_epochs_is_the_judged_model(name, settings):
-    data, validation = planted(cold=20)
-    judged, epochs = fitted(name, settings, data, validation)
+def test_a_refit_on_the_same_rows_for_the_best_epochs_is_the_validated_model(name, settings):
+    validated, epochs = trained(name, settings, cold=20)
     best = max(epochs, key=lambda epoch: epoch[2])[0] if epochs else 0
-    again = trainer.build(type(judged), judged.config, judged.data, seed=0)
-    trainer.refit(again, judged.state_dict(), best, seed=0)
-    assert torch.equal(all_scores(again), all_scores(judged))
+    again = trainer.build(type(validated), validated.config, validated.data, seed=0)
+    trainer.refit(again, validated.state_dict(), best, seed=0)
+    assert torch.equal(all_scores(again), all_scores(validated))
 
 
 @pytest.mark.parametrize(
@@ -156,16 +173,60 @@ def test_a_refit_on_the_same_rows_for_the_best_epochs_is_the_judged_model(name, 
     ],
 )
 def test_each_ablation_takes_away_something_that_matters(name, settings):
-    whole, ablated = (fitted(name, each, *planted(), epochs=2)[0] for each in ({}, settings))
+    whole, ablated = trained(name, {})[0], fitted(name, settings, *planted(), epochs=3)[0]
     assert not torch.equal(all_scores(whole), all_scores(ablated))
 
 
 @every_model
 def test_every_parameter_gets_a_gradient(name, settings):
+    """In one of three steps, since a layer that starts at zero passes none on in the first."""
     kind = model_type(name)
     if not issubclass(kind, GradientRecommender):
         pytest.skip("has no epochs")
     data, _ = planted(("text", "review", "image"), forecasting=True)
+    data = replace(data, ratings=data.seen.places % 5 + 1.0, like_threshold=2)
     model = trainer.build(kind, kind.config_type(**settings), data, 0).train()
-    next(model.losses()).backward()
-    assert [name for name, weights in model.named_parameters() if weights.grad is None] == []
+    optimizer, idle = model.optimizer(), dict(model.named_parameters())
+    for loss in islice(model.losses(), 3):
+        loss.backward()
+        idle = {n: w for n, w in idle.items() if w.grad is None or not w.grad.to_dense().any()}
+        optimizer.step()
+        optimizer.zero_grad()
+    assert not [n for n in idle if not n.startswith(IDLE_BY_DESIGN)], "these get no gradient"
+
+
+@every_model
+def test_its_scores_follow_the_content_that_it_claims_to_read(name, settings):
+    if not model_type(name).reads_content:
+        pytest.skip("reads no content")
+    data, validation = planted()
+    order = torch.randperm(ITEMS)
+    shuffled = {kind: modality.vectors[order] for kind, modality in data.modalities.items()}
+    content = {kind: Modality(v, nearest_neighbours(v, 5)) for kind, v in shuffled.items()}
+    misled, _ = fitted(name, settings, replace(data, modalities=content), validation)
+    scores = all_scores(trained(name, settings)[0])
+    assert (all_scores(misled) - scores).std() > 0.01 * scores.std(), "it ignores the content"
+
+
+class ZeroGradients(LightGCN):
+    """Still finds the planted pattern, since propagation alone does."""
+
+    def loss(self, triples):
+        return 0 * super().loss(triples)
+
+
+class BlindToContent(LightGCN):
+    reads_content = True
+
+
+@pytest.mark.parametrize(
+    ("kind", "check", "fault"),
+    [
+        (ZeroGradients, test_every_parameter_gets_a_gradient, "no gradient"),
+        (BlindToContent, test_its_scores_follow_the_content_that_it_claims_to_read, "ignores"),
+    ],
+)
+def test_the_contract_refuses_a_bad_model(kind, check, fault, monkeypatch):
+    monkeypatch.setitem(registered(), kind.__name__, SimpleNamespace(load=lambda: kind))
+    with pytest.raises(AssertionError, match=fault):
+        check(kind.__name__, {})
