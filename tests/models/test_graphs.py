@@ -7,6 +7,7 @@ from winnowrec.models.graphs import (
     bipartite,
     co_like_shares,
     degree_normalised,
+    normalised,
     propagate,
     strongest_links,
     thinned,
@@ -29,6 +30,12 @@ def test_neighbours_are_exact_across_blocks(monkeypatch):
 def test_missing_and_unrelated_items_make_no_edges():
     graph = nearest_neighbours(torch.tensor([[1.0, 0], [0, 0], [2, 0], [0, 1]]), 10)
     assert list(zip(graph.rows.tolist(), graph.columns.tolist(), strict=True)) == [(0, 2), (2, 0)]
+
+
+def test_an_edge_is_divided_by_the_roots_of_both_its_ends_sums():
+    # The rows sum to 4, 9 and 0; an edge to a row with no sum is cut.
+    graph = matrix([[1, 2], [0], []], 3).with_values(torch.tensor([3.0, 1, 9]))
+    assert normalised(graph).values.tolist() == pytest.approx([3 / 6, 0, 9 / 6])
 
 
 def test_products_have_the_right_gradients():

@@ -48,6 +48,16 @@ def test_a_damaged_result_is_rebuilt(tmp_path, name):
     assert Lake(tmp_path).cached("stage", "key", write) == (artifact, True)
 
 
+def test_a_results_digest_follows_its_content_and_not_its_key(tmp_path):
+    def rewrite(folder):
+        (folder / "result").write_text("other")
+        return {"rows": 1}
+
+    builds = {"first": write, "again": write, "other": rewrite}
+    first, again, other = (Lake(tmp_path).cached("stage", *each)[0] for each in builds.items())
+    assert first.digest == again.digest != other.digest
+
+
 def test_the_format_is_stated_and_a_later_one_is_refused(tmp_path):
     Lake(tmp_path).cached("stage", "key", write)
     assert json.loads((tmp_path / "lake.json").read_text()) == {"format_version": 2}
