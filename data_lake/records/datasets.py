@@ -59,7 +59,7 @@ class Dataset(BaseModel):
         return self
 
     def interaction_files(self, base: Path) -> dict[str, Path]:
-        """Of own tables, by name. The items files may lie among them."""
+        """Of a shop's tables, by name. The items files may lie among them."""
         files = table_files(base, self.interactions) if self.interactions else {}
         of_items = set(table_files(base, self.items).values()) if self.items else set()
         files = {name: path for name, path in files.items() if path not in of_items} or files

@@ -29,7 +29,7 @@ def recognise(path: Path, lake: Lake, images: Path | None = None) -> Source:
         names = ", ".join([file.name for file in seen if file.is_file()][:_NAMED_FILES])
         raise InputError(
             f"Found no Amazon or Yelp reviews and no MMRec .inter file in {path} "
-            f"({names or 'it is empty'}). Add your own tables with --interactions FILE."
+            f"({names or 'it is empty'}). Add your tables with --interactions FILE."
         )
     if isinstance(source, YelpSource) and (listing := _photo_listing(images or path, lake)):
         source.use_photos(listing)

@@ -120,7 +120,7 @@ class MMSSL(PairwiseRecommender[MMSSLConfig]):
         return total([*map(torch.mul, shares, views)])
 
     def _relations(self, nodes: Tensor, users: Tensor) -> Tensor:
-        """The users' cosines to the judged items, as unit rows."""
+        """The users' cosines to the critic's items, as unit rows."""
         rows = nodes.index_select(0, torch.cat([users, self.critic_items + self.data.users]))
         left, right = unit(rows).tensor_split([len(users)])
         return unit(left @ right.T)
