@@ -216,15 +216,7 @@ def run(
     DatasetsFile(base).get(name)
     from .orchestration.materializing import materialize
 
-    assets = materialize(
-        base,
-        name,
-        models=models,
-        select=select,
-        seeds=seeds,
-        settings=settings or {},
-        preset=preset,
-    )
+    assets = materialize(base, name, models, select, seeds, settings or {}, preset)
     run_ids = {run_id for metadata in assets.values() for run_id in metadata.get("run_ids", [])}
     records = [run.record for run in all_runs(Lake.of(base)) if run.record.run_id in run_ids]
     return RunResult(

@@ -69,17 +69,14 @@ def _item_graph(context: RunContext, modality: str, features: Result) -> Result:
         else:
             with computing():
                 graph = nearest_neighbours(vectors.to_torch().to(device), k)
-        edges = pl.DataFrame(
-            {
-                "item_id": ids.gather(graph.rows.numpy(force=True)),
-                "rank": graph.places.numpy(force=True) + 1,
-                "neighbour_id": ids.gather(graph.columns.numpy(force=True)),
-                "similarity": graph.values.clamp(max=1).numpy(force=True),
-            }
+        edges = pl.select(
+            item_id=ids.gather(graph.rows.numpy(force=True)),
+            rank=graph.places.numpy(force=True) + 1,
+            neighbour_id=ids.gather(graph.columns.numpy(force=True)),
+            similarity=graph.values.clamp(max=1).numpy(force=True),
+            modality=pl.lit(modality),
         )
-        edges.with_columns(modality=pl.lit(modality)).write_parquet(
-            folder / "item_neighbours.parquet"
-        )
+        edges.write_parquet(folder / "item_neighbours.parquet")
         return {"edges": len(edges), **counts}
 
     key = [features.artifact.table_digest("features"), settings, code()]

@@ -86,9 +86,8 @@ def review_features(context: RunContext, noisy_rows: Result | None = None) -> Re
         return vectors, {"training_reviews": len(reviews)}
 
     key = [settings, rows.artifact.table_digest("training_reviews")]
-    return _current(
-        context, "review", [rows.only("training_reviews"), items.only("ids")], key, extract
-    )
+    inputs = [rows.only("training_reviews"), items.only("ids")]
+    return _current(context, "review", inputs, key, extract)
 
 
 @stage
@@ -115,10 +114,8 @@ MODALITIES: dict[str, Callable[[RunContext], Result]] = {
 def _current(
     context: RunContext, modality: str, inputs: list[Result], key: list[Any], extract: Extract
 ) -> Result:
-    name = f"{modality}_features"
-    return context.offer(
-        stored(context, modality, key, extract), inputs, {name: STAGE_SETTINGS[name]}
-    )
+    result = stored(context, modality, key, extract)
+    return context.offer(result, inputs, {result.name: STAGE_SETTINGS[result.name]})
 
 
 def stored(context: RunContext, modality: str, key: list[Any], extract: Extract) -> Result:
@@ -157,10 +154,8 @@ def _spread(rows: Vectors, present: NDArray[np.bool_]) -> Vectors:
 
 def _misplaced(folder: Path, items: IdIndex, reduce: Callable[[Vectors], Vectors]) -> int:
     """How many rows of what models read are not the reduction of their item's stored vector."""
-    table, read = (
-        pl.read_parquet(folder / "features.parquet", glob=False, hive_partitioning=False),
-        np.load(folder / REDUCED_FILE),
-    )
+    table = pl.read_parquet(folder / "features.parquet", glob=False, hive_partitioning=False)
+    read = np.load(folder / REDUCED_FILE)
     if len(read) != len(items):
         return len(items)
     read[items.indices(table["item_id"])] -= reduce(table["vector"].to_numpy(writable=True))

@@ -22,10 +22,7 @@ def user_neighbours(context: RunContext, rows: Result | None = None) -> Result:
     settings = context.settings("user_neighbours", NeighbourSettings)
     rows, raw = rows or ingestion.interactions(context), ingestion.raw_data(context)
     table = "interactions" if rows.artifact.has_table("interactions") else "training"
-    inputs = [
-        rows.only(table),
-        *([raw.only("friends")] if raw.artifact.has_table("friends") else []),
-    ]
+    inputs = [rows.only(table), *map(raw.only, filter(raw.artifact.has_table, ["friends"]))]
 
     def build(folder: Path) -> Counts:
         train = rows.artifact.read(table).filter(pl.col("split") == "train")
@@ -58,9 +55,7 @@ def _edges(
         settings.overlap_shrinkage,
         settings.friend_weight,
     )
-    edges = pl.DataFrame(
-        {"user_id": users.ids.gather(found), "neighbour_id": users.ids.gather(others)}
-    )
+    edges = pl.select(user_id=users.ids.gather(found), neighbour_id=users.ids.gather(others))
     return edges.with_columns(
         rank=pl.int_range(1, pl.len() + 1).over("user_id"),
         similarity=pl.Series(similarities, dtype=pl.Float32),

@@ -34,7 +34,7 @@ def accept(context: RunContext, files: Sequence[str]) -> None:
         if not files and not loss:
             raise InputError(
                 f"{context.name} has lost nothing that needs accepting. To let in a file that is "
-                "set aside, name it; the table drops lists them."
+                "set aside, name it; `FROM drops` lists them."
             )
 
 
@@ -61,14 +61,12 @@ def adopt_files(context: RunContext) -> None:
 def _set_aside_file(state: State, file: str) -> FeedFile:
     aside = {feed_file.file: feed_file for feed_file in state.set_aside_files()}
     if not (names := [name for name in aside if f"/{file}".endswith(f"/{name}")]):
-        raise unknown("set-aside file", file, aside, "The table drops lists them.")
+        raise unknown("set-aside file", file, aside, "`FROM drops` lists them.")
     return aside[max(names, key=len)]
 
 
 def _let_in(state: State, feed_file: FeedFile) -> None:
     if not feed_file.key:
-        raise InputError(
-            f"{feed_file.file} cannot be read, so it must be replaced. {feed_file.fault}"
-        )
+        raise InputError(f"{feed_file.file} cannot be read, so replace it. {feed_file.fault}")
     reason, feed_file.fault = f"In spite of this: {feed_file.fault}", None
     state.note("operator", "accepted", feed_file.file, reason)

@@ -54,9 +54,7 @@ class DataGate:
         for file in own_files(self.source):
             self._present.append(self._entered(file, ledger.get(file[:3])))
         if self._circumstances() != state.vetted:
-            doubted = [
-                feed_file for feed_file in self._present if feed_file.key and feed_file.fault
-            ]
+            doubted = [one for one in self._present if one.key and one.fault]
             for feed_file in [*self._unjudged, *doubted]:
                 self._decide(feed_file)
             for feed_file in self._unjudged if len(self._unjudged) + len(doubted) > 1 else ():
@@ -83,9 +81,8 @@ class DataGate:
         except InputError as error:
             if known and not known.fault:  # to set it aside would take its rows out
                 raise
-            feed_file = FeedFile(
-                role=file.role, file=file.name, content=file.content, fault=str(error)
-            )
+            role, name, content, _ = file
+            feed_file = FeedFile(role=role, file=name, content=content, fault=str(error))
         if known and bool(known.key) == bool(feed_file.key):
             known.key = feed_file.key
             return known
@@ -114,7 +111,7 @@ class DataGate:
         self._accepted.append(feed_file)
         reason = feed_file.note or f"Nothing is amiss with its {feed_file.rows:,} rows."
         reason = f"It has the rows of {twin.file}." if twin else reason
-        self._record(feed_file, f"It is judged again. {reason}" if was_set_aside else reason)
+        self._record(feed_file, f"It is checked again. {reason}" if was_set_aside else reason)
 
     def _fault(self, feed_file: FeedFile) -> str | None:
         record, replaced = ParsedFile.of(self._stored(feed_file)), self._replaced_by(feed_file)
@@ -123,9 +120,7 @@ class DataGate:
         if not feed_file.rows:
             return "It has no rows."
         peers = [replaced] if replaced else self._peers(feed_file)
-        if fault := shapes.column_fault(
-            record, [ParsedFile.of(self._stored(peer)) for peer in peers]
-        ):
+        if fault := shapes.column_fault(record, [ParsedFile.of(self._stored(p)) for p in peers]):
             return fault
         if feed_file.role == _ROWS:
             return self._rows_fault(feed_file, replaced)
@@ -187,10 +182,8 @@ class DataGate:
 
     def _predecessor(self, feed_file: FeedFile) -> FeedFile | None:
         replaces_any = feed_file.role == _ITEMS or not self._adds_rows
-        for old in reversed(self._before):
-            if old.role == feed_file.role and (replaces_any or old.file == feed_file.file):
-                return old
-        return None
+        olds = (old for old in reversed(self._before) if old.role == feed_file.role)
+        return next((old for old in olds if replaces_any or old.file == feed_file.file), None)
 
     def _counting_for(self, feed_file: FeedFile) -> FeedFile | None:
         """What it would have replaced stays in, while a file is set aside."""
@@ -203,21 +196,14 @@ class DataGate:
             return re.sub(r"\d+|\.[^/]*$", "", name)
 
         peers = [old for old in self._accepted if old.role == feed_file.role]
-        return ([old for old in peers if series(old.file) == series(feed_file.file)] or peers)[
-            -_RECENT:
-        ]
+        alike = [old for old in peers if series(old.file) == series(feed_file.file)]
+        return (alike or peers)[-_RECENT:]
 
     def _witnesses(self, feed_file: FeedFile) -> list[FeedFile]:
         """Other files that are set aside: beside it in a feed, or the snapshots before it."""
         others = self._present if self._adds_rows else self.state.latest_refused(but=feed_file)
-        return [
-            other
-            for other in others
-            if other is not feed_file
-            and other.role == _ROWS
-            and other.fault
-            and self._is_stored(other)
-        ][-_RECENT:]
+        doubted = (o for o in others if o is not feed_file and o.role == _ROWS and o.fault)
+        return list(filter(self._is_stored, doubted))[-_RECENT:]
 
     def _record(self, feed_file: FeedFile, reason: str) -> None:
         verdict: Verdict = "set aside" if feed_file.fault else "accepted"
@@ -228,22 +214,14 @@ class DataGate:
     def _accepted(self) -> list[FeedFile]:
         """Those of the last reading, even if they have gone, and any accepted since."""
         new = {feed_file.identity for feed_file in self._unjudged}
-        kept = [
-            feed_file
-            for feed_file in self._present
-            if not feed_file.fault and feed_file.identity not in new
-        ]
+        kept = [one for one in self._present if not one.fault and one.identity not in new]
         found = {feed_file.identity: feed_file for feed_file in (*self._before, *kept)}
         return list(filter(self._is_stored, found.values()))
 
     @cached_property
     def _judge(self) -> RowJudge:
-        items = [
-            feed_file for feed_file in (*self._accepted, *self._present) if feed_file.role == _ITEMS
-        ]
-        listed = [
-            self._stored(feed_file).read("rows", "item_id") for feed_file in items if feed_file.key
-        ]
+        items = [one for one in (*self._accepted, *self._present) if one.role == _ITEMS]
+        listed = [self._stored(one).read("rows", "item_id") for one in items if one.key]
         return RowJudge(
             self._rows(feed_file for feed_file in self._accepted if feed_file.role == _ROWS),
             pl.concat([INTERACTIONS.to_frame().select("item_id"), *listed]).to_series(),

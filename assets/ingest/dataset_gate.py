@@ -22,20 +22,16 @@ def too_much_lost(context: RunContext, state: State, rows: Artifact) -> Loss | N
         return None
     columns = "user_id", "item_id", "timestamp"
     loss = Loss.between(*(part.read("interactions", *columns) for part in (then, rows)))
-    return (
-        loss if loss.share > context.settings("data_gate", GateSettings).most_lost_share else None
-    )
+    most = context.settings("data_gate", GateSettings).most_lost_share
+    return loss if loss.share > most else None
 
 
 def items_to_offer(context: RunContext, latest: Mapping[str, Artifact]) -> Artifact:
     """The latest items, or the published ones while a loss of rows is not accepted."""
     serving, items = Serving(context.lake, context.name), latest["items"]
     published = serving.inputs().get("items", items)
-    if published.key != items.key and too_much_lost(
-        context, serving.state(), latest["interactions"]
-    ):
-        return published
-    return items
+    is_new, rows = published.key != items.key, latest["interactions"]
+    return published if is_new and too_much_lost(context, serving.state(), rows) else items
 
 
 def require_little_lost(context: RunContext, state: State) -> None:
@@ -53,7 +49,5 @@ def accept_loss(context: RunContext, state: State) -> Loss | None:
     if loss := too_much_lost(context, state, rows):
         state.accepted_rows, reason = (rows.stage, rows.key), f"It has lost {loss}."
         state.note("operator", "accepted", context.name, reason)
-        context.log(
-            f"{context.name} has lost {loss}. The next retraining serves from what is left."
-        )
+        context.log(f"{context.name} has lost {loss}. The next run serves from what is left.")
     return loss

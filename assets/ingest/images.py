@@ -28,15 +28,10 @@ def image_files(context: RunContext) -> dict[str, list[Path]]:
     found = images_of(context, ingestion.items(context).artifact, may_fetch=True)
     large = {p for paths in found.values() for p in paths if p.stat().st_size > LARGEST_IMAGE}
     if large:
-        limit = f"{LARGEST_IMAGE >> 20} MB"
-        context.log(
-            f"{len(large):,} images are over {limit} and count as missing, first {min(large)}"
-        )
-    return {
-        item: kept
-        for item, paths in found.items()
-        if (kept := [p for p in paths if p not in large])
-    }
+        over = f"{len(large):,} images are over {LARGEST_IMAGE >> 20} MB"
+        context.log(f"{over} and count as missing, first {min(large)}")
+    kept = {item: [path for path in paths if path not in large] for item, paths in found.items()}
+    return {item: paths for item, paths in kept.items() if paths}
 
 
 def images_of(context: RunContext, items: Artifact, *, may_fetch: bool) -> dict[str, list[Path]]:
@@ -68,9 +63,8 @@ def item_images(context: RunContext) -> Result:
         table.write_parquet(folder / "pictures.parquet")
         return {"pictures": len(contents), "missing": len(ids) - len(files)}
 
-    result = context.cached(
-        "item_images", [listed.artifact.table_digest("ids"), contents, code()], build
-    )
+    key = [listed.artifact.table_digest("ids"), contents, code()]
+    result = context.cached("item_images", key, build)
     return context.offer(result, [listed], {"item_images": ItemImageSettings})
 
 

@@ -46,12 +46,8 @@ def code(name: str) -> str:
 
 @stage
 def source(context: RunContext) -> Source:
-    users = context.dataset.generated_users
-    found = (
-        _generated(context, users)
-        if users
-        else context.dataset.source(context.folder, context.lake)
-    )
+    dataset, users = context.dataset, context.dataset.generated_users
+    found = _generated(context, users) if users else dataset.source(context.folder, context.lake)
     found.forgotten = Forgotten.of(context.lake, context.name)
     return found
 
@@ -120,12 +116,8 @@ def raw_data(context: RunContext) -> Result:
 
     def build(folder: Path) -> RawRecord:
         raw = files.read()
-        tables = {
-            "interactions": raw.interactions,
-            "items": raw.items,
-            "rejected_rows": raw.rejected,
-        }
-        for name, table in (tables | {"friends": raw.friends}).items():
+        tables = {"interactions": raw.interactions, "items": raw.items, "friends": raw.friends}
+        for name, table in (tables | {"rejected_rows": raw.rejected}).items():
             if table is not None:
                 table.write_parquet(folder / f"{name}.parquet", compression="lz4")
         # Ready-made vectors stay in the source; this makes a change of them a change of raw_data.
@@ -204,10 +196,9 @@ def items(context: RunContext) -> Result:
         interacted = rows.artifact.read("interactions", "item_id").to_series()
         listed = raw.artifact.read("items")
         table = catalogue(listed.drop("available"), interacted, keep_unsold=keep_unsold)
-        in_stock = (
-            listed.filter(pl.col("available").fill_null(True)) if context.dataset.items else table
-        )
-        in_stock.select("item_id").write_parquet(folder / "offered.parquet")
+        in_stock = listed.filter(pl.col("available").fill_null(True))
+        offered = in_stock if context.dataset.items else table
+        offered.select("item_id").write_parquet(folder / "offered.parquet")
         table.write_parquet(folder / "items.parquet")
         # Apart, so that a new title retrains only the models that read titles.
         table.select("item_id").write_parquet(folder / "ids.parquet")

@@ -36,22 +36,13 @@ def champion(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materiali
     """
     run_context = pipeline.run_context(context)
     result, is_trial = publishing.champion(run_context), publishing.is_trial(run_context)
-    record, state = (
-        RunRecord.of(result.artifact),
-        Serving(run_context.lake, run_context.name).state(),
-    )
+    record = RunRecord.of(result.artifact)
+    state = Serving(run_context.lake, run_context.name).state()
     newest = [made.model_dump() for made in reversed(state.decisions[-_SHOWN_DECISIONS:])]
-    metadata: dict[str, Any] = (
-        {"unpublished": record.model}
-        if is_trial
-        else {
-            "model": record.model,
-            "run_id": record.run_id,
-            f"validation {record.objective}": record.valid_score,
-            "decisions": markdown(pl.DataFrame(newest)),
-        }
-    )
-    return materialized(run_context, "champion", [result], metadata, is_trial)
+    metadata = {f"validation {record.objective}": record.valid_score, "run_id": record.run_id}
+    shown = {"model": record.model, "decisions": markdown(pl.DataFrame(newest)), **metadata}
+    shown = {"unpublished": record.model} if is_trial else shown
+    return materialized(run_context, "champion", [result], shown, is_trial)
 
 
 @dg.asset(
@@ -96,11 +87,8 @@ def recommendations(context: dg.AssetExecutionContext, pipeline: Pipeline) -> It
 def _unreported(run_context: RunContext, *, marks: bool) -> tuple[str, str]:
     """Of the files that no run has told of yet: those set aside, and those of an unusual size."""
     with Serving(run_context.lake, run_context.name).editing() as state:
-        new = [
-            feed_file
-            for feed_file in (*state.set_aside_files(), *state.admitted_files())
-            if (feed_file.fault or feed_file.note) and not feed_file.is_reported
-        ]
+        files = *state.set_aside_files(), *state.admitted_files()
+        new = [one for one in files if (one.fault or one.note) and not one.is_reported]
         for feed_file in new:
             feed_file.is_reported = marks
     without = "is set aside, and the lists are made without it."

@@ -10,11 +10,7 @@ from winnowrec.models.significance import paired_p_value
 from .candidates import Candidate, window
 
 _LEVEL = 0.05
-_WINDOWS = {
-    "time": "the newest rows",
-    "user-time": "each user's last rows",
-    "random": "random rows",
-}
+_WINDOWS = {"time": "the newest", "user-time": "each user's last", "random": "random"}
 
 
 def contest(
@@ -38,7 +34,7 @@ def contest(
     method = SplitRecord.of(window(winner.recipe.context).artifact).split_method
     reason = (
         f"None clearly beats its {winner.record.objective} on "
-        f"{_WINDOWS[method]}, over {len(winner.validated.read('scores')):,} users."
+        f"{_WINDOWS[method]} rows, over {len(winner.validated.read('scores')):,} users."
     )
     won = _decision(winner, reason, _score(winner))
     return winner, [*decisions, won.model_copy(update={"decision": "promoted"})]
@@ -51,9 +47,7 @@ def _score(candidate: Candidate) -> float:
 def _loss(candidate: Candidate, rivals: Sequence[Candidate], margin: float) -> str | None:
     for rival in sorted(rivals, key=_score, reverse=True):
         if _score(candidate) < (1 - margin) * _score(rival):
-            sides = (
-                side.validated.read("scores").to_series().to_numpy() for side in (candidate, rival)
-            )
+            sides = (c.validated.read("scores")["score"].to_numpy() for c in (candidate, rival))
             if (p_value := paired_p_value(*sides)) < _LEVEL:
                 return (
                     f"It is {1 - _score(candidate) / _score(rival):.0%} behind {rival}, "

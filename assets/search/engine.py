@@ -82,9 +82,8 @@ class SearchEngine:
 
     def _show(self, record: SearchRecord, search: Search) -> SearchRecord:
         [items] = search.propose()
-        record.rounds.append(
-            Round(shown=self.items.ids.gather(items[items >= 0].tolist()).to_list())
-        )
+        shown = self.items.ids.gather(items[items >= 0].tolist())
+        record.rounds.append(Round(shown=shown.to_list()))
         self.store.save(record)
         self._live[record.search_id, len(record.rounds)] = search
         return record
@@ -93,9 +92,8 @@ class SearchEngine:
         inputs, user_id = self.loaded.inputs, record.user_id
         rows = as_rows([]).with_columns(rating=None)
         if user_id is not None:
-            earlier = as_rows(self.store.of_user(user_id)).filter(
-                pl.col("timestamp") < record.started_at
-            )
+            answers = as_rows(self.store.of_user(user_id))
+            earlier = answers.filter(pl.col("timestamp") < record.started_at)
             rows = pl.concat([self.loaded.rows_of(user_id), earlier], how="diagonal")
         history, users = inputs.one_history(rows, user_id)
         search = Search(
@@ -128,6 +126,4 @@ class SearchEngine:
             (torch.bool, [past.answers.get(item_id, False) for item_id in known]),
             (torch.bool, [item_id in past.answers for item_id in known]),
         ]
-        search.answer(
-            *(torch.tensor([row], dtype=kind, device=self.device) for kind, row in columns)
-        )
+        search.answer(*(torch.tensor([row], dtype=t, device=self.device) for t, row in columns))

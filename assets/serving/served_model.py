@@ -51,12 +51,8 @@ class ServedModel:
         self._users, self._items = IdIndex.of(rows["user_id"]), self._inputs.items
         self._histories, self._trained_rows = self._inputs.histories_of(rows, self._users)
         self._ready: SparseMatrix | None = None
-        self._described = self._items.ids.to_frame().join(
-            items.read("items", "item_id", "title", "categories"),
-            "item_id",
-            "left",
-            maintain_order="left",
-        )
+        listed, ids = items.read("items", "item_id", "title", "categories"), self._items.ids
+        self._described = ids.to_frame().join(listed, "item_id", "left", maintain_order="left")
 
     def remember(self, lists: pl.DataFrame) -> None:
         """With `all_lists`' own result, most requests for a user need no scoring."""
@@ -67,13 +63,8 @@ class ServedModel:
         """user_id, rank, item_id and score."""
         score = self._builder.scorer(self._histories, self._trained_rows)
         users = torch.arange(len(self._users), device=self._inputs.device)
-        items, scores = top_k(
-            score,
-            users,
-            min(k, len(self._on_offer)),
-            self._touched(self._histories),
-            self._on_offer,
-        )
+        k, touched = min(k, len(self._on_offer)), self._touched(self._histories)
+        items, scores = top_k(score, users, k, touched, self._on_offer)
         return self._inputs.table_of_lists(self._users, items, scores)
 
     def knows(self, user_id: str) -> bool:
@@ -83,11 +74,8 @@ class ServedModel:
         """Whether the model has anything to go on for this user."""
         if (row := self._users.by_id.get(user_id)) is None:
             return False
-        return bool(
-            self._histories.likes.lengths[row]
-            if self._ranks_baskets
-            else self._trained_rows[row] >= 0
-        )
+        likes = self._histories.likes.lengths
+        return bool(likes[row] if self._ranks_baskets else self._trained_rows[row] >= 0)
 
     @computing()
     @torch.no_grad()
@@ -102,9 +90,8 @@ class ServedModel:
             ready = self._ready.take(rows)
             places = self._allowed(request)[ready.columns].nonzero()[: request.k, 0]
             if len(places) == request.k:
-                return self._explained(
-                    ready.columns[places], ready.values[places], history.likes.columns
-                )
+                likes = history.likes.columns
+                return self._explained(ready.columns[places], ready.values[places], likes)
         return self._list(self._builder.scorer(history, self._trained_rows[rows]), history, request)
 
     @computing()
@@ -112,20 +99,15 @@ class ServedModel:
     def for_basket(self, item_ids: Sequence[str], request: ListRequest) -> list[Listed]:
         """`item_ids` are oldest first."""
         history = self._basket(item_ids)
-        return self._list(
-            self._builder.scorer(history, self._tensor([-1])),
-            history,
-            self._without(item_ids, request),
-        )
+        score = self._builder.scorer(history, self._tensor([-1]))
+        return self._list(score, history, self._without(item_ids, request))
 
     @computing()
     @torch.no_grad()
     def similar(self, item_id: str, request: ListRequest) -> list[Listed]:
-        history = self._basket([item_id])
+        history, request = self._basket([item_id]), self._without([item_id], request)
         likeness = self._builder.likeness(self._items.by_id[item_id])
-        return self._list(
-            lambda rows: likeness, history, self._without([item_id], request), explains=False
-        )
+        return self._list(lambda rows: likeness, history, request, explains=False)
 
     def has_item(self, item_id: str) -> bool:
         return item_id in self._items.by_id
@@ -155,10 +137,8 @@ class ServedModel:
     def _list(
         self, score: Scorer, history: Histories, request: ListRequest, *, explains: bool = True
     ) -> list[Listed]:
-        k = min(request.k, len(self._on_offer))
-        [items], [scores] = top_k(
-            score, self._tensor([0]), k, self._touched(history), self._allowed(request)
-        )
+        k, allowed = min(request.k, len(self._on_offer)), self._allowed(request)
+        [items], [scores] = top_k(score, self._tensor([0]), k, self._touched(history), allowed)
         likes = history.likes.columns[: None if explains else 0]
         return self._explained(items[items >= 0], scores[items >= 0], likes)
 

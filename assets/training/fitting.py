@@ -111,9 +111,9 @@ class Fitting:
     @computing()
     @torch.no_grad()
     def evaluate(
-        self, folder: Path, run_id: str, cutoffs: Sequence[int], *, whole: bool
-    ) -> tuple[float, list[dict[str, Any]]]:
-        """The validation score and all metrics. Writes each user's, and if `whole` the rest."""
+        self, folder: Path, run_id: str, cutoffs: Sequence[int], whole: bool
+    ) -> dict[str, Any]:
+        """The metrics, as a `RunRecord` has them. Writes each user's, and if `whole` the rest."""
         scorer, depth = self.model.scorer(), max(_LEAST_KEPT_RANKS, *cutoffs)
         test = self.inputs.evaluator("test", self.model.predicts_ratings)
         evaluators = {"valid": self.validation, "test": test}
@@ -144,7 +144,8 @@ class Fitting:
             for split, evaluator in evaluators.items()
             if (rated := evaluator.rated)
         ]
-        return self.validation.measure(scorer, rankings["valid"]), metrics
+        score = (valid := self.validation).measure(scorer, rankings["valid"])
+        return {"valid_score": score, "objective": valid.objective_name, "metrics": metrics}
 
     def _by_user(
         self, scored: IdIndex, test: Evaluator, ranking: Ranking, cutoffs: Sequence[int]

@@ -46,9 +46,8 @@ def latest_run(lake: Lake, dataset: str, model: str | None) -> Artifact:
     if not runs:
         choice = f" --model {model}" if model else ""
         raise InputError(f"Nothing is trained for that yet. Run: winnowrec run {dataset}{choice}")
-    return max(
-        reversed(runs), key=lambda run: (run.is_current, run.record.model == registry.DEFAULT_MODEL)
-    ).artifact
+    runs.sort(key=lambda run: (run.is_current, run.record.model == registry.DEFAULT_MODEL))
+    return runs[-1].artifact
 
 
 class Loaded:

@@ -60,7 +60,8 @@ class ModelInputs:
 
     @cached_property
     def training_data(self) -> TrainingData:
-        train, graph = self._train, "user_neighbours"
+        train, name = self._train, "user_neighbours"
+        neighbours = self._graph(name, name, self.users) if name in self.artifacts else None
         modalities = [name.partition("/")[2] for name in self.artifacts if "/" in name]
         ratings = train.select(self._ratings)["rating"]
         return TrainingData(
@@ -70,9 +71,7 @@ class ModelInputs:
             forecasting=self._forecasting,
             ratings=self.by_user(train, ratings.fill_null(math.nan)).values,
             like_threshold=self._like_threshold,
-            user_neighbours=self._graph(graph, graph, self.users)
-            if graph in self.artifacts
-            else None,
+            user_neighbours=neighbours,
             like_seconds=self._like_seconds,
         )
 
@@ -155,13 +154,11 @@ class ModelInputs:
     ) -> pl.DataFrame:
         """From a row of items and scores for each user, padded with item -1."""
         rows, places = (items >= 0).nonzero(as_tuple=True)
-        return pl.DataFrame(
-            {
-                "user_id": users.ids.gather(rows.numpy(force=True)),
-                "rank": places.numpy(force=True) + 1,
-                "item_id": self.items.ids.gather(items[rows, places].numpy(force=True)),
-                "score": scores[rows, places].numpy(force=True),
-            }
+        return pl.select(
+            user_id=users.ids.gather(rows.numpy(force=True)),
+            rank=places.numpy(force=True) + 1,
+            item_id=self.items.ids.gather(items[rows, places].numpy(force=True)),
+            score=scores[rows, places].numpy(force=True),
         )
 
     def tensor(self, column: pl.Series) -> torch.Tensor:

@@ -76,16 +76,7 @@ class Training:
                 fitting.continue_from(trained(self.context, base, self.seed).artifact)
             else:
                 fitting.train(watcher)
-            score, metrics = fitting.evaluate(
-                folder, recipe.run_id(key), self._cutoffs, whole=not experiment
-            )
-            return recipe.record(
-                fitting,
-                key,
-                valid_score=score,
-                objective=fitting.validation.objective_name,
-                metrics=metrics,
-                experiment=experiment,
-            )
+            results = fitting.evaluate(folder, recipe.run_id(key), self._cutoffs, not experiment)
+            return recipe.record(fitting, key, **results, experiment=experiment)
 
         return recipe.stored(runs.STAGE, key, f"{self.model}, seed {self.seed}", work)

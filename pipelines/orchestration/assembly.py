@@ -52,19 +52,12 @@ def job_name(experiment: str) -> str:
 
 def build_defs(folder: Path) -> dg.Definitions:
     schedules, sensors = triggers(folder)
+    chain = dg.define_asset_job("chain", CHAIN, description="From a dataset's files to its models.")
+    sweeps = [dg.define_asset_job(job_name(n), n, description=text) for n, text in _SWEEPS.items()]
     return dg.Definitions(
         assets=build_assets(folder),
         asset_checks=[complete],
-        jobs=[
-            dg.define_asset_job(
-                "chain", CHAIN, description="From a dataset's files to its models."
-            ),
-            *(
-                dg.define_asset_job(job_name(name), name, description=text)
-                for name, text in _SWEEPS.items()
-            ),
-            RETRAIN,
-        ],
+        jobs=[chain, *sweeps, RETRAIN],
         schedules=schedules,
         sensors=sensors,
         resources={"pipeline": pipeline_resource(folder)},

@@ -34,9 +34,8 @@ def triggers(folder: Path) -> tuple[list[dg.ScheduleDefinition], list[dg.SensorD
         if dataset.retrain and dataset.retrain.schedule == ON_CHANGE:
             sensors.append(_on_change(folder, name))
         else:
-            schedules.append(
-                _scheduled(name, dataset, bool(dataset.retrain) or dataset.adds_rows(folder))
-            )
+            runs = bool(dataset.retrain) or dataset.adds_rows(folder)
+            schedules.append(_scheduled(name, dataset, runs))
     return schedules, sensors
 
 

@@ -28,7 +28,6 @@ _SERVED = dg.AssetSelection.assets("champion", "recommendations")
 def materialize(
     folder: Path,
     dataset: str,
-    *,
     models: Sequence[str],
     select: Sequence[str],
     seeds: Sequence[int] | None,
@@ -63,18 +62,16 @@ def materialize(
     try:
         if stages or not select or (models and not sweeps):
             serves = not (settings.keys() - {"device"} or preset or seeds or select or models)
+            chosen = CHAIN | _SERVED if serves else _selection([] if sweeps else trained, stages)
             try:
-                made += in_process(
-                    CHAIN | _SERVED if serves else _selection([] if sweeps else trained, stages)
-                )
+                made += in_process(chosen)
             except SetAsideError:
                 if serves:  # no model is evaluated, but the lists go on from the other files
                     in_process(_SERVED)
                 raise
         for name in sweeps:
-            made += run_experiment(
-                folder, name, dataset, _sweep_config(pipeline, config, name, dataset)
-            )
+            run_config = _sweep_config(pipeline, config, name, dataset)
+            made += run_experiment(folder, name, dataset, run_config)
         if _REPORT in select:  # it shows the experiments that have been run, and starts none
             made += in_process(dg.AssetSelection.assets(_REPORT))
     except (dg.DagsterExecutionInterruptedError, KeyboardInterrupt):

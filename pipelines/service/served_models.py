@@ -65,14 +65,12 @@ class ServedModels:
                     self._tried[serving.dataset] = changed, revision
                     if (state := serving.state()).lists and state.revision != revision:
                         device = RunContext(self._folder, serving.dataset).device
-                        self._loaded[serving.dataset] = _served_model(
-                            serving.lake, state.lists, device
-                        )
+                        served = _served_model(serving.lake, state.lists, device)
+                        self._loaded[serving.dataset] = served
                         self._tried[serving.dataset] = changed, state.revision
             except Exception as error:  # whatever it is, the old champion goes on serving
-                logging.getLogger("winnowrec").warning(
-                    f"Cannot load {serving.dataset}'s champion: {error}"
-                )
+                warn = logging.getLogger("winnowrec").warning
+                warn(f"Cannot load {serving.dataset}'s champion: {error}")
 
 
 def _served_model(lake: Lake, key: str, device: str) -> ServedModel:
