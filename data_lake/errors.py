@@ -29,6 +29,10 @@ class SetAsideError(InputError):
     """A result would not be of the dataset's files as they are."""
 
 
+class UnclearDatesError(InputError):
+    """A file's dates may be day first or month first. Another file may show which."""
+
+
 @contextmanager
 def naming_a_full_disk(folder: Path) -> Iterator[None]:
     """DuckDB, Polars and safetensors each have an error of their own for it, with its words."""

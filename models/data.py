@@ -1,6 +1,7 @@
 """What a model may learn from: training rows and item content, by index."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -32,8 +33,28 @@ class Modality:
 
 
 @dataclass(frozen=True)
+class Events:
+    """Every training event, by user and then oldest first. Each field has an entry for each."""
+
+    users: Tensor
+    items: Tensor
+    seconds: Tensor
+    """In float64; NaN for an event without a time."""
+    orders: Tensor
+    """A number for its order, or else its session; -1 if it has neither."""
+    strengths: Tensor
+    """The weight of its type: 1 for a purchase, less for a view, -1 for a return or a dislike."""
+    quantities: Tensor
+    is_like: Tensor
+    """Not for a purchase that was returned, nor for a low rating."""
+
+
+@dataclass(frozen=True)
 class TrainingData:
-    """Holds no validation or test row, so a model cannot see one."""
+    """Holds no validation or test row, so a model cannot see one.
+
+    After the known users come guests' orders and sessions, each as a user of its own.
+    """
 
     likes: SparseMatrix
     """Users × items: the positive rows, each user's oldest first."""
@@ -50,6 +71,16 @@ class TrainingData:
     """Users × users: each one's most alike, nearest first, for a model that reads them."""
     like_seconds: Tensor | None = None
     """The time of each entry of `likes`, if all have one."""
+    counts: Tensor | None = None
+    """For each entry of `seen`, how many of its events are likes."""
+    strengths: Tensor | None = None
+    """For each entry of `seen`, the weight of its most telling event."""
+    load_events: Callable[[], Events] | None = None
+
+    @cached_property
+    def events(self) -> Events | None:
+        """Read at first use, since most models need only the summaries."""
+        return self.load_events() if self.load_events else None
 
     @cached_property
     def histories(self) -> Histories:

@@ -115,7 +115,13 @@ def add(
     interactions: AnyPath | None = None,
     items: AnyPath | None = None,
     images: AnyPath | None = None,
-    columns: Mapping[str, str] | None = None,
+    orders: AnyPath | None = None,
+    columns: Mapping[str, str | Sequence[str]] | None = None,
+    header: Sequence[str] = (),
+    items_header: Sequence[str] = (),
+    date_order: str | None = None,
+    events: Mapping[str, float | str] | None = None,
+    settings: Mapping[str, Any] | None = None,
     split: str | None = None,
     shares: str | Sequence[float] | None = None,
     core: int | None = None,
@@ -138,7 +144,13 @@ def add(
         interactions: In place of `path`: your table, or a folder or pattern of feed files.
         items: Your table of items, or a folder or pattern of which the newest counts.
         images: A folder or archive of images.
-        columns: Your header for each of our columns, such as {"item_id": "sku"}.
+        orders: Your table of orders, where `interactions` has only their lines.
+        columns: Your header for a role, such as {"item_id": "sku", "items.item_id": "id"}.
+        header: The roles of the columns of `interactions`, if it has no header.
+        items_header: Likewise, of `items`.
+        date_order: mdy or dmy, for dates that may be either.
+        events: Weights for types of event, such as {"view": 0.1}; 0 ignores one.
+        settings: To become the dataset's own, such as {"like_threshold": 3}.
         split: random, user-time, time, leave-last-out, cold-item or given; None by the source.
         shares: Percentages for train, valid and test; None for 80, 10, 10.
         core: The k of the k-core filter; None by the source.
@@ -160,8 +172,13 @@ def add(
     return adding.add(
         Path(folder).resolve(),
         name,
-        places={"path": path, "interactions": interactions, "items": items, "images": images},
-        split={"split": split, "shares": shares, "core": core},
+        places={"path": path, "interactions": interactions, "items": items, "images": images}
+        | {"orders": orders},
+        split={"split": split, "shares": shares, "core": core, **(settings or {})},
+        header=header,
+        items_header=items_header,
+        date_order=date_order,
+        events=events or {},
         base_url=base_url,
         columns=columns or {},
         snapshot=snapshot,

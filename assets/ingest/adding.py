@@ -9,9 +9,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from winnowrec.assets.cache.context import RunContext
+from winnowrec.assets.cache.settings import check
 from winnowrec.data_lake.errors import InputError, describe
 from winnowrec.data_lake.names import checked_name
-from winnowrec.data_lake.prepare.interactions import InteractionSettings
 from winnowrec.data_lake.records.datasets import Dataset, DatasetsFile
 from winnowrec.data_lake.records.serving import FEED_FILE
 from winnowrec.data_lake.records.stage_records import (
@@ -20,6 +20,7 @@ from winnowrec.data_lake.records.stage_records import (
     ParsedFile,
     RawRecord,
 )
+from winnowrec.data_lake.sources.recognise import recbole_files
 from winnowrec.data_lake.sql import catalog
 
 AnyPath = str | PathLike[str]
@@ -53,6 +54,8 @@ def add(
     datasets, path = DatasetsFile(base), places["path"]
     earlier = datasets.get(name) if checked_name(name) in datasets.names() else None
     settings = {**(earlier.settings if earlier else {}), **split}
+    places = {**places, **recbole_files(Path(path))} if path else places
+    path = places["path"]
     block |= {role: _stored_path(place, base) for role, place in places.items() if place}
     if path and is_published_name(str(path)) and not Path(path).exists():
         block |= {"path": None, "download": str(path), "base_url": base_url}
@@ -65,7 +68,7 @@ def add(
         context.dataset = Dataset.model_validate(block)
     except ValidationError as error:
         raise InputError(f"Cannot add {name}: {describe(error)}") from error
-    context.settings("interactions", InteractionSettings)
+    check([], {name: value for name, value in split.items() if value is not None})
     with context.lake.in_use():
         added = _read(context, replaced=earlier is not None)
         datasets.put(name, context.dataset)
@@ -76,20 +79,26 @@ def add(
 
 def _read(context: RunContext, *, replaced: bool) -> Added:
     from . import ingestion
-    from .feed_files import all_parsed
+    from .feed_files import all_parsed, shown_date_order
 
+    if not context.dataset.date_order:  # one file's dates may settle the others', and later ones'
+        order = shown_date_order(context, ingestion.source(context))
+        context.dataset = context.dataset.model_copy(update={"date_order": order})
+        if order:
+            context.results.clear()
     context.chosen_files = all_parsed(context, ingestion.source(context))
     rows = InteractionsRecord.of(ingestion.interactions(context).artifact)
     raw, source = RawRecord.of(ingestion.raw_data(context).artifact), ingestion.source(context)
     summary = rows.model_dump() | raw.model_dump(include={"rows", "rejected", "left_out"})
-    summary |= {
-        "with_title": ItemsRecord.of(ingestion.items(context).artifact).with_title,
-        "drops": len(context.dataset.interaction_files(context.folder)),
+    files = ingestion.admitted_files(context)
+    last = {f.role: ParsedFile.of(context.lake.get(FEED_FILE, str(f.key))) for f in files}
+    summary |= ItemsRecord.of(ingestion.items(context).artifact).model_dump(exclude={"items"}) | {
+        "drops": sum(file.role == "interactions" for file in files),
         "columns": rows.columns + ["text"] * raw.has_text,
-        "unread_columns": {
-            file.role: ParsedFile.of(context.lake.get(FEED_FILE, str(file.key))).unread_columns
-            for file in ingestion.admitted_files(context)
-        },
+        "headers": {role: file.headers for role, file in last.items()},
+        "has_header": all(file.has_header for file in last.values()),
+        "date_order": context.dataset.date_order,
+        "unread_columns": {role: file.unread_columns for role, file in last.items()},
     }
     used = source.files | ({"pictures": source.images} if source.images else {})
     return Added(source.kind, summary, replaced, used, list(source.unused))

@@ -124,7 +124,7 @@ class DataGate:
             return fault
         if feed_file.role == _ROWS:
             return self._rows_fault(feed_file, replaced)
-        if not replaced:
+        if not replaced or feed_file.role != _ITEMS:
             return None
         new, old = (self._stored(file).read("rows") for file in (feed_file, replaced))
         return shapes.items_fault(new, old, older_and_newest(self._judge.accepted)[1])
@@ -181,7 +181,7 @@ class DataGate:
         return old if old and self._is_stored(old) else None
 
     def _predecessor(self, feed_file: FeedFile) -> FeedFile | None:
-        replaces_any = feed_file.role == _ITEMS or not self._adds_rows
+        replaces_any = feed_file.role == _ITEMS or (feed_file.role == _ROWS and not self._adds_rows)
         olds = (old for old in reversed(self._before) if old.role == feed_file.role)
         return next((old for old in olds if replaces_any or old.file == feed_file.file), None)
 
@@ -237,8 +237,14 @@ class DataGate:
         return self.context.settings("interactions", InteractionSettings).split
 
     def _rows(self, feed_files: Iterable[FeedFile]) -> pl.DataFrame:
-        tables = (self._stored(feed_file).read("rows", *INTERACTIONS) for feed_file in feed_files)
-        return pl.concat([INTERACTIONS.to_frame(), *tables], rechunk=True)
+        def read(feed_file: FeedFile) -> pl.DataFrame:
+            stored = self._stored(feed_file)
+            rows = stored.read("rows", *INTERACTIONS)
+            if not rows["user_id"].count() and "session_id" in ParsedFile.of(stored).headers:
+                return rows.with_columns(user_id=stored.read("rows", "session_id").to_series())
+            return rows
+
+        return pl.concat([INTERACTIONS.to_frame(), *map(read, feed_files)], rechunk=True)
 
     def _stored(self, feed_file: FeedFile) -> Artifact:
         return self.context.lake.get(FEED_FILE, str(feed_file.key))

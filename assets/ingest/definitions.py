@@ -19,7 +19,7 @@ ASSETS = [
         ingestion.interactions,
         "interactions",
         {"disjoint_splits": "No user and item pair is in two rows."},
-        description="A row is one user's latest interaction with one item, with its split.",
+        description="A row is one user's events on one item, summed up, with its split.",
         deps=["raw_data"],
         code_version=ingestion.code("interactions"),
         kinds={"polars"},

@@ -13,6 +13,7 @@ from winnowrec.assets.cache.context import Result, RunContext, stage
 from winnowrec.data_lake.errors import InputError, SetAsideError
 from winnowrec.data_lake.prepare.catalogue import catalogue
 from winnowrec.data_lake.prepare.interactions import EmptyCellsError, InteractionSettings, prepare
+from winnowrec.data_lake.prepare.summaries import write_tables
 from winnowrec.data_lake.records.answers import Answers, as_rows
 from winnowrec.data_lake.records.serving import FEED_FILE, FeedFile, Serving
 from winnowrec.data_lake.records.stage_records import (
@@ -151,24 +152,26 @@ def interactions(context: RunContext) -> Result:
     answers = as_rows(Answers(context.lake, context.name).all() if settings.use_answers else [])
 
     def build(folder: Path) -> InteractionsRecord:
-        numbered = raw.artifact.read("interactions").with_row_index("source_row")
+        events, weights = raw.artifact.read("interactions"), context.dataset.events
         try:
-            prepared = prepare(numbered, settings, is_dump=is_dump)
+            prepared = prepare(events, settings, is_dump=is_dump, weights=weights, answers=answers)
         except EmptyCellsError as error:
             raise InputError(f"{_files_lacking(context, error.column)}{error}") from error
-        if len(answers):
-            prepared = prepared.with_answers(answers)
-        rows = prepared.rows
+        rows = prepared.tables["interactions"]
         repeats = len(rows) - rows.n_unique(["user_id", "item_id"])
         require_no_faults("interactions", disjoint_splits=repeats)
-        rows.drop("source_row").write_parquet(folder / "interactions.parquet")
+        write_tables(prepared.tables, folder)
         # The only way back to a review's text, so no later stage can read a held-out one.
         sources = rows.select(pl.when(pl.col("split") == "train").then("source_row"))
         sources.write_parquet(folder / "source_rows.parquet", compression="lz4")
-        return prepared.summary()
+        return prepared.record
 
     key = [raw.artifact.table_digest("interactions"), settings, is_dump, code("interactions")]
+    key.append(context.dataset.events)
     result = context.cached("interactions", [*key, digest(answers.write_json())], build)
+    if result.computed and context.chosen_files is None:  # `add` says them itself
+        for note in InteractionsRecord.of(result.artifact).notes:
+            context.log(note)
     # Only now: files that give no current interactions must not displace the ones that did.
     scopes = {"interactions": InteractionSettings}
     if context.is_own(scopes):
@@ -180,7 +183,7 @@ def _files_lacking(context: RunContext, column: str) -> str:
     stored = (
         context.lake.get(FEED_FILE, str(d.key))
         for d in admitted_files(context)
-        if d.role != "items"
+        if d.role == "interactions"
     )
     names = [ParsedFile.of(p).file for p in stored if p.read("rows", column)[column].has_nulls()]
     return f"{', '.join(names)[:300]}: " if names else ""
@@ -203,7 +206,9 @@ def items(context: RunContext) -> Result:
         # Apart, so that a new title retrains only the models that read titles.
         table.select("item_id").write_parquet(folder / "ids.parquet")
         unsold = len(table.filter(~pl.col("has_interactions")))
-        return ItemsRecord(items=len(table), unsold=unsold, with_title=table["title"].count())
+        unlisted = len(table.join(listed, "item_id", "anti")) if context.dataset.items else 0
+        titled = table["title"].count()
+        return ItemsRecord(items=len(table), unsold=unsold, with_title=titled, unlisted=unlisted)
 
     inputs = [raw.only("items"), rows.only("interactions")]
     key = [[part.artifact.digest for part in inputs], keep_unsold, code("items")]

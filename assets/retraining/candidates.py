@@ -14,6 +14,10 @@ from winnowrec.assets.ingest import ingestion
 from winnowrec.assets.training.recipe import Recipe
 from winnowrec.assets.training.recipe import code as recipe_code
 from winnowrec.data_lake.gate.windows import with_window
+from winnowrec.data_lake.prepare.event_log import EventLog
+from winnowrec.data_lake.prepare.interactions import with_texts
+from winnowrec.data_lake.prepare.splits import SPLITS
+from winnowrec.data_lake.prepare.summaries import summaries, write_tables
 from winnowrec.data_lake.records.runs import RunRecord
 from winnowrec.data_lake.records.serving import CANDIDATE, CHAMPION
 from winnowrec.data_lake.records.stage_records import CandidateRecord, SplitRecord
@@ -35,17 +39,17 @@ def code() -> str:
 def window(context: RunContext) -> Result:
     rows = ingestion.interactions(context).artifact
     least = context.settings("champion", ChampionSettings).window_users
-    threshold = SplitRecord.of(rows).like_threshold
+    rules = SplitRecord.of(rows)
 
     def build(folder: Path) -> SplitRecord:
-        table, method = with_window(rows.read("interactions"), least)
-        table.write_parquet(folder / "interactions.parquet")
-        older = table.filter(split="train").select("user_id", "item_id")
-        older.write_parquet(folder / "training.parquet")
-        return SplitRecord(split_method=method, like_threshold=threshold)
+        events = rows.read("events").drop_nulls("split")
+        log, own_rules = with_window(EventLog.of(events), rules, least)
+        older = _store(log, own_rules, events, folder).filter(split="train")
+        older.select("user_id", "item_id").write_parquet(folder / "training.parquet")
+        return own_rules
 
-    code = code_digest(__name__, with_window.__module__)
-    key = [rows.table_digest("interactions"), threshold, least, code]
+    code = code_digest(__name__, with_window.__module__, with_texts.__module__)
+    key = [rows.table_digest("events"), rules.model_dump(exclude={"split_method"}), least, code]
     return context.cached("window", key, build)
 
 
@@ -54,12 +58,18 @@ def all_rows(context: RunContext) -> Result:
     windowed = window(context).artifact
 
     def build(folder: Path) -> SplitRecord:
-        table = windowed.read("interactions")
-        trains = pl.lit("train", table["split"].dtype)
-        table.with_columns(split=trains).write_parquet(folder / "interactions.parquet")
+        events = windowed.read("events").with_columns(split=pl.lit("train", SPLITS))
+        _store(EventLog.of(events), SplitRecord.of(windowed), events, folder)
         return SplitRecord.of(windowed)
 
     return context.cached("all_rows", [windowed.key], build)
+
+
+def _store(log: EventLog, rules: SplitRecord, source: pl.DataFrame, folder: Path) -> pl.DataFrame:
+    tables = summaries(log, rules)
+    tables.pop("histories", None)
+    write_tables(tables | {"events": with_texts(tables["events"], source)}, folder)
+    return tables["interactions"]
 
 
 @dataclass(frozen=True)

@@ -97,8 +97,8 @@ def _has_new_rows(context: RunContext) -> bool:
     inputs, key = Serving(context.lake, context.name).inputs(), ["user_id", "item_id", "timestamp"]
     if not (then := inputs.get("interactions")) or then.damaged_files():
         return True
-    rows = ingestion.interactions(context).artifact.read("interactions", *key)
-    return len(rows.join(then.read("interactions", *key), key, "anti", nulls_equal=True)) > 0
+    rows = ingestion.interactions(context).artifact.read("events", *key)
+    return len(rows.join(then.read("events", *key), key, "anti", nulls_equal=True)) > 0
 
 
 def _is_overtaken(context: RunContext, state: State) -> bool:

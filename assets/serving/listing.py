@@ -8,6 +8,7 @@ from winnowrec.assets.cache.code_digest import code_digest
 from winnowrec.assets.cache.context import Result, RunContext
 from winnowrec.assets.cache.settings import ListSettings
 from winnowrec.data_lake.errors import InputError
+from winnowrec.data_lake.prepare.summaries import whole_histories
 from winnowrec.data_lake.records import list_files
 from winnowrec.data_lake.records.runs import RunRecord
 from winnowrec.data_lake.records.serving import LISTS
@@ -30,7 +31,7 @@ def listed(context: RunContext, serving: Artifact, inputs: dict[str, Artifact]) 
         from .served_model import ServedModel
 
         context.log(f"Listing {settings.list_length} items for each user")
-        rows = inputs["interactions"].read("interactions")
+        rows = whole_histories(inputs["interactions"]).collect()
         loaded = Loaded(context.lake, serving, context.device)
         served = ServedModel(loaded, rows, inputs["items"], settings.allow_repeats)
         table = served.all_lists(settings.list_length)

@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from winnowrec.data_lake.errors import InputError
+from winnowrec.data_lake.prepare.summaries import whole_histories
 from winnowrec.data_lake.records.runs import RunRecord, all_runs
 from winnowrec.data_lake.records.serving import Serving
 from winnowrec.data_lake.records.stage_records import ListsRecord
@@ -106,8 +107,12 @@ class Loaded:
     def rows_of(self, user_id: str) -> pl.DataFrame:
         """All that the user has touched, in any split, then or since; oldest first."""
         then, now = self.inputs.artifacts["interactions"], self.latest["interactions"]
-        mine = [rows.scan("interactions").filter(user_id=user_id) for rows in (then, now)]
-        rows = pl.concat(mine).unique("item_id", keep="last", maintain_order=True).collect()
+        mine = [whole_histories(rows).filter(user_id=user_id) for rows in (then, now)]
+        rows = (
+            pl.concat(mine, how="diagonal")
+            .unique("item_id", keep="last", maintain_order=True)
+            .collect()
+        )
         if rows.is_empty():
             raise InputError(
                 f"Unknown user {user_id!r} in {self.record.dataset}: not in the data, or "

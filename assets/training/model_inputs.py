@@ -9,12 +9,14 @@ import numpy as np
 import polars as pl
 import torch
 
+from winnowrec.data_lake.prepare.event_log import GUEST, user_or_guest
 from winnowrec.data_lake.prepare.id_index import IdIndex
-from winnowrec.data_lake.prepare.interactions import default_threshold, scale_top
+from winnowrec.data_lake.prepare.ratings import default_threshold, scale_top
 from winnowrec.data_lake.prepare.splits import FORECASTING
 from winnowrec.data_lake.records.stage_records import SplitRecord
+from winnowrec.data_lake.sources.raw import completed
 from winnowrec.data_lake.storage.store import Artifact
-from winnowrec.models.data import Modality, TrainingData
+from winnowrec.models.data import Events, Modality, TrainingData
 from winnowrec.models.evaluation import Evaluator, HeldOutRatings
 from winnowrec.models.features import REDUCED_FILE
 from winnowrec.models.histories import Histories
@@ -22,6 +24,16 @@ from winnowrec.models.sparse import SparseMatrix
 
 _TINY_CATALOGUE = 40
 _SECONDS = pl.col("timestamp").dt.epoch("s").cast(pl.Float64)
+_OF_SUMMARIES = pl.Schema({"strength": pl.Float32(), "count": pl.UInt32()})
+_OF_EVENTS = pl.Schema(
+    {"order_id": pl.String(), "session_id": pl.String(), "quantity": pl.Float64()}
+)
+
+
+def _felt(rows: pl.DataFrame) -> pl.DataFrame:
+    """Without what was only shown. An answer, or a row that noise added, is one strong event."""
+    rows = completed(rows, _OF_SUMMARIES).with_columns(pl.col(_OF_SUMMARIES.names()).fill_null(1))
+    return rows.filter(pl.col("strength") != 0)
 
 
 @dataclass(frozen=True)
@@ -33,7 +45,7 @@ class ModelInputs:
     @cached_property
     def rows(self) -> pl.DataFrame:
         """The interactions of users who have training rows."""
-        return self._all_rows.filter((pl.col("split") == "train").any().over("user_id"))
+        return self._table("interactions").filter(self.users.has("user_id"))
 
     @cached_property
     def users(self) -> IdIndex:
@@ -45,7 +57,15 @@ class ModelInputs:
 
     @cached_property
     def _all_rows(self) -> pl.DataFrame:
-        return self.artifacts["interactions"].read("interactions")
+        """A pair may have a row in each split. A guest's session or order is a training user."""
+        tables = filter(
+            self.artifacts["interactions"].has_table, ("interactions", "repeats", "guests")
+        )
+        return pl.concat(map(self._table, tables), how="diagonal")
+
+    def _table(self, name: str) -> pl.DataFrame:
+        rows = _felt(self.artifacts["interactions"].read(name))
+        return rows.filter(self.items.has("item_id")) if name == "guests" else rows
 
     @cached_property
     def _train(self) -> pl.DataFrame:
@@ -53,7 +73,9 @@ class ModelInputs:
         if not (noisy := self.artifacts.get("noisy_interactions")):
             return self._rows_in("train")
         times = pl.col("timestamp").forward_fill().backward_fill().over("user_id")
-        return noisy.read("training").with_columns(times)
+        rows = _felt(noisy.read("training")).with_columns(times).filter(self.users.has("user_id"))
+        guests = self._all_rows.filter(pl.col("user_id").str.starts_with(GUEST))
+        return pl.concat([rows, guests], how="diagonal")
 
     def _rows_in(self, *splits: str) -> pl.DataFrame:
         return self._all_rows.filter(pl.col("split").is_in(splits))
@@ -73,7 +95,32 @@ class ModelInputs:
             like_threshold=self._like_threshold,
             user_neighbours=neighbours,
             like_seconds=self._like_seconds,
+            counts=self.by_user(train, train["count"]).values,
+            strengths=self.by_user(train, train["strength"]).values,
+            load_events=self._events,
         )
+
+    def _events(self) -> Events:
+        """Those of the training rows' users and items, so that noise reaches them too."""
+        stored, pair = self.artifacts["interactions"].scan("events"), ["user_id", "item_id"]
+        rows = stored.filter(split="train").collect()
+        rows = rows.with_columns(user_or_guest(rows.columns))
+        rows = rows.join(self._train, pair, "semi", maintain_order="left")
+        added = self._train.join(rows, pair, "anti", maintain_order="left")
+        rows = pl.concat([completed(rows, _OF_EVENTS), added], how="diagonal")
+        rows = rows.sort("user_id", "timestamp", maintain_order=True)
+        basket = pl.coalesce("order_id", "session_id")
+        columns = rows.select(
+            self.users.indices(rows["user_id"]).cast(pl.Int64),
+            self.items.indices(rows["item_id"]).cast(pl.Int64),
+            _SECONDS.fill_null(math.nan),
+            (pl.concat_str("user_id", basket, separator=GUEST).rank("dense").cast(pl.Int64) - 1)
+            .fill_null(-1)
+            .alias("basket"),
+            pl.col("strength", "quantity").fill_null(1).cast(pl.Float32),
+            "is_positive",
+        )
+        return Events(*map(self.tensor, columns))
 
     def histories(self, *splits: str) -> Histories:
         rows = self.rows.filter(pl.col("split").is_in(splits))
@@ -89,8 +136,17 @@ class ModelInputs:
         rows = pl.concat([self._train, self._rows_in(*self._later_history(split))])
         if self._later_history(split):
             # People's answers are training rows, but may be later than the validation rows.
-            rows = rows.sort("timestamp", maintain_order=True)
+            rows = self._merged(rows.sort("timestamp", maintain_order=True))
         return self._histories(rows, self.users_before(split))
+
+    def _merged(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Of a pair's rows in several splits the last, unless that is a weak event."""
+        if not self.artifacts["interactions"].has_table("repeats"):
+            return rows
+        pair, strength = ["user_id", "item_id"], pl.col("strength")
+        is_weak = strength.is_between(0, self._split.target_strength, closed="none")
+        rows = rows.filter(pl.struct(pair).is_first_distinct() | ~is_weak)
+        return rows.unique(pair, keep="last", maintain_order=True)
 
     def _later_history(self, split: str) -> list[str]:
         """The splits that are history by then, though no model learns from them."""
@@ -101,7 +157,7 @@ class ModelInputs:
 
         Items that these inputs do not know are left out.
         """
-        rows = rows.filter(self.items.has("item_id"))
+        rows = _felt(rows).filter(self.items.has("item_id"))
         rows = rows.unique(["user_id", "item_id"], keep="last", maintain_order=True)
         return self._histories(rows, users)
 
@@ -139,15 +195,21 @@ class ModelInputs:
         """The same under any noise: the users scored, their targets and the items masked."""
         users, data = self.users_before(split), self.training_data
         rows = self._rows_in(split).filter(users.has("user_id"))
+        masked = self._merged(self._rows_in("train", *self._later_history(split)))
+        masked = masked.filter(~pl.col("is_positive")) if self._split.counts_repeats else masked
+        if self.artifacts["interactions"].has_table("repeats"):
+            rows = rows.join(masked, ["user_id", "item_id"], "anti", maintain_order="left")
         # In a tiny catalogue every list of 20 holds every target, and only the order can differ.
         objective = ("ndcg" if self.catalogue.sum() < _TINY_CATALOGUE else "recall", 20)
         rated, with_rating = None, rows.filter(self._ratings.is_not_null())
         if of_ratings and data.is_rated and len(with_rating):
             ratings = self.by_user(with_rating, with_rating["rating"], users)
             rated = HeldOutRatings(ratings, data.rating_limits)
-        targets = self.by_user(rows.filter("is_positive"), users=users)
-        seen = self.by_user(self._rows_in("train", *self._later_history(split)), users=users)
-        return Evaluator(targets, seen, self.catalogue, objective, rated)
+        is_target = pl.col("strength") >= self._split.target_strength
+        targets = self.by_user(rows.filter("is_positive", is_target), users=users)
+        return Evaluator(
+            targets, self.by_user(masked, users=users), self.catalogue, objective, rated
+        )
 
     def table_of_lists(
         self, users: IdIndex, items: torch.Tensor, scores: torch.Tensor

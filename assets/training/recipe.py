@@ -15,6 +15,7 @@ from winnowrec.assets.features.user_graph import user_neighbours
 from winnowrec.assets.ingest import ingestion
 from winnowrec.data_lake.clock import now
 from winnowrec.data_lake.prepare.noise import Noise
+from winnowrec.data_lake.prepare.summaries import TRAINING_TABLES
 from winnowrec.data_lake.records.runs import Attempt, RunRecord
 from winnowrec.data_lake.records.stage_records import SplitRecord
 from winnowrec.data_lake.storage.files import digest
@@ -36,8 +37,8 @@ def code(*models: str) -> str:
 def dataset_version(context: RunContext) -> str:
     """Of what makes metrics comparable: the rows, their split and the catalogue."""
     rows, items = ingestion.interactions(context).artifact, ingestion.items(context).artifact
-    digests = [rows.only("interactions").digest, items.only("ids").digest]
-    return digest([digests, SplitRecord.of(rows).split_method])
+    digests = [rows.only(*filter(rows.has_table, TRAINING_TABLES)).digest, items.only("ids").digest]
+    return digest([digests, SplitRecord.of(rows).model_dump()])
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,10 @@ class Recipe:
     def inputs(self) -> list[Result]:
         context, noise, kind = self.context, self.noise, registry.model_type(self.model)
         rows = replace(self.rows or ingestion.interactions(context), name="interactions")
-        inputs = [rows.only("interactions"), ingestion.items(context).only("ids")]
+        inputs = [
+            rows.only(*filter(rows.artifact.has_table, TRAINING_TABLES)),
+            ingestion.items(context).only("ids"),
+        ]
         training_rows = self.rows
         if noise and noise.changes_rows:
             inputs.append(training_rows := noisy_interactions(context, noise))

@@ -31,8 +31,8 @@ class Gain(NamedTuple):
 def personal_gain(earlier: pl.DataFrame, new: pl.DataFrame) -> Gain | None:
     """An item suits a user as far as users with a like history have it. Both tables are oldest
     first. None where too few users have an item that is known, and new to them."""
-    earlier, new = earlier.select(_PAIR), new.select(_PAIR).unique(maintain_order=True)
-    new = new.join(earlier, "item_id", "semi", maintain_order="left")
+    earlier, new = (rows.select(_PAIR).drop_nulls() for rows in (earlier, new))
+    new = new.unique(maintain_order=True).join(earlier, "item_id", "semi", maintain_order="left")
     users = new["user_id"].unique().sort()
     sampled = pl.col("user_id").is_in(users.gather_every(1 + len(users) // _MOST_USERS).implode())
     latest = earlier["user_id"].reverse().unique(maintain_order=True).head(_MOST_NEIGHBOURS)

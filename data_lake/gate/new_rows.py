@@ -21,7 +21,7 @@ def unseen(rows: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
 
 
 def known_share(rows: pl.DataFrame, item_ids: pl.Series) -> float:
-    return int(rows["item_id"].is_in(item_ids.implode()).sum()) / max(len(rows), 1)
+    return int(rows["item_id"].is_in(item_ids.implode()).sum()) / max(rows["item_id"].count(), 1)
 
 
 def older_and_newest(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:

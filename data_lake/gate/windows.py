@@ -1,33 +1,46 @@
-"""The rows that candidates for serving are validated on: the newest, if enough users are known."""
+"""The events that candidates for serving are validated on: the newest, if enough users are known."""
+
+from dataclasses import replace
 
 import polars as pl
 
 from winnowrec.data_lake.errors import InputError
-from winnowrec.data_lake.prepare import splits
+from winnowrec.data_lake.prepare.event_log import EventLog, is_news
+from winnowrec.data_lake.prepare.splits import SplitMethod
+from winnowrec.data_lake.records.stage_records import SplitRecord
 
 _TRIED_PERCENTAGES = (5, 10, 20)
 _OF_A_USER = 10
 
 
-def with_window(rows: pl.DataFrame, least_users: int) -> tuple[pl.DataFrame, splits.SplitMethod]:
-    """`rows` with the window as `valid` and all others as `train`; and by which rule."""
-    is_timed = not rows["timestamp"].null_count()
+def with_window(
+    log: EventLog, rules: SplitRecord, least_users: int
+) -> tuple[EventLog, SplitRecord]:
+    """The window is `valid` and all other events `train`. The rules say by which method."""
+
+    def held_out(method: SplitMethod, share: float) -> tuple[EventLog, SplitRecord]:
+        own = rules.model_copy(update={"split_method": method})
+        events = log.split(own, (100 - share, share / 2, share / 2)).events
+        return replace(
+            log, events=events.with_columns(pl.col("split").replace("test", "valid"))
+        ), own
+
+    is_timed = not log.events["timestamp"].null_count()
     for percentage in _TRIED_PERCENTAGES if is_timed else ():
-        if _known_users(found := _held_out(rows, "time", percentage)) >= least_users:
-            return found, "time"
-    method: splits.SplitMethod = "user-time" if is_timed else "random"
-    if not _known_users(found := _held_out(rows, method, _OF_A_USER)):
+        if _known_users(*(found := held_out("time", percentage))) >= least_users:
+            return found
+    if not _known_users(*(found := held_out("user-time" if is_timed else "random", _OF_A_USER))):
         raise InputError("No user has a like beside another row, so no model can be evaluated yet.")
-    return found, method
+    return found
 
 
-def _known_users(rows: pl.DataFrame) -> int:
-    """Those with a like in the window and a row before it."""
-    trains = pl.col("split") == "train"
-    likes = rows.filter(trains.any().over("user_id"), ~trains, "is_positive")
-    return likes["user_id"].n_unique()
-
-
-def _held_out(rows: pl.DataFrame, method: splits.SplitMethod, percentage: float) -> pl.DataFrame:
-    split = splits.assign(rows, method, (100 - percentage, percentage / 2, percentage / 2), 0)
-    return rows.with_columns(split.replace("test", "valid"))
+def _known_users(log: EventLog, rules: SplitRecord) -> int:
+    """Those with a target in the window and an event before it."""
+    trains, threshold = pl.col("split") == "train", rules.like_threshold
+    is_target = pl.col("strength") >= rules.target_strength
+    if threshold is not None:
+        is_target &= (pl.col("rating") >= threshold).fill_null(True)
+    users = pl.col("user_id").filter(is_news(rules), is_target, ~trains, "is_known").unique()
+    return int(
+        log.events.select(users.is_in(pl.col("user_id").filter(trains).implode()).sum()).item()
+    )

@@ -1,29 +1,25 @@
-"""From raw rows to the `interactions` table: repeats removed, k-core, split and likes."""
+"""From raw rows to `events` and `interactions`: weights, k-core, split and likes."""
 
 import math
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated, cast
+from typing import Annotated
 
-import numpy as np
 import polars as pl
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, field_validator
 
 from winnowrec.data_lake.errors import InputError
-from winnowrec.data_lake.records.stage_records import InteractionsRecord
+from winnowrec.data_lake.records.stage_records import InteractionsRecord, SplitRecord
 
-from . import splits
-from .id_index import IdIndex
+from . import event_types, ratings, splits
+from .event_log import EventLog
+from .summaries import summaries
 
 _Share = Annotated[float, Field(gt=0)]
-_LIKED_SHARE_OF_SCALE = 0.8
-_USUAL_TOPS = (1, 5, 10, 20, 100)
-# Strays are at most this share of the ratings; among few ratings, four, or one in eight.
-_STRAY_SHARE, _FEW_STRAYS, _SHARE_OF_FEW = 0.02, 4, 1 / 8
 _DUMP_CORE = 5
-_IDS = ("user_id", "item_id")
-_GOLDEN_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_AS_IN_SOURCE = ("user_id", "item_id", "order_id", "session_id", "price")
+_AS_IN_LOG = ("timestamp", "event", "quantity", "rating", "strength", "is_positive", "split")
+_OPTIONAL = ("rating", "timestamp", "order_id", "session_id", "event", "quantity", "price")
 
 
 class InteractionSettings(BaseModel):
@@ -41,6 +37,8 @@ class InteractionSettings(BaseModel):
     """Keep users and items with at least this many interactions."""
     like_threshold: float | None = None
     """The lowest rating that is a like."""
+    allow_repeats: bool = False
+    """Whether an item that a user has had before can be a target, under a split by time."""
     use_answers: bool = False
     """Train on people's answers in searches too."""
 
@@ -59,99 +57,105 @@ class InteractionSettings(BaseModel):
 
 @dataclass(frozen=True)
 class Prepared:
-    rows: pl.DataFrame
-    """Sorted by user and then oldest first."""
-    split_method: splits.SplitMethod
-    core: int
-    like_threshold: float | None
-    repeats: int
-    outside_core: int
-
-    def with_answers(self, answers: pl.DataFrame) -> "Prepared":
-        """As each user's latest training rows. Held-out rows and the k-core stay as they are."""
-        new = answers.join(self.rows, on=["user_id", "item_id"], how="anti", maintain_order="left")
-        if self.core > 1:
-            new = new.filter(pl.col("item_id").is_in(self.rows["item_id"].implode()))
-        new = new.with_columns(split=pl.lit("train", splits.SPLITS))
-        rows = pl.concat([self.rows, new], how="diagonal")
-        return replace(self, rows=rows.sort("user_id", maintain_order=True))
-
-    def summary(self) -> InteractionsRecord:
-        rows = self.rows
-        return InteractionsRecord(
-            users=rows["user_id"].n_unique(),
-            items=rows["item_id"].n_unique(),
-            interactions=len(rows),
-            **dict(rows["split"].value_counts().iter_rows()),
-            columns=[name for name in ("rating", "timestamp") if rows[name].count()],
-            dislikes=int((~rows["is_positive"]).sum()),
-            **{name: value for name, value in vars(self).items() if name != "rows"},
-        )
+    tables: dict[str, pl.DataFrame]
+    """`events` and its `summaries`, each sorted by user and then oldest first."""
+    record: InteractionsRecord
 
 
-def prepare(raw: pl.DataFrame, settings: InteractionSettings, *, is_dump: bool) -> Prepared:
+def prepare(
+    raw: pl.DataFrame,
+    settings: InteractionSettings,
+    *,
+    is_dump: bool,
+    weights: Mapping[str, float] = {},
+    answers: pl.DataFrame | None = None,
+) -> Prepared:
     """`is_dump` marks a published dump or benchmark, which takes the papers' defaults."""
-    method = split_method(raw, settings.split, is_dump)
+    method, notes = split_method(raw, settings.split, is_dump), []
     core = settings.core or (_DUMP_CORE if is_dump and method != "given" else 1)
-    # Each id's place among the sorted ones is far cheaper to sort, count and hold than its text.
-    ids = {column: IdIndex.of(raw[column]) for column in _IDS}
-    rows = raw.with_columns(known.indices(raw[column]) for column, known in ids.items())
-    rows = _without_repeats(rows, keep_splits_apart=method == "given")
-    unique, rows = len(rows), k_core(rows, core)
-    if rows.is_empty():
+    if not raw["user_id"].count():
+        raw = _with_sessions_as_users(raw)
+        notes.append("No row has a user, so each session stands for one.")
+    weighed = event_types.weighed(raw, weights)
+    inside, outside = EventLog.of(weighed.events).within_core(core)
+    dropped = outside.events.filter("is_known").n_unique(["user_id", "item_id"])
+    if inside.events.is_empty():
         raise InputError(
-            f"The {core}-core of these {unique:,} interactions is empty: no set of users and "
+            f"The {core}-core of these {dropped:,} interactions is empty: no set of users and "
             f"items all have {core} or more. Choose a smaller core (--core 1 keeps everything)."
         )
-    lots = pl.when(pl.col("timestamp").is_not_null()).then(_lots(rows, ids))
-    rows = rows.sort("user_id", "timestamp", lots, "item_id")
-    rows = rows.with_columns(splits.assign(rows, method, settings.shares, settings.split_seed))
-    threshold = settings.like_threshold
-    if threshold is None and not is_dump:
-        threshold = default_threshold(rows)
-    is_like = pl.lit(True) if threshold is None else pl.col("rating") >= threshold
-    rows = rows.with_columns(is_positive=is_like.fill_null(True))  # as is a row without a rating
-    _require_every_split(rows, method)
-    rows = rows.with_columns(known.ids.gather(rows[column]) for column, known in ids.items())
-    return Prepared(rows, method, core, threshold, len(raw) - unique, unique - len(rows))
+    rules = SplitRecord(
+        split_method=method,
+        like_threshold=settings.like_threshold,
+        is_dump=is_dump,
+        allow_repeats=settings.allow_repeats,
+        target_strength=weighed.target_strength,
+    )
+    log = inside.split(rules, settings.shares, settings.split_seed)
+    if settings.like_threshold is None and not is_dump:
+        found = ratings.understood(log.events)
+        log, notes = replace(log, events=found.events), notes + found.notes
+        read = {"like_threshold": found.like_threshold, "highest_rating_wins": found.are_weights}
+        rules = rules.model_copy(update=read)
+    tables = summaries(log, rules)
+    cancelled = int(tables["events"]["is_cancelled"].sum())
+    unsplit = outside.events.with_columns(split=pl.lit(None, splits.SPLITS))
+    tables["events"] = with_texts(pl.concat([tables["events"], unsplit], how="diagonal"), raw)
+    _require_every_split(tables, rules)
+    if answers is not None and len(answers):
+        tables = _with_answers(tables, answers, core)
+    rows, events = tables["interactions"], tables["events"]
+    counts = {
+        "users": rows["user_id"].n_unique(),
+        "items": rows["item_id"].n_unique(),
+        "interactions": len(rows),
+        **dict(rows["split"].value_counts().rows()),
+        "dislikes": int((~rows["is_positive"]).sum()),
+        "events": len(events),
+        "guests": events["user_id"].null_count(),
+        "returns": int(log.events["is_return"].sum()),
+    }
+    record = InteractionsRecord(
+        **dict(rules) | dict.fromkeys(("valid", "test"), 0) | counts,
+        columns=[name for name in _OPTIONAL if name in raw and raw[name].count()],
+        core=core,
+        outside_core=dropped,
+        repeats=events["user_id"].count() - len(rows) - dropped,
+        cancelled=cancelled,
+        notes=weighed.notes + notes,
+    )
+    return Prepared(tables, record)
 
 
-def _without_repeats(rows: pl.DataFrame, *, keep_splits_apart: bool) -> pl.DataFrame:
-    """One row for a user and item: the latest, and of equally late ones the last in the file.
-
-    With `keep_splits_apart` the earliest split wins first, so that a held-out row can never
-    remove a training row.
-    """
-    pair = pl.col("user_id").cast(pl.UInt64) * 2**32 + pl.col("item_id")
-    repeated = rows.select(pair.is_duplicated()).to_series()
-    if not repeated.any():
-        return rows
-    rivals = rows.with_row_index().filter(repeated).sort("timestamp", maintain_order=True)
-    if keep_splits_apart:
-        rivals = rivals.sort("split", descending=True, maintain_order=True)
-    return rows.filter((~repeated).scatter(rivals.filter(pair.is_last_distinct())["index"], True))
+def with_texts(events: pl.DataFrame, source: pl.DataFrame) -> pl.DataFrame:
+    """The table `events`, from a log's events and the rows that it was made of."""
+    texts = source.select(name for name in _AS_IN_SOURCE if name in source)[events["source_row"]]
+    return texts.hstack(events.select(name for name in _AS_IN_LOG if name in events))
 
 
-def _lots(rows: pl.DataFrame, ids: Mapping[str, IdIndex]) -> pl.Series:
-    """A fixed, shuffled order for equal times, which depends on each row's two ids alone.
-
-    By item id or by the file's order, one kind of item would always be held out. Polars' own hash
-    may change between its versions.
-    """
-    mixed = np.zeros(len(rows), np.uint64)
-    for column, known in ids.items():
-        checksums = np.fromiter(map(zlib.crc32, known.ids.cast(pl.Binary).to_list()), np.uint64)
-        mixed = (mixed ^ checksums[rows[column].to_numpy()]) * _GOLDEN_MULTIPLIER
-        mixed ^= mixed >> 32
-    return pl.Series(mixed)
+def _with_sessions_as_users(raw: pl.DataFrame) -> pl.DataFrame:
+    if "session_id" not in raw or not raw["session_id"].count():
+        raise InputError(
+            "No row has a user or a session. Name the column: --map user_id=COLUMN, or to take "
+            "each order for a visit of its own, --map session_id=COLUMN."
+        )
+    return raw.with_columns(user_id="session_id")
 
 
-def k_core(rows: pl.DataFrame, k: int) -> pl.DataFrame:
-    """The largest part in which every user and every item has k rows or more. Ids are numbers."""
-    kept, sides = np.arange(len(rows)), [rows[column].to_numpy() for column in _IDS]
-    while not (dense := np.logical_and(*((np.bincount(s) >= k)[s] for s in sides))).all():
-        kept, sides = kept[dense], [side[dense] for side in sides]
-    return rows[kept]
+def _with_answers(
+    tables: dict[str, pl.DataFrame], answers: pl.DataFrame, core: int
+) -> dict[str, pl.DataFrame]:
+    """As each user's latest training rows. Held-out rows and the k-core stay as they are."""
+    rows = tables["interactions"]
+    new = answers.join(rows, on=["user_id", "item_id"], how="anti", maintain_order="left")
+    if core > 1:
+        new = new.filter(pl.col("item_id").is_in(rows["item_id"].implode()))
+    strength = (2.0 * pl.col("is_positive") - 1).cast(pl.Float32)
+    new = new.with_columns(split=pl.lit("train", splits.SPLITS), strength=strength)
+    return tables | {
+        name: pl.concat([tables[name], new], how="diagonal").sort("user_id", maintain_order=True)
+        for name in tables.keys() & {"interactions", "histories", "events"}
+    }
 
 
 class EmptyCellsError(InputError):
@@ -177,37 +181,18 @@ def split_method(
     return method
 
 
-def default_threshold(rows: pl.DataFrame) -> float | None:
-    """4 out of 5, and in that proportion to the highest training rating that is no stray."""
-    ratings = _training_ratings(rows)
-    top = cast(float | None, ratings.filter(ratings <= scale_top(rows)).max())
-    return None if top is None else round(_LIKED_SHARE_OF_SCALE * math.ceil(top), 6)
-
-
-def scale_top(rows: pl.DataFrame, like_threshold: float | None = None) -> float:
-    """Of the smallest usual scale that holds the threshold, and all training ratings but a few.
-
-    Those few are strays. A rare top value is none, since many others lie above the next scale down.
-    """
-    ratings = _training_ratings(rows)
-    given = int((ratings > 0).sum())  # 0 and -1 often stand for no rating
-    most_strays = max(_STRAY_SHARE * given, min(_FEW_STRAYS, _SHARE_OF_FEW * given))
-    # Ratings from 1 up are stars, however many are 1.
-    tops = _USUAL_TOPS if (ratings < 1).any() else _USUAL_TOPS[1:]
-    fitting = (top for top in tops if (ratings > top).sum() <= most_strays)
-    return next((top for top in fitting if top >= (like_threshold or 0)), math.inf)
-
-
-def _training_ratings(rows: pl.DataFrame) -> pl.Series:
-    return rows["rating"].filter(rows["split"] == "train")
-
-
-def _require_every_split(rows: pl.DataFrame, method: splits.SplitMethod) -> None:
-    trained = (pl.col("split") == "train").any().over("user_id")
-    usable = set(rows.filter(trained & pl.col("is_positive"))["split"].unique())
-    for split in splits.SPLITS.categories:
-        if split not in usable:
-            raise InputError(
-                f"The split {method!r} leaves no liked {split} row of a user with training rows. "
-                "Add interactions, choose another --split, or lower like_threshold."
-            )
+def _require_every_split(tables: Mapping[str, pl.DataFrame], rules: SplitRecord) -> None:
+    names = ["interactions", "repeats"][: 1 + (rules.counts_repeats and "repeats" in tables)]
+    rows = pl.concat(tables[name] for name in names)
+    trained = pl.col("user_id").is_in(rows.filter(split="train")["user_id"].unique().implode())
+    is_target = (pl.col("strength") >= rules.target_strength) | (pl.col("split") == "train")
+    usable = set(
+        rows.select(pl.col("split").filter(trained, is_target, "is_positive").unique()).to_series()
+    )
+    threshold = rules.like_threshold
+    lower = "" if threshold is None else f", or --set like_threshold= under {threshold:g}"
+    for split in (split for split in splits.SPLITS.categories if split not in usable):
+        raise InputError(
+            f"The split {rules.split_method!r} leaves no liked {split} row of a user with training "
+            f"rows. Add interactions, or choose another --split{lower}."
+        )

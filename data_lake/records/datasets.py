@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import tomlkit
 from filelock import FileLock
-from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError, model_validator
+from pydantic import Field, PositiveInt, ValidationError, model_validator
 from tomlkit.exceptions import TOMLKitError
 
 from winnowrec.data_lake.errors import InputError, describe, unknown
@@ -18,7 +18,7 @@ from winnowrec.data_lake.sources.file_order import newest
 from winnowrec.data_lake.sources.filters import Filters
 from winnowrec.data_lake.sources.raw import Source
 from winnowrec.data_lake.sources.recognise import image_folder, recognise
-from winnowrec.data_lake.sources.tables import TablesSource
+from winnowrec.data_lake.sources.tables import Reading, TablesSource
 from winnowrec.data_lake.storage.files import write_atomically
 from winnowrec.data_lake.storage.store import Lake
 
@@ -28,10 +28,8 @@ FILE_NAME = "datasets.toml"
 DEMO = "demo"
 
 
-class Dataset(BaseModel):
+class Dataset(Reading):
     """One `[datasets.NAME]` block. Relative paths start at the file's folder."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     path: str | None = None
     download: str | None = None
@@ -40,7 +38,9 @@ class Dataset(BaseModel):
     interactions: str | None = None
     items: str | None = None
     images: str | None = None
-    columns: dict[str, str] = {}
+    orders: str | None = None
+    events: dict[str, Annotated[float, Field(ge=-1, le=100)]] = {}
+    """The weight of each type of event that is not to have the usual one."""
     filters: Filters = Filters()
     snapshot: bool = False
     """Whether the last file of a folder or pattern replaces the others."""
@@ -54,15 +54,16 @@ class Dataset(BaseModel):
             raise ValueError("give exactly one of path, download, interactions and generated_users")
         if self.base_url and not self.download:
             raise ValueError("base_url goes with a name such as amazon2014:Baby")
-        if (self.items or self.columns) and not self.interactions:
-            raise ValueError("items and columns go with interactions, not with path")
+        of_tables = (name for name in ("items", "orders", "events", *Reading.model_fields))
+        for name in (name for name in of_tables if getattr(self, name) and not self.interactions):
+            raise ValueError(f"{name} goes with interactions, not with path")
         return self
 
     def interaction_files(self, base: Path) -> dict[str, Path]:
         """Of a shop's tables, by name. The items files may lie among them."""
         files = table_files(base, self.interactions) if self.interactions else {}
-        of_items = set(table_files(base, self.items).values()) if self.items else set()
-        files = {name: path for name, path in files.items() if path not in of_items} or files
+        others = {f for p in (self.items, self.orders) if p for f in table_files(base, p).values()}
+        files = {name: path for name, path in files.items() if path not in others} or files
         return newest(files) if self.snapshot else files
 
     def adds_rows(self, base: Path) -> bool:
@@ -75,12 +76,13 @@ class Dataset(BaseModel):
         images = _existing(base, self.images, "folder or archive") if self.images else None
         source: Source
         if self.interactions:
-            source = TablesSource(
-                self.interaction_files(base),
-                newest(table_files(base, self.items)) if self.items else {},
-                images and image_folder(images, lake),
-                self.columns,
-            )
+            tables = {
+                "interactions": self.interaction_files(base),
+                "orders": table_files(base, self.orders) if self.orders else {},
+                "items": newest(table_files(base, self.items)) if self.items else {},
+            }
+            reading = Reading(**self.model_dump(include=set(Reading.model_fields)))
+            source = TablesSource(tables, images and image_folder(images, lake), reading)
         elif self.download:
             from winnowrec.data_lake.sources.remote.publishers import downloaded
 

@@ -1,5 +1,6 @@
 """What a stage states of its result, for the stages and tables that read it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from winnowrec.data_lake.prepare.splits import SplitMethod
@@ -13,7 +14,10 @@ class ParsedFile(Record):
     """The malformed ones too."""
     has_text: bool
     is_cut_off: bool
-    item_header: str | None
+    headers: dict[str, str]
+    """What it calls each column that is read, by the role."""
+    has_header: bool = True
+    date_order: str | None = None
     unread_columns: list[str]
     filled: dict[str, float]
     """For each column that is read, the share of its cells that are not empty."""
@@ -36,6 +40,20 @@ class SplitRecord(Record):
 
     split_method: SplitMethod
     like_threshold: float | None
+    is_dump: bool = False
+    allow_repeats: bool = False
+    target_strength: float = 1
+    """The least weight of an event that is a target."""
+    highest_rating_wins: bool = False
+
+    @property
+    def splits_pairs(self) -> bool:
+        """Whether all of a user's events on one item are in one split."""
+        return self.is_dump or self.split_method in ("random", "cold-item")
+
+    @property
+    def counts_repeats(self) -> bool:
+        return self.allow_repeats and not self.splits_pairs
 
 
 class InteractionsRecord(SplitRecord):
@@ -51,12 +69,22 @@ class InteractionsRecord(SplitRecord):
     core: int
     repeats: int
     outside_core: int
+    events: int = 0
+    guests: int = 0
+    """Events with no user."""
+    returns: int = 0
+    cancelled: int = 0
+    """Purchases that were returned whole."""
+    notes: Sequence[str] = ()
+    """How the events and ratings were understood."""
 
 
 class ItemsRecord(Record):
     items: int
     unsold: int
     with_title: int
+    unlisted: int = 0
+    """Items with interactions that the items file lacks."""
 
 
 class FeaturesRecord(Record, extra="allow"):

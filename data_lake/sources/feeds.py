@@ -10,7 +10,19 @@ from .formats.blocks import kind_of
 from .formats.table_file import JSON_KINDS
 
 # Not a writer's temporary names, such as .part and .tmp, nor its markers, such as _SUCCESS.
-_TABLE_KINDS = (".csv", ".tsv", ".txt", ".parquet", ".pq", ".xlsx", ".xls", ".zip", *JSON_KINDS)
+_TABLE_KINDS = (
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".dat",
+    ".data",
+    ".parquet",
+    ".pq",
+    ".xlsx",
+    ".xls",
+    ".zip",
+    *JSON_KINDS,
+)
 _UNFINISHED_KINDS = (".part", ".partial", ".tmp", ".filepart", ".crdownload")
 
 

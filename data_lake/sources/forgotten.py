@@ -1,6 +1,7 @@
 """The people whose rows are never read again. The lake keeps only digests of their ids."""
 
 import json
+from collections.abc import Collection
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
@@ -42,8 +43,16 @@ class Forgotten:
         if not self.digests:
             return rows
         digests = set(self.digests)
-        theirs = [user for user in rows["user_id"].unique().to_list() if _digest(user) in digests]
-        return intake.kept(rows, ~pl.col("user_id").is_in(theirs), "rows of forgotten users")
+        users = rows.select(person(rows.columns).unique().drop_nulls()).to_series().to_list()
+        # `17850.0` is read as 17850, and may have been forgotten under either.
+        theirs = [user for user in users if digests & {_digest(user), _digest(f"{user}.0")}]
+        is_kept = person(rows.columns).is_in(theirs).not_().fill_null(True)
+        return intake.kept(rows, is_kept, "rows of forgotten users")
+
+
+def person(columns: Collection[str]) -> pl.Expr:
+    """In a log without users, the sessions stand for them."""
+    return pl.coalesce(name for name in ("user_id", "session_id") if name in columns)
 
 
 def _digest(user_id: str) -> str:

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 import polars as pl
 
@@ -12,6 +13,12 @@ MOST_REJECTED_SHARE = 0.02
 REJECTED = pl.Schema({"file": pl.String(), "line": pl.Int64(), "reason": pl.String()})
 _SHOWN_CHARACTERS = 60
 
+DateOrder = Literal["dmy", "mdy"]
+
+
+def nearly_all(marks: pl.Series) -> bool:
+    return bool(marks.sum() >= (1 - MOST_REJECTED_SHARE) * marks.count())
+
 
 @dataclass
 class Screen:
@@ -20,11 +27,14 @@ class Screen:
     path: Path
     rows_seen: int = 0
     faults: pl.DataFrame = field(default_factory=REJECTED.to_frame)
-    item_header: str | None = None
-    """What the file calls its items' ids."""
-    read_columns: list[str] = field(default_factory=list)
-    """By our names for them."""
+    headers: dict[str, str] = field(default_factory=dict)
+    """What the file calls each column that is read, by its role."""
     unread_columns: list[str] = field(default_factory=list)
+    has_header: bool = True
+    date_order: DateOrder | None = None
+    """As it is given, or else as the file's own dates show."""
+    last_without_item: int = 0
+    """The line, which may be the half of one."""
 
     def reject(self, reasons: dict[int, str]) -> None:
         """By line."""
@@ -39,11 +49,18 @@ class Screen:
         for column in columns:
             self.reject_cells(rows, rows[column].is_null(), column, "is empty.")
 
-    def refuse(self, rows: pl.DataFrame, bad: pl.Series, column: str, problem: str) -> None:
+    def refuse(
+        self,
+        rows: pl.DataFrame,
+        bad: pl.Series,
+        column: str,
+        problem: str,
+        kind: type[InputError] = InputError,
+    ) -> None:
         """For a fault that puts the other rows in doubt too."""
         if bad.any():
             line, reason = _described(rows.filter(bad).head(1), column, problem).row(0)
-            raise InputError(f"{self.path}, line {line}: {reason}")
+            raise kind(f"{self.path}, line {line}: {reason}")
 
     def passed(self, rows: pl.DataFrame) -> pl.DataFrame:
         is_faulty = pl.col("line").is_in(self.faults["line"].implode())
@@ -78,6 +95,8 @@ class Intake:
     screens: list[Screen] = field(default_factory=list)
     left_out: Counter[str] = field(default_factory=Counter)
     """How many sound rows were not wanted, by the reason."""
+    described: list[pl.DataFrame] = field(default_factory=list)
+    """What each file of order lines says of its items."""
 
     def screen(self, path: Path) -> Screen:
         self.screens.append(Screen(path))

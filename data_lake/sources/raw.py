@@ -37,6 +37,8 @@ ITEMS = pl.Schema(
         "available": pl.Boolean(),
     }
 )
+SHOP_COLUMNS = ("order_id", "session_id", "event", "quantity", "price", "group_id", "attributes")
+"""Beside those of `INTERACTIONS` or `ITEMS`. A table has only those that its files have."""
 _TEXT = pl.Schema({"text": pl.String()})
 Vectors = NDArray[np.float32]
 
@@ -90,12 +92,13 @@ class Source(ABC):
     def read(self) -> RawData:
         intake = Intake()
         items = self._chosen_items(intake)
-        rows = pl.concat([INTERACTIONS.to_frame(), *self._kept(intake, items, INTERACTIONS)])
+        batches = self._kept(intake, items, INTERACTIONS)
+        rows = pl.concat([INTERACTIONS.to_frame(), *batches], how="diagonal")
         intake.rejected()
         if rows.is_empty():
             first = next(iter(self.files.values()))
-            cause = "The filters leave" if intake.left_out else f"{first} has"
-            raise InputError(f"{cause} no interactions.")
+            causes = "".join(f" {n:,} {what} are left out." for what, n in intake.left_out.items())
+            raise InputError(f"{first} gives no interactions.{causes}")
         if items is None:
             items = self.items(intake, rows["item_id"].unique())
         distinct = pl.col("item_id").is_last_distinct()
@@ -134,8 +137,9 @@ def completed(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
 
 
 def conform(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
-    """Exactly the schema's columns."""
-    return completed(frame, schema).select(schema.names()).cast(schema)
+    """The schema's columns, and any of `SHOP_COLUMNS`."""
+    more = [name for name in SHOP_COLUMNS if name in frame]
+    return completed(frame, schema).select(*schema, *more).cast(schema)
 
 
 def blank_as_null(text: pl.Expr) -> pl.Expr:

@@ -11,6 +11,7 @@ from .dumps.amazon import AmazonSource
 from .dumps.mmrec import MMRecSource
 from .dumps.yelp import YelpSource
 from .formats.archives import is_archive, is_hidden, unpacked
+from .formats.blocks import first_lines
 from .raw import Source
 
 _DEPTH, _NAMED_FILES = 4, 8
@@ -38,6 +39,17 @@ def recognise(path: Path, lake: Lake, images: Path | None = None) -> Source:
     others = (file for file in paths if file not in source.files.values())
     source.unused = [file for file in others if file.is_file() and not is_archive(file)]
     return source
+
+
+def recbole_files(path: Path) -> dict[str, Path | None]:
+    """RecBole's atomic files are tables like a shop's. Its typed headers tell them from MMRec's."""
+    found = sorted(path.glob("*.inter")) if path.is_dir() else [path]
+    if len(found) != 1 or found[0].suffix != ".inter" or not found[0].is_file():
+        return {}
+    if b":token" not in b"".join(first_lines(found[0], 1)):
+        return {}
+    items = found[0].with_suffix(".item")
+    return {"path": None, "interactions": found[0], **({"items": items} if items.is_file() else {})}
 
 
 def image_folder(path: Path, lake: Lake) -> Path:

@@ -1,20 +1,41 @@
-"""A shop's own tables: interactions, perhaps items, perhaps a folder of images."""
+"""A shop's own tables: interactions, perhaps orders and items, perhaps a folder of images."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
+from pydantic import BaseModel, ConfigDict
 
 from winnowrec.data_lake.errors import InputError, unknown
 from winnowrec.data_lake.records.stage_records import ParsedFile
 from winnowrec.data_lake.storage.store import Artifact
 
-from .formats import cells
-from .formats.blocks import reading
-from .formats.table_file import Spellings, TableFile, plain_header
-from .headers import INTERACTION_HEADERS, ITEM_HEADERS
-from .intake import Intake, Screen
-from .raw import INTERACTIONS, ITEMS, Source, completed, conform, tidy_names
+from . import headers, order_lines, products
+from .formats.columns import Columns, plain_header
+from .intake import DateOrder, Intake, Screen
+from .raw import Source
+
+_COLUMNS = {
+    "interactions": Columns(
+        headers.INTERACTION_HEADERS, ["item_id"], exports=headers.ORDER_EXPORTS
+    ),
+    "orders": Columns(headers.ORDER_HEADERS, ["order_id", "user_id"]),
+    "items": Columns(headers.ITEM_HEADERS, ["item_id"], exports=headers.ITEM_EXPORTS),
+}
+
+
+class Reading(BaseModel):
+    """What a dataset's block says of how to read its tables."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    columns: dict[str, str | list[str]] = {}
+    """The header of a role, or those that it has in different files; empty not to read it."""
+    header: list[str] = []
+    items_header: list[str] = []
+    """The roles of the columns of files that have no header."""
+    date_order: DateOrder | None = None
 
 
 class TablesSource(Source):
@@ -24,97 +45,103 @@ class TablesSource(Source):
     is_dump = False
 
     def __init__(
-        self,
-        interactions: Mapping[str, Path],
-        items: Mapping[str, Path],
-        images: Path | None,
-        columns: Mapping[str, str],
+        self, tables: Mapping[str, Mapping[str, Path]], images: Path | None, reading: Reading
     ) -> None:
-        """Files are by name, and `items` has at most one. `columns` has their own headers."""
-        known = INTERACTION_HEADERS.keys() | ITEM_HEADERS.keys()
-        for name in columns.keys() - known:
-            raise unknown("column", name, known, "Write --map OURS=YOURS.")
-        for name in set() if items else columns.keys() - INTERACTION_HEADERS.keys():
-            raise InputError(f"{name} is a column of the items file. Give one with --items.")
-        self.tables = {"interactions": dict(interactions), "items": dict(items)}
+        """`tables` has each role's files by name, and of items at most one."""
+        self.tables = {role: dict(tables.get(role, {})) for role in _COLUMNS}
         super().__init__({role: [*of.values()][-1] for role, of in self.tables.items() if of})
-        self.images, self.columns = images, columns
+        self.images, self.reading = images, reading
         self.parsed: dict[str, list[Artifact]] | None = None
         """Stored results of `parse`, by role, to be read in place of the files."""
+        self._mapped: dict[str, dict[str, Sequence[str]]] = {role: {} for role in _COLUMNS}
+        for name in sorted(reading.columns, key=lambda name: "." in name):
+            self._map(name, reading.columns[name])
 
-    def parse(self, role: str, path: Path, intake: Intake) -> pl.DataFrame:
+    def _map(self, name: str, given: str | list[str]) -> None:
+        scope, _, role = name.rpartition(".")
+        tables = [t for t, c in _COLUMNS.items() if role in c.usual and scope in ("", t)]
+        if not tables:
+            known = [f"{t}.{r}" if scope else r for t, c in _COLUMNS.items() for r in c.usual]
+            raise unknown("column", name, known, "Write --map OURS=YOURS.")
+        if not (present := [table for table in tables if table in self.files]):
+            raise InputError(
+                f"{name} is a column of the {tables[0]} file. Give one with --{tables[0]}."
+            )
+        spellings = list(filter(None, [given] if isinstance(given, str) else given))
+        if role == "item_id" and not scope:  # one of the files may have the usual name instead
+            # In a database's export, the interactions' own `id` numbers the rows.
+            first = headers.INTERACTION_HEADERS[role] if spellings in (["id"], ["ID"]) else []
+            self._mapped["interactions"][role] = [*first, *spellings, "item_id"]
+            self._mapped["items"][role] = [*spellings, "item_id", "id"]
+        else:  # a title or price is the items file's, and a customer the orders file's
+            for table in present if role == "order_id" else present[-1:]:
+                self._mapped[table][role] = spellings
+
+    def columns(self, role: str) -> Columns:
+        header = {"interactions": self.reading.header, "items": self.reading.items_header}
+        own = {"mapped": self._mapped[role], "header": header.get(role, ()), "scope": f"{role}."}
+        return replace(_COLUMNS[role], **own)  # type: ignore[arg-type]
+
+    def parse(self, role: str, name: str, path: Path, intake: Intake) -> pl.DataFrame:
+        screen = intake.screen(path)
         if role == "items":
-            return _read_items(intake.screen(path), self.columns)
-        rows = read_interactions(intake, path, self.columns).drop("line")
-        return self.forgotten.without(completed(rows, INTERACTIONS), intake)
+            return products.read_products(screen, self.columns(role))
+        screen.date_order = self.reading.date_order
+        rows = order_lines.read_lines(intake, screen, self.columns(role), name)
+        order_lines.require_people(screen, "orders" in self.files)
+        return self.forgotten.without(rows, intake)
 
     def interactions(self, intake: Intake) -> Iterator[pl.DataFrame]:
-        yield from self._tables("interactions", intake)
+        orders = list(self._tables("orders", intake))
+        listed = pl.concat(orders, how="diagonal") if orders else None
+        for rows in self._tables("interactions", intake):
+            yield order_lines.usable(
+                rows if listed is None else order_lines.filled_in(rows, listed), intake
+            )
         self._require_the_same_ids(intake)
 
     def items(self, intake: Intake, sold: pl.Series | None) -> pl.DataFrame:
-        for items in self._tables("items", intake):
+        for rows in self._tables("items", intake):
             self._require_the_same_ids(intake)
-            if sold is not None and not items["item_id"].is_in(sold.implode()).any():
-                raise InputError(
-                    f"No item of {self.files['items']} has an interaction; the interactions have "
-                    f"ids such as {sold.min()!r}. Check that both files spell ids alike."
-                )
-            return items
-        return ITEMS.to_frame()
+            return products.matched(rows, sold, self.files["items"])
+        if sold is None:
+            return pl.DataFrame()
+        return order_lines.items_of(intake.described).filter(
+            pl.col("item_id").is_in(sold.implode())
+        )
 
     def _require_the_same_ids(self, intake: Intake) -> None:
         """Numbers of one file's `sku` could match the other's `product_id` by chance."""
-        if "item_id" in self.columns:
+        if any("item_id" in mapped for mapped in self._mapped.values()):
             return
-        used = {plain_header(s.item_header): s for s in intake.screens if s.item_header}
+        named = [screen for screen in intake.screens if "item_id" in screen.headers]
+        used = {plain_header(screen.headers["item_id"]): screen for screen in named}
         used.pop("id", None)  # among interactions it numbers the rows
-        for screen in intake.screens:
+        for screen in named:
             for column in screen.unread_columns:
                 if other := used.get(plain_header(column)):
                     raise InputError(
                         f"{other.path.name} names items by {column}, but {screen.path.name} would "
-                        f"be read by {screen.item_header}. Choose one: --map item_id={column}"
+                        f"be read by {screen.headers['item_id']}. Choose one: --map item_id={column}"
                     )
 
     def _tables(self, role: str, intake: Intake) -> Iterator[pl.DataFrame]:
         if self.parsed is None:
-            yield from (self.parse(role, path, intake) for path in self.tables[role].values())
+            yield from (self.parse(role, *file, intake) for file in self.tables[role].items())
             return
         for stored in self.parsed[role]:
             record, rows = ParsedFile.of(stored), stored.scan("rows")
-            screen = Screen(Path(record.file), record.rows_seen, stored.read("faults"))
-            screen.item_header, screen.unread_columns = record.item_header, record.unread_columns
-            intake.screens.append(screen)
+            faults = stored.read("faults")
+            intake.screens.append(
+                Screen(
+                    Path(record.file),
+                    record.rows_seen,
+                    faults,
+                    record.headers,
+                    record.unread_columns,
+                )
+            )
             intake.has_text |= record.has_text
+            if stored.has_table("described"):
+                intake.described.append(stored.read("described"))
             yield (rows if intake.wants_text else rows.drop("text", strict=False)).collect()
-
-
-def _read_items(screen: Screen, columns: Mapping[str, str]) -> pl.DataFrame:
-    items = cells.parsed(screen, _table(screen, ITEM_HEADERS, columns, "item_id").read())
-    with reading(screen.path):
-        for column in {"categories", "image"} & set(items.columns):
-            names = pl.col(column)
-            if not isinstance(items.schema[column], pl.List):
-                names = names.cast(pl.String).str.split("|")
-            items = items.with_columns(tidy_names(names))
-        return conform(items, ITEMS)
-
-
-def read_interactions(intake: Intake, path: Path, columns: Mapping[str, str]) -> pl.DataFrame:
-    """All at once, since only a whole column shows how its dates are written."""
-    screen = intake.screen(path)
-    batches = _table(screen, INTERACTION_HEADERS, columns, "user_id", "item_id").batches()
-    return cells.parsed(screen, pl.concat(map(intake.noting_text, batches)))
-
-
-def _table(screen: Screen, headers: Spellings, columns: Mapping[str, str], *ids: str) -> TableFile:
-    """A mapped column must be there. The two files may spell item_id differently."""
-    mapped = {name: header for name, header in columns.items() if name in headers}
-    spellings = {**headers, **{name: [header] for name, header in mapped.items()}}
-    if "item_id" in mapped:
-        # In a database's export, the interactions' own `id` numbers the rows.
-        names_rows = "user_id" in ids and mapped["item_id"].lower() == "id"
-        usual = headers["item_id"]
-        spellings["item_id"] = [*usual, "id"] if names_rows else [mapped["item_id"], "item_id"]
-    return TableFile(screen, spellings, [*ids, *mapped])

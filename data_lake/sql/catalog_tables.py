@@ -20,7 +20,7 @@ from winnowrec.data_lake.storage.current import Current
 from winnowrec.data_lake.storage.store import Artifact, Lake
 
 _TABLES = "tables.sql"
-_OF_DATASETS = ("interactions", "items", "features", "item_neighbours", "user_neighbours")
+_OF_DATASETS = ("events", "interactions", "items", "features", "item_neighbours", "user_neighbours")
 _OF_STUDIES = (
     "robustness", "ablation", "sensitivity", "tuning", "leaderboard", "searches", "search_tests",
     "failed_trials",
@@ -175,7 +175,12 @@ def _replace_with_view(database: duckdb.DuckDBPyConnection, name: str, selects: 
     columns = ", ".join(f'"{column}"::{kind} AS "{column}"' for column, kind in shape)
     query = "SELECT comment FROM duckdb_tables() WHERE table_name = ?"
     [(comment,)] = database.execute(query, [name]).fetchall()
-    union = " UNION ALL ".join(f"SELECT {columns} FROM ({select})" for select in selects)
+    # A stored table has only the columns that its source has.
+    none = ", ".join(f'NULL AS "{column}"' for column in table.columns)
+    completed = (
+        f"FROM ({select}) UNION ALL BY NAME (SELECT {none} WHERE false)" for select in selects
+    )
+    union = " UNION ALL ".join(f"SELECT {columns} FROM ({select})" for select in completed)
     database.execute(f"DROP TABLE {name}; CREATE VIEW {name} AS {union}")
     database.execute(_comment_on_view(name, comment))
 

@@ -10,14 +10,14 @@ import polars as pl
 from winnowrec.data_lake.records import list_files, runs
 from winnowrec.data_lake.records.answers import Answers
 from winnowrec.data_lake.records.serving import CANDIDATE, CHAMPION, LISTS, Serving, State
-from winnowrec.data_lake.sources.forgotten import Forgotten
+from winnowrec.data_lake.sources.forgotten import Forgotten, person
 
 from .files import flush
 from .garbage import remove
 from .references import references
 from .store import ALTERED, WEIGHTS, Artifact, Lake
 
-_PERSON_COLUMNS = ("user_id", "neighbour_id", "friend_id")
+_OTHER_PEOPLE = ("neighbour_id", "friend_id")
 _REJECTED_TABLES = ("rejected_rows", "faults")
 
 
@@ -112,8 +112,8 @@ def _tables_with(artifact: Artifact, user_id: str) -> list[tuple[str, pl.Expr, i
     for name in (Path(file).stem for file in artifact.files if file.endswith(".parquet")):
         table = artifact.scan(name)
         if "user_id" in (columns := table.collect_schema()):
-            people = [column for column in _PERSON_COLUMNS if column in columns]
-            theirs = pl.any_horizontal(pl.col(people) == user_id)
+            people = [person(columns), *(pl.col(c) for c in _OTHER_PEOPLE if c in columns)]
+            theirs = pl.any_horizontal(one.eq_missing(user_id) for one in people)
             if count := table.select(theirs.sum()).collect().item():
                 found.append((name, theirs, count))
     return found

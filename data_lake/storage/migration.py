@@ -8,6 +8,7 @@ import re
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,8 @@ _DOUBTFUL_DEATH = re.compile(rb"HTTP (?!404|410)\d+|a placeholder, or not a pict
 
 def from_format_1(root: Path) -> None:
     _edit_manifests(root, "drop", _count_filled_cells)
-    _edit_manifests(root, "items", _offer_every_item)
+    _edit_manifests(root, "items", partial(_copy_table, "ids", "offered"))  # 0.1 read no stock
+    _edit_manifests(root, "interactions", partial(_copy_table, "interactions", "events"))
     for path in root.glob("serving/*.json"):
         state = {_RENAMED_IN_SERVING.get(k, k): v for k, v in read_record(path, json.loads).items()}
         state["feed_files"] = [file.pop("standing", {}) | file for file in state["feed_files"]]
@@ -51,15 +53,15 @@ def _edit_manifests(root: Path, stage: str, edit: Callable[[Path, Json], None]) 
 
 def _count_filled_cells(folder: Path, manifest: Json) -> None:
     facts = manifest["facts"]
+    facts.setdefault("headers", {"item_id": facts.get("item_header") or "item_id"})
     facts["filled"] = {}
     with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):
         columns = pl.read_parquet(folder / "rows.parquet", glob=False, hive_partitioning=False)
         facts["filled"] = {c.name: c.count() / len(c) for c in columns if c.count()}
 
 
-def _offer_every_item(folder: Path, manifest: Json) -> None:
-    """Of the first release, which did not read the stock."""
-    files = manifest["files"]
-    if "offered.parquet" not in files:
-        files["offered.parquet"] = files["ids.parquet"]
-        shutil.copyfile(folder / "ids.parquet", folder / "offered.parquet")
+def _copy_table(old: str, new: str, folder: Path, manifest: Json) -> None:
+    files, old, new = manifest["files"], f"{old}.parquet", f"{new}.parquet"
+    if new not in files:
+        files[new] = files[old]
+        shutil.copyfile(folder / old, folder / new)

@@ -43,6 +43,20 @@ def add(
         list[str] | None,
         Option("--map", metavar="OURS=YOURS", help="Your name for a column. Repeatable."),
     ] = None,
+    orders: Annotated[Path | None, Option(help="Your orders, if the lines name no user.")] = None,
+    header: Annotated[
+        str, Option("--columns", help="For a file with no header, such as user_id,item_id,rating.")
+    ] = "",
+    items_header: Annotated[str, Option("--items-columns", help="Likewise, for the items.")] = "",
+    date_order: Annotated[str | None, Option(help="mdy or dmy, if dates may be either.")] = None,
+    events: Annotated[
+        list[str] | None,
+        Option("--event", metavar="TYPE=WEIGHT", help="Such as view=0.1; 0 ignores. Repeatable."),
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="NAME=VALUE", help="A setting of the dataset's own. Repeatable."),
+    ] = None,
     split: Annotated[
         str | None, Option(help="random, user-time, time, leave-last-out, cold-item or given.")
     ] = None,
@@ -62,7 +76,11 @@ def add(
 
     added = api.add(
         name, path, interactions=interactions, items=items, images=images,
-        columns=pairs("--map", columns or []), split=split, shares=shares, core=core,
+        columns=_mapping(columns or []), orders=orders, date_order=date_order,
+        header=header.split(",") if header else [], events=pairs("--event", events or []),
+        items_header=items_header.split(",") if items_header else [],
+        settings=pairs("--set", settings or []),
+        split=split, shares=shares, core=core,
         cities=city or [], categories=category or [], since=since, until=until, base_url=base_url,
         snapshot=snapshot,
     )  # fmt: skip
@@ -75,3 +93,12 @@ def export(name: Name, out: Annotated[Path, Argument(help="A new or empty folder
     from winnowrec.pipelines import api
 
     print(f"Wrote {', '.join(path.name for path in api.export(name, out))} in {out}.")
+
+
+def _mapping(texts: list[str]) -> dict[str, str | list[str]]:
+    """A role that is mapped twice may have either header."""
+    found: dict[str, list[str]] = {}
+    for text in texts:
+        [(role, header)] = pairs("--map", [text]).items()
+        found.setdefault(role, []).append(header)
+    return {role: headers if headers[1:] else headers[0] for role, headers in found.items()}

@@ -20,6 +20,20 @@ Try next, after `source .venv/bin/activate` if you used make:
   winnowrec add NAME PATH && winnowrec run NAME    # your own data
   dagster dev                                      # the asset graph, in a browser"""
 
+_OF_ADDED = {
+    "rejected": "Rejected {rejected:,} malformed rows: winnowrec sql 'FROM rejected_rows'",
+    "date_order": "Dates are read in the order {date_order}.",
+    "guests": "{guests:,} rows have no user. They are guests', and are in the table events alone.",
+    "returns": "{returns:,} rows are returns, which cancel {cancelled:,} purchases whole.",
+    "repeats": "{repeats:,} rows repeat a user and item. The table events has them all.",
+    "outside_core": "Dropped {outside_core:,} interactions outside the {core}-core.",
+    "like_threshold": "A rating of {like_threshold:g} or more is a like.",
+    "dislikes": "{dislikes:,} interactions are not likes.",
+    "split_method": "Split {split_method}: {train:,} train, {valid:,} valid, {test:,} test.",
+    "unlisted": "{unlisted:,} of the {items:,} items are not in the items file, and are never listed.",
+    "items": "{with_title:,} items have a title.",
+}
+
 
 def show_added(name: str, added: api.Added) -> None:
     print(*map(printable, _added_lines(name, added)), sep="\n")
@@ -32,23 +46,27 @@ def _added_lines(name: str, added: api.Added) -> Iterator[str]:
     yield f"{'Replaced' if added.replaced else 'Added'} {name} ({added.format}): " + said(
         "{users:,} users, {items:,} items, {interactions:,} interactions."
     )
-    yield from (f"  {role.replace('_', ' ')}: {path.name}" for role, path in added.files.items())
-    if added.summary["drops"] > 1:
-        yield said("  That is the last of {drops:,} feed files, which are all used.")
+    summary = added.summary
+    for role, path in added.files.items():
+        headers = summary["headers"].get(role, {})
+        renamed = ", ".join(
+            f"{theirs} as {ours}" for ours, theirs in headers.items() if ours != theirs
+        )
+        yield f"  {role.replace('_', ' ')}: {path.name}" + f", with {renamed}" * bool(renamed)
     if added.unused:
         yield f"  not used: {', '.join(path.name for path in added.unused)[:300]}"
-    if added.summary["rejected"]:
-        yield said("Rejected {rejected:,} malformed rows: winnowrec sql 'FROM rejected_rows'")
-    yield from (f"Left out {count:,} {what}." for what, count in added.summary["left_out"].items())
-    yield said("Dropped {repeats:,} repeats and {outside_core:,} rows outside the {core}-core.")
-    yield said("Split {split_method}: {train:,} train, {valid:,} valid, {test:,} test.")
-    yield f"Beside the ids, the rows have: {', '.join(added.summary['columns']) or 'nothing'}."
-    for role, columns in added.summary["unread_columns"].items():
+    if summary["drops"] > 1:
+        yield said("  The interactions are in {drops:,} feed files, of which that is the last.")
+    if not summary["has_header"]:
+        yield f"There is no header, so the columns are read as {', '.join(summary['headers']['interactions'])}."
+    yield f"Beside the ids, the rows have: {', '.join(summary['columns']) or 'nothing'}."
+    for role, columns in summary["unread_columns"].items():
+        fate = "Kept as the items' attributes" if role == "items" else f"Not read from the {role}"
         if columns:
-            yield f"Not read from the {role}, unless you --map them: {', '.join(columns)[:300]}."
-    yield said("{with_title:,} items have a title.")
-    if added.summary["dislikes"]:
-        yield said("{dislikes:,} rows rated under {like_threshold:g} are dislikes, not likes.")
+            yield f"{fate}, unless you --map them: {', '.join(columns)[:300]}."
+    yield from (f"Left out {count:,} {what}." for what, count in summary["left_out"].items())
+    yield from summary["notes"]
+    yield from (said(pattern) for name, pattern in _OF_ADDED.items() if summary[name])
     yield f"Next: winnowrec run {name}"
 
 

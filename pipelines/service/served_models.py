@@ -11,6 +11,7 @@ from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.serving.served_model import ListRequest, ServedModel
 from winnowrec.assets.training.loaded import Loaded
 from winnowrec.data_lake.errors import NotFoundError
+from winnowrec.data_lake.prepare.summaries import whole_histories
 from winnowrec.data_lake.records.datasets import DatasetsFile
 from winnowrec.data_lake.records.serving import CHAMPION, LISTS, Serving
 from winnowrec.data_lake.records.stage_records import ListsRecord
@@ -78,7 +79,7 @@ def _served_model(lake: Lake, key: str, device: str) -> ServedModel:
     record = ListsRecord.of(lists)
     rows, items = (lake.get(*record.inputs[name]) for name in ("interactions", "items"))
     loaded = Loaded(lake, lake.get(CHAMPION, record.champion), device)
-    served = ServedModel(loaded, rows.read("interactions"), items, record.allow_repeats)
+    served = ServedModel(loaded, whole_histories(rows).collect(), items, record.allow_repeats)
     served.remember(lists.read("recommendations"))
     served.for_user("", ListRequest())  # builds its look-ups before a request has to
     return served

@@ -1,7 +1,5 @@
 """The blocking checks, on faults that are planted in the stages' own work."""
 
-from dataclasses import replace
-
 import dagster as dg
 import numpy as np
 import polars as pl
@@ -39,11 +37,10 @@ def with_reversed_vectors(monkeypatch):
 def with_a_pair_in_two_splits(monkeypatch):
     def prepare(*arguments, real=ingestion.prepare, **options):
         prepared = real(*arguments, **options)
-        rows = prepared.rows
-        leaked = rows.filter(split="train")[:1].with_columns(
-            split=rows.filter(split="test")["split"][:1]
-        )
-        return replace(prepared, rows=pl.concat([rows, leaked]))
+        rows = prepared.tables["interactions"]
+        leaked = rows.filter(split="train")[:1].with_columns(rows.filter(split="test")["split"][:1])
+        prepared.tables["interactions"] = pl.concat([rows, leaked])
+        return prepared
 
     monkeypatch.setattr(ingestion, "prepare", prepare)
     monkeypatch.setattr(ingestion, "code", lambda name: "faulty")

@@ -15,9 +15,9 @@ from winnowrec.data_lake.sources.formats.markup import plain
 from winnowrec.data_lake.sources.formats.separated import cells_in, separated_batches
 from winnowrec.data_lake.sources.intake import Intake, Screen
 from winnowrec.data_lake.sources.raw import ITEMS, Source, Vectors, blank_as_null
-from winnowrec.data_lake.sources.tables import read_interactions
 
 from . import amazon_features, amazon_meta, json_dumps
+from .csv_dumps import read_interactions
 
 _IMAGE_FOLDERS = ("images", "pictures", "photos")
 _BEFORE_2023 = {

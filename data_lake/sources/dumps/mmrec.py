@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.sources.formats.blocks import kind_of, reading
+from winnowrec.data_lake.sources.formats.columns import Columns
 from winnowrec.data_lake.sources.formats.table_file import TableFile
 from winnowrec.data_lake.sources.intake import Intake, Screen
 from winnowrec.data_lake.sources.raw import Source, Vectors
-from winnowrec.data_lake.sources.tables import read_interactions
 
 from . import json_dumps
+from .csv_dumps import read_interactions
 
 USER_IDS, ITEM_IDS = "u_id_mapping.csv", "i_id_mapping.csv"
 _ROLES = {
@@ -81,7 +82,8 @@ class MMRecSource(Source):
         if role not in self.files:
             return {}
         screen = Screen(self.files[role])
-        rows = TableFile(screen, {"index": [index], "id": [name]}, ("index", "id")).read()
+        rows = TableFile(screen, Columns({"index": [index], "id": [name]}, ("index", "id"))).read()
+        screen.require_filled(rows, "id")
         screen.require_few_faults(0)
         for column in ("index", "id"):
             screen.refuse(rows, rows[column].is_duplicated(), column, "is there twice.")

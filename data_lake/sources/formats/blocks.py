@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+from bs4 import UnicodeDammit
 from fastexcel import FastExcelError
 from isal import isal_zlib
 from xopen import xopen
@@ -23,6 +24,7 @@ from winnowrec.data_lake.storage.files import file_digest
 
 COMPRESSIONS = (".gz", ".bz2", ".xz")
 _SAMPLE_BYTES, _BLOCK_BYTES = 1 << 20, LONGEST_LINE
+_ENCODING_BYTES = 64 << 20
 _DAMAGE: tuple[Any, ...] = (
     OSError, EOFError, ValueError, csv.Error, pl.exceptions.PolarsError, FastExcelError,
     zlib.error, isal_zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile,
@@ -63,19 +65,29 @@ def pieces(path: Path, size: int) -> Iterator[bytes]:
             yield piece
 
 
-def blocks(path: Path) -> Iterator[bytes]:
+def encoding_of(path: Path) -> str:
+    """UTF-16 by its byte-order mark; else UTF-8 or Windows-1252, whichever its start can be."""
+    with reading(path), xopen(path, "rb", threads=0) as file:
+        start = file.read(_ENCODING_BYTES) + file.readline(LONGEST_LINE)
+    whole_units = start + b"\n" * (len(start) % 2)
+    return (
+        UnicodeDammit(whole_units, user_encodings=["utf-8", "cp1252"]).original_encoding or "utf-8"
+    )
+
+
+def blocks(path: Path, encoding: str | None = None) -> Iterator[bytes]:
     """The next is decompressed while this one is parsed."""
-    with closing(_blocks(path, _BLOCK_BYTES)) as found, ThreadPoolExecutor(1) as ahead:
+    with closing(_blocks(path, _BLOCK_BYTES, encoding)) as found, ThreadPoolExecutor(1) as ahead:
         coming = ahead.submit(next, found, b"")
         while block := coming.result():
             coming = ahead.submit(next, found, b"")
             yield block
 
 
-def _blocks(path: Path, size: int) -> Generator[bytes, None, None]:
-    """Each ends with a line feed."""
-    rest, has_feeds = b"", None
-    for piece in pieces(path, size):
+def _blocks(path: Path, size: int, encoding: str | None) -> Generator[bytes, None, None]:
+    """Each ends with a line feed. With `encoding`, they are turned into UTF-8."""
+    rest, has_feeds, found = b"", None, pieces(path, size)
+    for piece in _as_utf8(path, found, encoding) if encoding else found:
         if has_feeds is None:
             has_feeds = b"\n" in piece or b"\r" not in piece
             piece = piece.removeprefix(codecs.BOM_UTF8)
@@ -93,8 +105,13 @@ def _blocks(path: Path, size: int) -> Generator[bytes, None, None]:
         yield rest + b"\n"
 
 
-def first_lines(path: Path, count: int) -> list[bytes]:
-    with closing(_blocks(path, _SAMPLE_BYTES)) as found:
+def _as_utf8(path: Path, found: Iterator[bytes], encoding: str) -> Iterator[bytes]:
+    with reading(path):
+        yield from map(str.encode, codecs.iterdecode(found, encoding))
+
+
+def first_lines(path: Path, count: int, encoding: str | None = None) -> list[bytes]:
+    with closing(_blocks(path, _SAMPLE_BYTES, encoding)) as found:
         return next(found, b"").split(b"\n", count)[:-1]
 
 
@@ -103,4 +120,4 @@ def is_cut_off(path: Path, bad_line: int) -> bool:
     feeds, last = 0, b""
     for piece in pieces(path, _BLOCK_BYTES):
         feeds, last = feeds + piece.count(b"\n"), piece[-1:]
-    return bad_line == feeds + 1 and last != b"\n"
+    return bad_line == feeds + 1 and last not in (b"\n", b"\0")  # the latter of UTF-16

@@ -19,15 +19,18 @@ from winnowrec.data_lake.sources.limits import LONGEST_LINE
 from .blocks import blocks, reading
 from .json_lines import count_lines
 
-_BATCH_ROWS = 50_000
+_BATCH_ROWS, _UNIT_SEPARATOR = 50_000, "\x1f"
 
 
 def separated_batches(
-    screen: Screen, separator: str, width: int, skipped: int
+    screen: Screen, separator: str, width: int, skipped: int, encoding: str | None = None
 ) -> Iterator[tuple[pl.DataFrame, pl.Series]]:
     """Each batch, with its columns named by their place, and its rows' lines."""
     schema, line = pl.Schema({str(place): pl.String() for place in range(width)}), skipped + 1
-    remaining = _after(blocks(screen.path), skipped)
+    remaining = _after(blocks(screen.path, encoding), skipped)
+    if len(separator) > 1:  # neither reader takes such a one
+        wide, separator = separator.encode(), _UNIT_SEPARATOR
+        remaining = (block.replace(wide, separator.encode()) for block in remaining)
     for block in remaining:
         count, rows = count_lines(block), None
         if not block.count(b'"') % 2 and f'{separator} "'.encode() not in block:
@@ -47,6 +50,8 @@ def separated_batches(
 
 
 def cells_in(line: str, separator: str) -> list[str]:
+    if len(separator) > 1:
+        line, separator = line.replace(separator, _UNIT_SEPARATOR), _UNIT_SEPARATOR
     return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
 
 

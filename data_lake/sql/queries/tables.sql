@@ -7,17 +7,24 @@ CREATE TABLE datasets (
 );
 COMMENT ON TABLE datasets IS 'One dataset as it is now. Items without interactions are not counted.';
 
+CREATE TABLE events (
+    dataset VARCHAR, user_id VARCHAR, item_id VARCHAR, timestamp TIMESTAMP, order_id VARCHAR,
+    session_id VARCHAR, event VARCHAR, quantity DOUBLE, price DOUBLE, rating DOUBLE, strength FLOAT,
+    is_positive BOOLEAN, split VARCHAR
+);
+COMMENT ON TABLE events IS 'One usable row of a dataset''s files. A guest has no user_id, and a row outside the k-core no split.';
+
 CREATE TABLE interactions (
     dataset VARCHAR, user_id VARCHAR, item_id VARCHAR, rating DOUBLE, timestamp TIMESTAMP,
     split VARCHAR, is_positive BOOLEAN
 );
-COMMENT ON TABLE interactions IS 'One user''s latest interaction with one item, after the k-core; is_positive marks a like.';
+COMMENT ON TABLE interactions IS 'One known user''s events on one item, summed up, in the first split that has any; is_positive marks a like.';
 
 CREATE TABLE items (
     dataset VARCHAR, item_id VARCHAR, title VARCHAR, description VARCHAR, brand VARCHAR,
-    categories VARCHAR[], has_interactions BOOLEAN
+    categories VARCHAR[], has_interactions BOOLEAN, price DOUBLE, group_id VARCHAR, attributes JSON
 );
-COMMENT ON TABLE items IS 'One item of a dataset''s catalogue.';
+COMMENT ON TABLE items IS 'One item of a dataset''s catalogue; attributes has the other columns of the items file.';
 
 CREATE TABLE rejected_rows (dataset VARCHAR, file VARCHAR, line BIGINT, reason VARCHAR);
 COMMENT ON TABLE rejected_rows IS 'One malformed row of a dataset''s files, which was left out.';

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 from tests.feeds import (
@@ -21,7 +22,10 @@ from winnowrec.assets.ingest import ingestion
 from winnowrec.assets.retraining import publishing
 from winnowrec.assets.retraining.candidates import Candidate
 from winnowrec.data_lake.gate.windows import with_window
+from winnowrec.data_lake.prepare.event_log import EventLog
 from winnowrec.data_lake.records.serving import Serving
+from winnowrec.data_lake.records.stage_records import SplitRecord
+from winnowrec.data_lake.sources.raw import INTERACTIONS, conform
 from winnowrec.data_lake.storage.store import Lake
 from winnowrec.pipelines import api
 from winnowrec.pipelines.orchestration.assembly import build_defs
@@ -118,19 +122,20 @@ def test_availability_needs_no_training_and_only_listed_items_are_served(feed):
 
 def test_repeats_are_served_only_where_allowed(feed):
     configure(feed, "allow_repeats = true")
-    assert retrain(feed).computed == ["recommendations"]
+    retrain(feed)
     assert rows_of(feed, "FROM recommendations JOIN interactions USING (user_id, item_id)")
 
 
 def test_the_window_is_the_newest_rows_if_they_hold_enough_known_users():
-    rows = day(0, 1000).with_columns(is_positive=True).sort("user_id", "timestamp")
-    found, method = with_window(rows, least_users=60)
-    assert (method, found.sort("timestamp")["split"].to_list()) == (
-        "time",
-        ["train"] * 900 + ["valid"] * 100,
-    )
-    assert with_window(rows, 500)[1] == "user-time"
-    assert with_window(rows.with_columns(timestamp=None), 1)[1] == "random"
+    def window(rows, least_users):
+        log = EventLog.of(conform(rows, INTERACTIONS).with_columns(strength=1.0))
+        return with_window(log, SplitRecord(split_method="given", like_threshold=None), least_users)
+
+    rows = day(0, 1000).with_columns(item_id=pl.int_range(1000).cast(str))
+    found, rules = window(rows, 60)
+    assert found.events.sort("timestamp")["split"].to_list() == ["train"] * 900 + ["valid"] * 100
+    others = window(rows, 500)[1], window(rows.drop("timestamp"), 1)[1]
+    assert [one.split_method for one in (rules, *others)] == ["time", "user-time", "random"]
 
 
 def test_forgetting_a_person_does_not_end_a_rollbacks_hold(feed):

@@ -1,5 +1,6 @@
 from collections import Counter
 from datetime import datetime
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
@@ -7,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from winnowrec.data_lake.errors import InputError
-from winnowrec.data_lake.prepare.interactions import InteractionSettings, k_core, prepare
+from winnowrec.data_lake.prepare.event_log import k_core
+from winnowrec.data_lake.prepare.interactions import InteractionSettings, prepare
 from winnowrec.data_lake.prepare.splits import FORECASTING
 from winnowrec.data_lake.sources.raw import INTERACTIONS, conform
 
@@ -23,7 +25,10 @@ def histories(sizes):
 
 
 def prepared(raw, is_dump=False, **settings):
-    return prepare(raw, InteractionSettings(**settings), is_dump=is_dump)
+    found = prepare(raw, InteractionSettings(**settings), is_dump=is_dump)
+    return SimpleNamespace(
+        rows=found.tables["interactions"].drop("source_row"), **dict(found.record)
+    )
 
 
 def counts(rows, user):
@@ -31,10 +36,10 @@ def counts(rows, user):
     return found["train"], found["valid"], found["test"]
 
 
-def test_the_latest_repeat_wins_and_then_the_last_in_the_file():
+def test_in_a_dump_the_latest_repeat_wins_and_then_the_last_in_the_file():
     rows = [("u", "a", 9, 1), ("u", "a", 5, 2), ("u", "b", 5, 3), ("u", "b", 5, 4)]
     raw = table([*rows, ("u", "c", 10, 5)], "timestamp", "rating")
-    assert prepared(raw, like_threshold=0).rows["rating"].to_list() == [4, 1, 5]
+    assert prepared(raw, True, core=1, like_threshold=0).rows["rating"].to_list() == [4, 1, 5]
 
 
 def test_a_given_test_row_never_removes_a_training_row():

@@ -19,7 +19,7 @@ from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.sources import limits
 from winnowrec.data_lake.sources.formats import blocks
 from winnowrec.data_lake.sources.formats.archives import unpacked
-from winnowrec.data_lake.sources.tables import TablesSource
+from winnowrec.data_lake.sources.tables import Reading, TablesSource
 from winnowrec.data_lake.storage.store import Lake
 from winnowrec.models.features.decoding import upright
 from winnowrec.pipelines import api
@@ -30,12 +30,11 @@ reusing_fixtures = settings(suppress_health_check=[HealthCheck.function_scoped_f
 
 
 def table(path):
-    return TablesSource({path.name: path}, {}, None, {})
+    return TablesSource({"interactions": {path.name: path}}, None, Reading())
 
 
 def test_a_few_malformed_rows_are_listed_with_their_true_lines(tmp_path):
     bad = [
-        ",i1,5,2024-01-01,",
         "u,i,good,2024-01-01,",
         "u,i,5,soon,",
         "u,i,5,2024-01-01,a,b",
@@ -43,16 +42,15 @@ def test_a_few_malformed_rows_are_listed_with_their_true_lines(tmp_path):
     ]
     lines = ["Orders", HEADER, 'u0,i99,5,2024-01-01,"two', 'lines"', "", *bad, *ROWS]
     added = api.add("shop", interactions=write(tmp_path / "rows.csv", lines), folder=tmp_path)
-    assert (added.summary["interactions"], added.summary["rejected"]) == (401, 5)
+    assert (added.summary["interactions"], added.summary["rejected"]) == (401, 4)
     found = rows_of(tmp_path, "SELECT file, line, reason FROM rejected_rows")
     reasons = [
-        "user_id is empty",
         "rating 'good'",
         "timestamp 'soon'",
         "has 6 cells",
         "timestamp is empty",
     ]
-    for (file, line, reason), number, expected in zip(found, range(6, 11), reasons, strict=True):
+    for (file, line, reason), number, expected in zip(found, range(6, 10), reasons, strict=True):
         assert (file, line, reason[: len(expected)]) == ("rows.csv", number, expected)
 
 

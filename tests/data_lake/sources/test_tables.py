@@ -7,7 +7,7 @@ import xlsxwriter
 
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.sources.image_files import find_images
-from winnowrec.data_lake.sources.tables import TablesSource
+from winnowrec.data_lake.sources.tables import Reading, TablesSource
 
 CLEAN = "user_id,item_id,rating,timestamp\n007,01,4.5,2024-01-31\n008,02,,2024-02-01\n"
 EXPECTED = [("007", "01", 4.5, datetime(2024, 1, 31)), ("008", "02", None, datetime(2024, 2, 1))]
@@ -18,7 +18,9 @@ def read(folder, content, name="rows.csv", items=None, **columns):
     if items:
         (folder / "items.csv").write_text(items)
     listed = {"items.csv": folder / "items.csv"} if items else {}
-    return TablesSource({name: folder / name}, listed, None, columns).read()
+    return TablesSource(
+        {"interactions": {name: folder / name}, "items": listed}, None, Reading(columns=columns)
+    ).read()
 
 
 def first_columns(raw):
@@ -42,6 +44,9 @@ def dated(first, second):
         CLEAN.replace("rating,timestamp", "Star rating,Order Date"),
         CLEAN.replace("rating,timestamp", "review_score,InvoiceDate"),
         CLEAN.replace("timestamp", "Purchased at,Ship date"),
+        CLEAN.encode("utf-16"),
+        CLEAN.replace(",", "::"),
+        CLEAN.replace("user_id,", "Kundé,user_id,").replace("\n0", "\né,0").encode("cp1252"),
         "Orders, by user\n\n" + CLEAN,
         CLEAN.replace("\n", "\n\n,,,\n"),
         dated("1706659200", "1706745600"),
@@ -84,14 +89,14 @@ def test_gzip_parquet_and_json_lines(tmp_path):
         (dated("2024-01-31", "soon"), "line 3: timestamp 'soon'"),
         (dated("1706659200", "1706745600000"), "seconds and milliseconds"),
         (CLEAN.replace("4.5", "good"), "line 2: rating 'good'"),
-        (CLEAN.replace("008", ""), "line 3: user_id is empty"),
+        (CLEAN.replace(",02,", ",5.40002E+12,"), "line 3: item_id .* a spreadsheet has rounded"),
+        (CLEAN.replace("user_id", "who"), "no column 'user_id'.*--map user_id="),
         (CLEAN.replace("item_id", "movie"), "no column 'item_id'.*--map item_id="),
         (CLEAN.replace("rating", "item_id"), "2 columns called 'item_id'"),
         (CLEAN + "1,2,3,2024-01-01,5\n", "line 4: has 5 cells"),
         ("user_id,item_id,split\n1,2,holdout\n", "'holdout' is not train"),
         ("user_id,item_id\n", "no interactions"),
         ("", "is empty"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
     ],
 )
 def test_what_is_unclear_gets_a_message_that_names_the_cause(tmp_path, content, message):
@@ -113,7 +118,7 @@ def test_mapped_columns_reach_both_files(tmp_path):
 
 def test_mistakes_across_the_two_files_are_refused(tmp_path):
     with pytest.raises(InputError, match="spell ids alike"):
-        read(tmp_path, CLEAN, items="item_id\n1\n2\n")
+        read(tmp_path, CLEAN, items="item_id\nx1\nx2\n")
     with pytest.raises(InputError, match="no column 'plot'"):
         read(tmp_path, CLEAN, items="item_id\n01\n", description="plot")
     with pytest.raises(InputError, match="Did you mean 'categories'"):

@@ -1,0 +1,166 @@
+"""A dataset's events in order, and how they fall into splits."""
+
+import zlib
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from winnowrec.data_lake.records.stage_records import SplitRecord
+
+from . import splits
+from .event_types import RETURN
+from .id_index import IdIndex
+
+GUEST = "\U0010ffff"
+"""Before a guest's session or order, which stands in for a user. It sorts after every user."""
+IS_RETURN = pl.col("is_return")
+PAIR = pl.col("user_id").cast(pl.UInt64) * 2**32 + pl.col("item_id")
+_IDS = ("user_id", "item_id")
+_GOLDEN_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_TRAIN = pl.lit("train", splits.SPLITS)
+_WORKED_ON = ("timestamp", "rating", "quantity", "strength", "event", "split")
+
+
+def user_or_guest(columns: Collection[str]) -> pl.Expr:
+    """Null for a guest's row that has neither a session nor an order."""
+    baskets = [name for name in ("session_id", "order_id") if name in columns]
+    return pl.coalesce("user_id", *(pl.lit(GUEST) + pl.col(name) for name in baskets))
+
+
+@dataclass(frozen=True)
+class EventLog:
+    events: pl.DataFrame
+    """By user and then oldest first, with an order's lines together. An id is its place among
+    the sorted ones, which is far cheaper to sort, count and hold than its text."""
+    ids: Mapping[str, IdIndex]
+
+    @classmethod
+    def of(cls, rows: pl.DataFrame) -> Self:
+        """`source_row` is each event's place in `rows`."""
+        texts = rows.select(user_or_guest(rows.columns), "item_id")
+        ids = {column: IdIndex.of(texts[column].drop_nulls()) for column in _IDS}
+        events = rows.select(
+            *(name for name in _WORKED_ON if name in rows),
+            is_known=pl.col("user_id").is_not_null(),
+            is_return=pl.col("event").eq_missing(RETURN) if "event" in rows else False,
+        ).with_columns(ids[name].indices(texts[name]) for name in _IDS)
+        moment, order = pl.col("timestamp"), pl.lit(None, pl.UInt32)
+        if "order_id" in rows:  # a return may quote its purchase's order, and is no part of it
+            numbers = IdIndex.of(rows["order_id"].drop_nulls()).indices(rows["order_id"])
+            events = events.with_columns(order=pl.when(~IS_RETURN).then(numbers))
+            order = pl.col("order")
+            moment = (
+                pl.when(order.is_null()).then(moment).otherwise(moment.min().over("user_id", order))
+            )
+        events = events.with_columns(moment=moment, order=order).with_row_index("source_row")
+        lots = pl.when(pl.col("timestamp").is_not_null()).then(
+            _lots(events.select(pl.col(_IDS).fill_null(0)), ids)
+        )
+        keys = ["user_id", "moment", *(["is_return", "order"] if "event" in rows else []), lots]
+        return cls(events.sort(*keys, "item_id", "source_row"), ids)
+
+    def within_core(self, k: int) -> tuple[Self, Self]:
+        """And the others. A guest's event is inside if its item is."""
+        if k == 1:
+            return self, replace(self, events=self.events.clear())
+        pairs = k_core(self.events.filter("is_known").select(_IDS).unique(), k)
+        users, items = (pl.col(name).is_in(pairs[name].unique().implode()) for name in _IDS)
+        inside = items & (users | ~pl.col("is_known"))
+        return replace(self, events=self.events.filter(inside)), replace(
+            self, events=self.events.filter(~inside)
+        )
+
+    def split(self, rules: SplitRecord, shares: splits.Shares, seed: int = 0) -> Self:
+        method, events = rules.split_method, self.events
+        if method == "given":
+            return self
+        split = _by_pair if rules.splits_pairs else _by_moment if method == "time" else _by_user
+        return replace(self, events=events.with_columns(split=split(events, rules, shares, seed)))
+
+
+def _assigned(
+    events: pl.DataFrame, counted: pl.Expr, rules: SplitRecord, shares: splits.Shares, seed: int
+) -> pl.Series:
+    """The splits of the events that count towards the shares; null for the others."""
+    marks = events.select(counted & pl.col("is_known")).to_series()
+    rows = events.select("user_id", "item_id", timestamp="moment").filter(marks)
+    assigned = splits.assign(rows, rules.split_method, shares, seed)
+    return assigned.gather(pl.select(pl.when(marks).then(marks.cum_sum() - 1)).to_series())
+
+
+def _by_pair(
+    events: pl.DataFrame, rules: SplitRecord, shares: splits.Shares, seed: int
+) -> pl.Series:
+    """All of a user's events on an item go where the latest does."""
+    split = _assigned(events, PAIR.is_last_distinct(), rules, shares, seed)
+    if not split.has_nulls():
+        return split
+    key = pl.col("item_id") if rules.split_method == "cold-item" else PAIR
+    keyed = events.select(key=key, split=split)
+    found = keyed.join(keyed.drop_nulls().unique("key"), "key", "left", maintain_order="left")
+    return found.select(pl.col("split_right").fill_null(_TRAIN)).to_series()
+
+
+def is_news(rules: SplitRecord) -> pl.Expr:
+    """What a model could be asked to predict: a first meeting with an item, or a repeat that counts."""
+    is_felt = (pl.col("strength") != 0) & ~IS_RETURN
+    is_first = pl.when(is_felt).then(PAIR).is_first_distinct()
+    return is_felt & (
+        is_first | (rules.allow_repeats & (pl.col("strength") >= rules.target_strength))
+    )
+
+
+def _by_moment(
+    events: pl.DataFrame, rules: SplitRecord, shares: splits.Shares, seed: int
+) -> pl.Series:
+    split, moment = _TRAIN, pl.col("moment")
+    assigned = _assigned(events, is_news(rules), rules, shares, seed)
+    for name in ("valid", "test"):
+        if (start := events["moment"].filter(assigned == name).min()) is not None:
+            split = pl.when(moment >= start).then(pl.lit(name, splits.SPLITS)).otherwise(split)
+    return events.with_columns(split=split)["split"]
+
+
+def _by_user(
+    events: pl.DataFrame, rules: SplitRecord, shares: splits.Shares, seed: int
+) -> pl.Series:
+    """An order counts as one. Any other event goes with the one before it, but for a return,
+    which goes with its purchase. Guests have no past to be predicted from, so they all train."""
+    is_new_user = pl.col("user_id").ne_missing(pl.col("user_id").shift())
+    starts = is_new_user | (pl.col("order") != pl.col("order").shift()).fill_null(True)
+    events = events.with_columns(unit=starts.cum_sum(), is_news=is_news(rules))
+    counted = starts & pl.col("unit").is_in(events.filter("is_news")["unit"].unique().implode())
+    split = pl.lit(_assigned(events, counted, rules, shares, seed))
+    split = split.fill_null(pl.when(is_new_user).then(_TRAIN)).forward_fill().fill_null(_TRAIN)
+    events = events.select("user_id", "item_id", "is_return", "strength", split=split)
+    returned = events.with_row_index().filter(PAIR.is_in(PAIR.filter(IS_RETURN).implode()))
+    bought = pl.when(pl.col("strength") >= rules.target_strength).then("split")
+    moved = returned.with_columns(
+        bought.forward_fill().over(PAIR).fill_null(pl.col("split"))
+    ).filter(IS_RETURN)
+    return events["split"].scatter(moved["index"], moved["split"])
+
+
+def _lots(rows: pl.DataFrame, ids: Mapping[str, IdIndex]) -> pl.Series:
+    """A fixed, shuffled order for equal times, which depends on each row's two ids alone.
+
+    By item id or by the file's order, one kind of item would always be held out. Polars' own hash
+    may change between its versions.
+    """
+    mixed = np.zeros(len(rows), np.uint64)
+    for column, known in ids.items():
+        checksums = np.fromiter(map(zlib.crc32, known.ids.cast(pl.Binary).to_list()), np.uint64)
+        mixed = (mixed ^ checksums[rows[column].to_numpy()]) * _GOLDEN_MULTIPLIER
+        mixed ^= mixed >> 32
+    return pl.Series(mixed)
+
+
+def k_core(rows: pl.DataFrame, k: int) -> pl.DataFrame:
+    """The largest part in which every user and every item has k rows or more. Ids are numbers."""
+    kept, sides = np.arange(len(rows)), [rows[column].to_numpy() for column in _IDS]
+    while not (dense := np.logical_and(*((np.bincount(s) >= k)[s] for s in sides))).all():
+        kept, sides = kept[dense], [side[dense] for side in sides]
+    return rows[kept]

@@ -1,0 +1,113 @@
+"""The tables that are derived from a log of events whose splits are settled.
+
+`interactions` has a row for each user and item, of the earliest split that they meet in, so that
+no held-out event changes a training row. `repeats` has their rows in later splits, `histories`
+their rows over all splits, and `guests` the training rows of guests' sessions and orders. A
+dataset that needs none of the last three has none.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import polars as pl
+
+from winnowrec.data_lake.records.stage_records import SplitRecord
+from winnowrec.data_lake.storage.store import Artifact
+
+from .event_log import IS_RETURN, PAIR, EventLog
+from .event_types import PURCHASE
+from .splits import FORECASTING, SPLITS
+
+TRAINING_TABLES = ("interactions", "repeats", "guests", "events")
+_COLUMNS = ("source_row", "user_id", "item_id", "rating", "timestamp", "split", "is_positive")
+_STRENGTH = pl.col("strength")
+
+
+def whole_histories(rows: Artifact) -> pl.LazyFrame:
+    """What is known of each user and item, for serving."""
+    return rows.scan("histories" if rows.has_table("histories") else "interactions")
+
+
+def write_tables(tables: Mapping[str, pl.DataFrame], folder: Path) -> None:
+    for name, table in tables.items():
+        table.drop("source_row", strict=False).write_parquet(folder / f"{name}.parquet")
+
+
+def summaries(log: EventLog, rules: SplitRecord) -> dict[str, pl.DataFrame]:
+    """And `events`, which has the log's own columns with `is_positive`."""
+    events = _with_likes(log.events, rules)
+    summary = _summary(events.drop_nulls("user_id"), rules, by_split=True)
+    known = summary.filter("is_known")
+    is_first = known.select(
+        pl.col("split").to_physical() == pl.col("split").to_physical().min().over(PAIR)
+    ).to_series()
+    tables = {"interactions": known.filter(is_first)}
+    if not is_first.all():
+        if rules.split_method in FORECASTING or rules.counts_repeats:
+            tables["repeats"] = known.filter(~is_first)
+        whole = log.events.filter("is_known").with_columns(split=pl.lit("train", SPLITS))
+        tables["histories"] = _summary(_with_likes(whole, rules), rules, by_split=False)
+    if len(guests := summary.filter(~pl.col("is_known"), split="train")):
+        tables["guests"] = guests
+    return {"events": events} | {
+        name: table.select(*_COLUMNS, "strength", "count").with_columns(
+            index.ids.gather(table[column]) for column, index in log.ids.items()
+        )
+        for name, table in tables.items()
+    }
+
+
+def _with_likes(events: pl.DataFrame, rules: SplitRecord) -> pl.DataFrame:
+    threshold = rules.like_threshold
+    is_rated_well = pl.lit(True) if threshold is None else pl.col("rating") >= threshold
+    events = events.with_columns(is_cancelled=_cancelled(events))
+    is_positive = (_STRENGTH > 0) & ~pl.col("is_cancelled") & is_rated_well.fill_null(True)
+    return events.with_columns(is_positive=is_positive)
+
+
+def _cancelled(events: pl.DataFrame) -> pl.Series:
+    """Marks each purchase of which nothing is kept. A return takes from the latest first."""
+    marks = pl.repeat(False, len(events), eager=True)
+    if not events["is_return"].any():
+        return marks
+    is_sale = (_STRENGTH > 0) & pl.col("event").fill_null(PURCHASE).eq(PURCHASE)
+    rows = events.with_row_index().filter(
+        PAIR.is_in(PAIR.filter(IS_RETURN).implode()), IS_RETURN | is_sale
+    )
+    size = pl.col("quantity").fill_null(1).abs() if "quantity" in rows else pl.lit(1.0)
+    rows = rows.with_columns(change=pl.when(IS_RETURN).then(-size).otherwise(size))
+    held = pl.col("change").cum_sum()
+    kept = (held.cum_min(reverse=True) - held + pl.col("change")).over(PAIR, "split")
+    return marks.scatter(rows.filter(~IS_RETURN, kept <= 0)["index"], True)
+
+
+def _summary(events: pl.DataFrame, rules: SplitRecord, *, by_split: bool) -> pl.DataFrame:
+    """Each pair's most telling event, with the time of its latest one and the count of its likes."""
+    place, keys = pl.int_range(pl.len(), dtype=pl.UInt64), ["pair", "split"][: 1 + by_split]
+    ranked = events.select(
+        "split",
+        pair=PAIR,
+        best=(_precedence(rules) * 1e6).cast(pl.UInt64) * 2**32 + place,
+        last=pl.when(_STRENGTH > 0).then(place),
+        count=pl.col("is_positive").cast(pl.UInt32),
+    )
+    pairs = ranked.group_by(keys).agg(pl.max("best") % 2**32, pl.max("last"), pl.sum("count"))
+    pairs = pairs.select("best", "count", last=pl.max_horizontal("best", "last")).sort("last")
+    rows = events.select(*_COLUMNS, "strength", "is_known")[pairs["best"]]
+    return rows.with_columns(events["timestamp"].gather(pairs["last"]), pairs["count"])
+
+
+def _precedence(rules: SplitRecord) -> pl.Expr:
+    """Of equals the latest wins. So a view never erases a purchase, nor a blank a rating."""
+    if rules.is_dump:
+        return pl.lit(0)
+    rating = pl.col("rating")
+    return (
+        pl.when(rating.is_not_null())
+        .then(4 + rules.highest_rating_wins * (rating.clip(-1000, 1000) + 1000))
+        .when(IS_RETURN | pl.col("is_cancelled"))
+        .then(2)
+        .when((_STRENGTH < 0) | (rules.target_strength <= _STRENGTH))
+        .then(3)
+        .otherwise(_STRENGTH / rules.target_strength)
+    )
