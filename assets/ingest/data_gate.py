@@ -51,7 +51,7 @@ class DataGate:
     def vet(self) -> None:
         """Judge each new file, and each one that is set aside if anything has changed since."""
         state, ledger = self.state, {known.identity: known for known in self.state.feed_files}
-        for file in own_files(self.source):
+        for file in own_files(self.context.lake, self.source):
             self._present.append(self._entered(file, ledger.get(file[:3])))
         if self._circumstances() != state.vetted:
             doubted = [one for one in self._present if one.key and one.fault]

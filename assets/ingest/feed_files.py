@@ -10,11 +10,13 @@ from winnowrec.assets.cache.context import NotStoredError, RunContext
 from winnowrec.data_lake.errors import InputError, UnclearDatesError
 from winnowrec.data_lake.records.serving import FEED_FILE, FeedFile
 from winnowrec.data_lake.records.stage_records import ParsedFile
-from winnowrec.data_lake.sources.formats.blocks import content_of, is_cut_off
+from winnowrec.data_lake.sources.formats.blocks import is_cut_off, reading
 from winnowrec.data_lake.sources.intake import Intake
 from winnowrec.data_lake.sources.raw import Source
 from winnowrec.data_lake.sources.recognise import only_file
 from winnowrec.data_lake.sources.tables import Reading, TablesSource
+from winnowrec.data_lake.storage.known_digests import known_digest
+from winnowrec.data_lake.storage.store import Lake
 
 
 class File(NamedTuple):
@@ -24,17 +26,22 @@ class File(NamedTuple):
     path: Path
 
 
-def own_files(source: TablesSource) -> Iterator[File]:
+def own_files(lake: Lake, source: TablesSource) -> Iterator[File]:
     """Each is hashed only at its turn, which may come after a long wait."""
     for role, named in source.tables.items():
-        yield from (File(role, name, content_of(path), path) for name, path in named.items())
+        yield from (File(role, name, _content(lake, path), path) for name, path in named.items())
+
+
+def _content(lake: Lake, path: Path) -> str:
+    with reading(path):
+        return known_digest(lake, path)
 
 
 def all_parsed(context: RunContext, source: Source) -> list[FeedFile]:
     """None for a dump. A file that cannot be read is an error."""
     if not isinstance(source, TablesSource):
         return []
-    return [parsed(context, source, file) for file in own_files(source)]
+    return [parsed(context, source, file) for file in own_files(context.lake, source)]
 
 
 def shown_date_order(context: RunContext, source: Source) -> str | None:
@@ -42,7 +49,7 @@ def shown_date_order(context: RunContext, source: Source) -> str | None:
     if not isinstance(source, TablesSource):
         return None
     shown: dict[str, str] = {}
-    for file in own_files(source):
+    for file in own_files(context.lake, source):
         with suppress(UnclearDatesError):
             stored = context.lake.get(FEED_FILE, str(parsed(context, source, file).key))
             if order := ParsedFile.of(stored).date_order:
@@ -61,7 +68,7 @@ def parsed(context: RunContext, source: TablesSource, file: File) -> FeedFile:
         intake, table = Intake(wants_text=True), only_file(path, context.lake)
         rows = source.parse(role, name, table, intake)
         faults, [screen] = source.forgotten.unquoted(intake.rejected()), intake.screens
-        if content_of(path) != content:
+        if _content(context.lake, path) != content:
             raise InputError(f"{path} is still being written.")
         rows.write_parquet(folder / "rows.parquet", compression="lz4")
         faults.write_parquet(folder / "faults.parquet")
@@ -81,9 +88,9 @@ def parsed(context: RunContext, source: TablesSource, file: File) -> FeedFile:
             filled={c: rows[c].count() / max(len(rows), 1) for c in screen.headers if c in rows},
         )
 
-    def key(reading: Reading) -> list[object]:
+    def key(how: Reading) -> list[object]:
         code = code_digest(__name__, TablesSource.__module__, only_file.__module__)
-        return [role, name, content, reading, list(source.files), source.forgotten, code]
+        return [role, name, content, how, list(source.files), source.forgotten, code]
 
     stored, order = None, source.reading.date_order
     with suppress(NotStoredError):  # `add` may have learned the order of dates from this very file

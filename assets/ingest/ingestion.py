@@ -152,15 +152,21 @@ def interactions(context: RunContext) -> Result:
     answers = as_rows(Answers(context.lake, context.name).all() if settings.use_answers else [])
 
     def build(folder: Path) -> InteractionsRecord:
-        events, weights = raw.artifact.read("interactions"), context.dataset.events
         try:
-            prepared = prepare(events, settings, is_dump=is_dump, weights=weights, answers=answers)
+            prepared = prepare(
+                raw.artifact.read("interactions"),
+                settings,
+                is_dump,
+                context.dataset.events,
+                answers,
+            )
         except EmptyCellsError as error:
             raise InputError(f"{_files_lacking(context, error.column)}{error}") from error
+        write_tables(prepared.tables, folder)
         rows = prepared.tables["interactions"]
+        prepared.tables.clear()
         repeats = len(rows) - rows.n_unique(["user_id", "item_id"])
         require_no_faults("interactions", disjoint_splits=repeats)
-        write_tables(prepared.tables, folder)
         # The only way back to a review's text, so no later stage can read a held-out one.
         sources = rows.select(pl.when(pl.col("split") == "train").then("source_row"))
         sources.write_parquet(folder / "source_rows.parquet", compression="lz4")

@@ -15,7 +15,6 @@ from winnowrec.assets.training.recipe import Recipe
 from winnowrec.assets.training.recipe import code as recipe_code
 from winnowrec.data_lake.gate.windows import with_window
 from winnowrec.data_lake.prepare.event_log import EventLog
-from winnowrec.data_lake.prepare.interactions import with_texts
 from winnowrec.data_lake.prepare.splits import SPLITS
 from winnowrec.data_lake.prepare.summaries import summaries, write_tables
 from winnowrec.data_lake.records.runs import RunRecord
@@ -42,13 +41,14 @@ def window(context: RunContext) -> Result:
     rules = SplitRecord.of(rows)
 
     def build(folder: Path) -> SplitRecord:
-        events = rows.read("events").drop_nulls("split")
-        log, own_rules = with_window(EventLog.of(events), rules, least)
-        older = _store(log, own_rules, events, folder).filter(split="train")
+        log = EventLog.of(rows.read("events").drop_nulls("split"))
+        log, own_rules = with_window(log, rules, least)
+        write_tables(tables := summaries(log, own_rules), folder)
+        older = tables["interactions"].filter(split="train")
         older.select("user_id", "item_id").write_parquet(folder / "training.parquet")
         return own_rules
 
-    code = code_digest(__name__, with_window.__module__, with_texts.__module__)
+    code = code_digest(__name__, with_window.__module__, summaries.__module__)
     key = [rows.table_digest("events"), rules.model_dump(exclude={"split_method"}), least, code]
     return context.cached("window", key, build)
 
@@ -59,17 +59,10 @@ def all_rows(context: RunContext) -> Result:
 
     def build(folder: Path) -> SplitRecord:
         events = windowed.read("events").with_columns(split=pl.lit("train", SPLITS))
-        _store(EventLog.of(events), SplitRecord.of(windowed), events, folder)
+        write_tables(summaries(EventLog.of(events), SplitRecord.of(windowed)), folder)
         return SplitRecord.of(windowed)
 
     return context.cached("all_rows", [windowed.key], build)
-
-
-def _store(log: EventLog, rules: SplitRecord, source: pl.DataFrame, folder: Path) -> pl.DataFrame:
-    tables = summaries(log, rules)
-    tables.pop("histories", None)
-    write_tables(tables | {"events": with_texts(tables["events"], source)}, folder)
-    return tables["interactions"]
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """A dataset's events in order, and how they fall into splits."""
 
 import zlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -21,7 +22,9 @@ PAIR = pl.col("user_id").cast(pl.UInt64) * 2**32 + pl.col("item_id")
 _IDS = ("user_id", "item_id")
 _GOLDEN_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _TRAIN = pl.lit("train", splits.SPLITS)
-_WORKED_ON = ("timestamp", "rating", "quantity", "strength", "event", "split")
+_TEXTS = (*_IDS, "order_id", "session_id")
+COLUMNS = (*_TEXTS, "timestamp", "event", "quantity", "price", "rating", "strength", "split")
+_PART_ROWS = 500_000
 
 
 def user_or_guest(columns: Collection[str]) -> pl.Expr:
@@ -40,27 +43,38 @@ class EventLog:
     @classmethod
     def of(cls, rows: pl.DataFrame) -> Self:
         """`source_row` is each event's place in `rows`."""
-        texts = rows.select(user_or_guest(rows.columns), "item_id")
-        ids = {column: IdIndex.of(texts[column].drop_nulls()) for column in _IDS}
         events = rows.select(
-            *(name for name in _WORKED_ON if name in rows),
+            user_or_guest(rows.columns),
+            *(name for name in COLUMNS if name in rows and name != "user_id"),
             is_known=pl.col("user_id").is_not_null(),
             is_return=pl.col("event").eq_missing(RETURN) if "event" in rows else False,
-        ).with_columns(ids[name].indices(texts[name]) for name in _IDS)
+        )
+        ids = {name: IdIndex.of(events[name].drop_nulls()) for name in _TEXTS if name in rows}
+        for name, index in ids.items():
+            events = events.with_columns(index.indices(events[name]))
         moment, order = pl.col("timestamp"), pl.lit(None, pl.UInt32)
         if "order_id" in rows:  # a return may quote its purchase's order, and is no part of it
-            numbers = IdIndex.of(rows["order_id"].drop_nulls()).indices(rows["order_id"])
-            events = events.with_columns(order=pl.when(~IS_RETURN).then(numbers))
-            order = pl.col("order")
+            order = pl.when(~IS_RETURN).then("order_id")
             moment = (
                 pl.when(order.is_null()).then(moment).otherwise(moment.min().over("user_id", order))
             )
         events = events.with_columns(moment=moment, order=order).with_row_index("source_row")
-        lots = pl.when(pl.col("timestamp").is_not_null()).then(
-            _lots(events.select(pl.col(_IDS).fill_null(0)), ids)
-        )
+        lots = pl.when(pl.col("timestamp").is_not_null()).then(_lots(events, ids))
         keys = ["user_id", "moment", *(["is_return", "order"] if "event" in rows else []), lots]
-        return cls(events.sort(*keys, "item_id", "source_row"), ids)
+        places = events.select(pl.arg_sort_by(*keys, "item_id", "source_row")).to_series()
+        return cls(events[places], ids)
+
+    def in_parts(self) -> Iterator[pl.DataFrame]:
+        """Each has whole users. Work on one part at a time takes little memory."""
+        users = self.events["user_id"].fill_null(0)
+        starts = users.search_sorted(users.gather_every(_PART_ROWS), "left").unique().sort()
+        return (self.events[start:end] for start, end in pairwise([*starts, len(users)]))
+
+    def with_texts(self, table: pl.DataFrame) -> pl.DataFrame:
+        ids = self.ids.items()
+        return table.with_columns(
+            index.ids.gather(table[name]) for name, index in ids if name in table
+        )
 
     def within_core(self, k: int) -> tuple[Self, Self]:
         """And the others. A guest's event is inside if its item is."""
@@ -77,8 +91,11 @@ class EventLog:
         method, events = rules.split_method, self.events
         if method == "given":
             return self
-        split = _by_pair if rules.splits_pairs else _by_moment if method == "time" else _by_user
-        return replace(self, events=events.with_columns(split=split(events, rules, shares, seed)))
+        if rules.splits_pairs or method == "time":
+            split = (_by_pair if rules.splits_pairs else _by_moment)(events, rules, shares, seed)
+        else:
+            split = pl.concat(_by_user(part, rules, shares, seed) for part in self.in_parts())
+        return replace(self, events=events.with_columns(split=split))
 
 
 def _assigned(
@@ -151,9 +168,11 @@ def _lots(rows: pl.DataFrame, ids: Mapping[str, IdIndex]) -> pl.Series:
     may change between its versions.
     """
     mixed = np.zeros(len(rows), np.uint64)
-    for column, known in ids.items():
-        checksums = np.fromiter(map(zlib.crc32, known.ids.cast(pl.Binary).to_list()), np.uint64)
-        mixed = (mixed ^ checksums[rows[column].to_numpy()]) * _GOLDEN_MULTIPLIER
+    for column in _IDS:
+        checksums = np.fromiter(
+            map(zlib.crc32, ids[column].ids.cast(pl.Binary).to_list()), np.uint64
+        )
+        mixed = (mixed ^ checksums[rows[column].fill_null(0).to_numpy()]) * _GOLDEN_MULTIPLIER
         mixed ^= mixed >> 32
     return pl.Series(mixed)
 

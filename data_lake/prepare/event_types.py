@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import polars as pl
 
@@ -33,8 +33,7 @@ _FILLERS = frozenset({"item", "items", "product", "products", "content", "to", "
 _LEAST_TARGETS, _LEAST_TARGET_SHARE = 1000, 0.01
 
 
-@dataclass(frozen=True)
-class Weighed:
+class Weighed(NamedTuple):
     events: pl.DataFrame
     """With `strength`. `event` has our name for each type that is known."""
     target_strength: float

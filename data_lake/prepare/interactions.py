@@ -17,8 +17,6 @@ from .summaries import summaries
 
 _Share = Annotated[float, Field(gt=0)]
 _DUMP_CORE = 5
-_AS_IN_SOURCE = ("user_id", "item_id", "order_id", "session_id", "price")
-_AS_IN_LOG = ("timestamp", "event", "quantity", "rating", "strength", "is_positive", "split")
 _OPTIONAL = ("rating", "timestamp", "order_id", "session_id", "event", "quantity", "price")
 
 
@@ -65,7 +63,6 @@ class Prepared:
 def prepare(
     raw: pl.DataFrame,
     settings: InteractionSettings,
-    *,
     is_dump: bool,
     weights: Mapping[str, float] = {},
     answers: pl.DataFrame | None = None,
@@ -76,10 +73,12 @@ def prepare(
     if not raw["user_id"].count():
         raw = _with_sessions_as_users(raw)
         notes.append("No row has a user, so each session stands for one.")
-    weighed = event_types.weighed(raw, weights)
-    inside, outside = EventLog.of(weighed.events).within_core(core)
+    columns = [name for name in _OPTIONAL if name in raw and raw[name].count()]
+    raw, target_strength, of_events = event_types.weighed(raw, weights)
+    inside, outside = EventLog.of(raw).within_core(core)
+    del raw  # its texts are half of the memory
     dropped = outside.events.filter("is_known").n_unique(["user_id", "item_id"])
-    if inside.events.is_empty():
+    if not inside.events["is_known"].any():
         raise InputError(
             f"The {core}-core of these {dropped:,} interactions is empty: no set of users and "
             f"items all have {core} or more. Choose a smaller core (--core 1 keeps everything)."
@@ -89,7 +88,7 @@ def prepare(
         like_threshold=settings.like_threshold,
         is_dump=is_dump,
         allow_repeats=settings.allow_repeats,
-        target_strength=weighed.target_strength,
+        target_strength=target_strength,
     )
     log = inside.split(rules, settings.shares, settings.split_seed)
     if settings.like_threshold is None and not is_dump:
@@ -97,10 +96,13 @@ def prepare(
         log, notes = replace(log, events=found.events), notes + found.notes
         read = {"like_threshold": found.like_threshold, "highest_rating_wins": found.are_weights}
         rules = rules.model_copy(update=read)
-    tables = summaries(log, rules)
-    cancelled = int(tables["events"]["is_cancelled"].sum())
-    unsplit = outside.events.with_columns(split=pl.lit(None, splits.SPLITS))
-    tables["events"] = with_texts(pl.concat([tables["events"], unsplit], how="diagonal"), raw)
+    del inside
+    if len(outside.events):
+        unsplit = outside.events.with_columns(split=pl.lit(None, splits.SPLITS))
+        both = pl.concat([log.events, unsplit], how="diagonal")
+        log = replace(log, events=both.sort("user_id", maintain_order=True))
+    tables, returns = summaries(log, rules), int(log.events["is_return"].sum())
+    del log
     _require_every_split(tables, rules)
     if answers is not None and len(answers):
         tables = _with_answers(tables, answers, core)
@@ -113,24 +115,17 @@ def prepare(
         "dislikes": int((~rows["is_positive"]).sum()),
         "events": len(events),
         "guests": events["user_id"].null_count(),
-        "returns": int(log.events["is_return"].sum()),
+        "returns": returns,
     }
     record = InteractionsRecord(
         **dict(rules) | dict.fromkeys(("valid", "test"), 0) | counts,
-        columns=[name for name in _OPTIONAL if name in raw and raw[name].count()],
+        columns=columns,
         core=core,
         outside_core=dropped,
         repeats=events["user_id"].count() - len(rows) - dropped,
-        cancelled=cancelled,
-        notes=weighed.notes + notes,
+        notes=of_events + notes,
     )
     return Prepared(tables, record)
-
-
-def with_texts(events: pl.DataFrame, source: pl.DataFrame) -> pl.DataFrame:
-    """The table `events`, from a log's events and the rows that it was made of."""
-    texts = source.select(name for name in _AS_IN_SOURCE if name in source)[events["source_row"]]
-    return texts.hstack(events.select(name for name in _AS_IN_LOG if name in events))
 
 
 def _with_sessions_as_users(raw: pl.DataFrame) -> pl.DataFrame:

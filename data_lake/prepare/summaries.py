@@ -14,12 +14,12 @@ import polars as pl
 from winnowrec.data_lake.records.stage_records import SplitRecord
 from winnowrec.data_lake.storage.store import Artifact
 
-from .event_log import IS_RETURN, PAIR, EventLog
+from .event_log import COLUMNS, IS_RETURN, PAIR, EventLog
 from .event_types import PURCHASE
 from .splits import FORECASTING, SPLITS
 
 TRAINING_TABLES = ("interactions", "repeats", "guests", "events")
-_COLUMNS = ("source_row", "user_id", "item_id", "rating", "timestamp", "split", "is_positive")
+_SUMMARY = ("source_row", "user_id", "item_id", "rating", "timestamp", "split", "is_positive")
 _STRENGTH = pl.col("strength")
 
 
@@ -34,27 +34,32 @@ def write_tables(tables: Mapping[str, pl.DataFrame], folder: Path) -> None:
 
 
 def summaries(log: EventLog, rules: SplitRecord) -> dict[str, pl.DataFrame]:
-    """And `events`, which has the log's own columns with `is_positive`."""
-    events = _with_likes(log.events, rules)
-    summary = _summary(events.drop_nulls("user_id"), rules, by_split=True)
-    known = summary.filter("is_known")
-    is_first = known.select(
-        pl.col("split").to_physical() == pl.col("split").to_physical().min().over(PAIR)
-    ).to_series()
-    tables = {"interactions": known.filter(is_first)}
-    if not is_first.all():
-        if rules.split_method in FORECASTING or rules.counts_repeats:
-            tables["repeats"] = known.filter(~is_first)
-        whole = log.events.filter("is_known").with_columns(split=pl.lit("train", SPLITS))
-        tables["histories"] = _summary(_with_likes(whole, rules), rules, by_split=False)
-    if len(guests := summary.filter(~pl.col("is_known"), split="train")):
-        tables["guests"] = guests
-    return {"events": events} | {
-        name: table.select(*_COLUMNS, "strength", "count").with_columns(
-            index.ids.gather(table[column]) for column, index in log.ids.items()
-        )
-        for name, table in tables.items()
+    """And `events`, which are the log's with `is_positive`. One with no split is in no summary."""
+    parts = [_summaries(part, rules) for part in log.in_parts()]
+    tables = {name: pl.concat(part[name] for part in parts) for name in parts[0]}
+    if tables["repeats"].is_empty():
+        del tables["histories"]
+    if rules.split_method not in FORECASTING and not rules.counts_repeats:
+        del tables["repeats"]
+    return {name: log.with_texts(table) for name, table in tables.items() if len(table)}
+
+
+def _summaries(rows: pl.DataFrame, rules: SplitRecord) -> dict[str, pl.DataFrame]:
+    events = _with_likes(rows, rules)
+    inside = events.drop_nulls(["user_id", "split"])
+    summary = _summary(inside, rules)
+    known, rank = summary.filter("is_known"), pl.col("split").to_physical()
+    is_first = known.select(rank == rank.min().over(PAIR)).to_series()
+    as_one = inside.filter("is_known").with_columns(split=pl.lit("train", SPLITS))
+    tables = {
+        "interactions": known.filter(is_first),
+        "repeats": known.filter(~is_first),
+        "histories": known if is_first.all() else _summary(_with_likes(as_one, rules), rules),
+        "guests": summary.filter(~pl.col("is_known"), split="train"),
     }
+    shown = [name for name in COLUMNS[1:] if name in events]
+    events = events.select(pl.when("is_known").then("user_id"), *shown, "is_positive")
+    return {"events": events} | {name: table.drop("is_known") for name, table in tables.items()}
 
 
 def _with_likes(events: pl.DataFrame, rules: SplitRecord) -> pl.DataFrame:
@@ -81,9 +86,9 @@ def _cancelled(events: pl.DataFrame) -> pl.Series:
     return marks.scatter(rows.filter(~IS_RETURN, kept <= 0)["index"], True)
 
 
-def _summary(events: pl.DataFrame, rules: SplitRecord, *, by_split: bool) -> pl.DataFrame:
+def _summary(events: pl.DataFrame, rules: SplitRecord) -> pl.DataFrame:
     """Each pair's most telling event, with the time of its latest one and the count of its likes."""
-    place, keys = pl.int_range(pl.len(), dtype=pl.UInt64), ["pair", "split"][: 1 + by_split]
+    place = pl.int_range(pl.len(), dtype=pl.UInt64)
     ranked = events.select(
         "split",
         pair=PAIR,
@@ -91,9 +96,11 @@ def _summary(events: pl.DataFrame, rules: SplitRecord, *, by_split: bool) -> pl.
         last=pl.when(_STRENGTH > 0).then(place),
         count=pl.col("is_positive").cast(pl.UInt32),
     )
-    pairs = ranked.group_by(keys).agg(pl.max("best") % 2**32, pl.max("last"), pl.sum("count"))
+    pairs = ranked.group_by("pair", "split").agg(
+        pl.max("best") % 2**32, pl.max("last"), pl.sum("count")
+    )
     pairs = pairs.select("best", "count", last=pl.max_horizontal("best", "last")).sort("last")
-    rows = events.select(*_COLUMNS, "strength", "is_known")[pairs["best"]]
+    rows = events.select(*_SUMMARY, "strength", "is_known")[pairs["best"]]
     return rows.with_columns(events["timestamp"].gather(pairs["last"]), pairs["count"])
 
 

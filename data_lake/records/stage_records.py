@@ -73,8 +73,6 @@ class InteractionsRecord(SplitRecord):
     guests: int = 0
     """Events with no user."""
     returns: int = 0
-    cancelled: int = 0
-    """Purchases that were returned whole."""
     notes: Sequence[str] = ()
     """How the events and ratings were understood."""
 

@@ -24,7 +24,7 @@ _OF_ADDED = {
     "rejected": "Rejected {rejected:,} malformed rows: winnowrec sql 'FROM rejected_rows'",
     "date_order": "Dates are read in the order {date_order}.",
     "guests": "{guests:,} rows have no user. They are guests', and are in the table events alone.",
-    "returns": "{returns:,} rows are returns, which cancel {cancelled:,} purchases whole.",
+    "returns": "{returns:,} rows are returns, and each takes back its purchase.",
     "repeats": "{repeats:,} rows repeat a user and item. The table events has them all.",
     "outside_core": "Dropped {outside_core:,} interactions outside the {core}-core.",
     "like_threshold": "A rating of {like_threshold:g} or more is a like.",

@@ -93,7 +93,7 @@ def test_a_case_is_read_as_it_is_meant(add, tmp_path, case, options, likes, quer
     [
         ("guest-rows", ORDERS, "6 rows have no user"),
         ("itemless-events", EVENTS, "Left out 8 rows with no item"),
-        ("returns", ORDERS, "8 rows are returns, which cancel 8 purchases"),
+        ("returns", ORDERS, "8 rows are returns"),
         ("no-header", "--interactions ratings.data", "read as user_id, item_id, rating, timestamp"),
         ("unrated-zero", RATINGS, "A rating of 0 is taken for no rating"),
         ("event-types", EVENTS, "32 purchase (1, a target)"),
