@@ -19,8 +19,9 @@ lint: install .links
 	$(BIN)/mypy benchmarks/*.py
 	PYTHONPATH=.links $(BIN)/lint-imports --no-cache
 
+# Most tests use one core, and two that each tried to use all would hold each other up.
 test: lint
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 # On a quiet machine. docs/benchmarks.md has the longer ones.
 bench: install

@@ -96,7 +96,7 @@ def _read(context: RunContext, *, replaced: bool) -> Added:
         "drops": sum(file.role == "interactions" for file in files),
         "columns": rows.columns + ["text"] * raw.has_text,
         "headers": {role: file.headers for role, file in last.items()},
-        "has_header": all(file.has_header for file in last.values()),
+        "has_header": "interactions" not in last or last["interactions"].has_header,
         "date_order": context.dataset.date_order,
         "unread_columns": {role: file.unread_columns for role, file in last.items()},
     }

@@ -56,7 +56,7 @@ def shown_date_order(context: RunContext, source: Source) -> str | None:
                 shown[order] = file.name
     if len(shown) > 1:
         raise InputError(
-            f"{shown['dmy']} has the day first and {shown['mdy']} the month. Write one's dates anew."
+            f"{shown['dmy']} has the day first and {shown['mdy']} the month. Mend one of them."
         )
     return next(iter(shown), None)
 

@@ -54,7 +54,7 @@ def champion(context: RunContext) -> Result:
     if is_trial(context):
         context.log("These settings are for this run alone, so nothing is published.")
         return Result(CHAMPION, _winner(context, serving.state()).refitted, computed=True)
-    version = ingestion.interactions(context).artifact.table_digest("interactions")
+    version = ingestion.interactions(context).artifact.table_digest("events")
     margin = context.settings("champion", ChampionSettings).margin
     with context.lake.lock(f"retraining-{context.name}"):
         state, winner = serving.state(), None

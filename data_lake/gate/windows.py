@@ -1,4 +1,4 @@
-"""The events that candidates for serving are validated on: the newest, if enough users are known."""
+"""The events that candidates are validated on: the newest, if enough users are known."""
 
 from dataclasses import replace
 

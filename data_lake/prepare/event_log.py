@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from winnowrec.data_lake.records.stage_records import SplitRecord
 
@@ -52,17 +53,11 @@ class EventLog:
         ids = {name: IdIndex.of(events[name].drop_nulls()) for name in _TEXTS if name in rows}
         for name, index in ids.items():
             events = events.with_columns(index.indices(events[name]))
-        moment, order = pl.col("timestamp"), pl.lit(None, pl.UInt32)
-        if "order_id" in rows:  # a return may quote its purchase's order, and is no part of it
-            order = pl.when(~IS_RETURN).then("order_id")
-            moment = (
-                pl.when(order.is_null()).then(moment).otherwise(moment.min().over("user_id", order))
-            )
-        events = events.with_columns(moment=moment, order=order).with_row_index("source_row")
-        lots = pl.when(pl.col("timestamp").is_not_null()).then(_lots(events, ids))
-        keys = ["user_id", "moment", *(["is_return", "order"] if "event" in rows else []), lots]
-        places = events.select(pl.arg_sort_by(*keys, "item_id", "source_row")).to_series()
-        return cls(events[places], ids)
+        places = events["user_id"].arg_sort()
+        log = cls(events.with_row_index("source_row")[places], ids)
+        del events
+        sums = {name: _checksums(ids[name]) for name in _IDS}
+        return cls(pl.concat([_in_order(part, sums) for part in log.in_parts()]), ids)
 
     def in_parts(self) -> Iterator[pl.DataFrame]:
         """Each has whole users. Work on one part at a time takes little memory."""
@@ -122,7 +117,7 @@ def _by_pair(
 
 
 def is_news(rules: SplitRecord) -> pl.Expr:
-    """What a model could be asked to predict: a first meeting with an item, or a repeat that counts."""
+    """What a model could be asked for: a first meeting with an item, or a repeat that counts."""
     is_felt = (pl.col("strength") != 0) & ~IS_RETURN
     is_first = pl.when(is_felt).then(PAIR).is_first_distinct()
     return is_felt & (
@@ -161,20 +156,27 @@ def _by_user(
     return events["split"].scatter(moved["index"], moved["split"])
 
 
-def _lots(rows: pl.DataFrame, ids: Mapping[str, IdIndex]) -> pl.Series:
-    """A fixed, shuffled order for equal times, which depends on each row's two ids alone.
-
-    By item id or by the file's order, one kind of item would always be held out. Polars' own hash
-    may change between its versions.
-    """
-    mixed = np.zeros(len(rows), np.uint64)
-    for column in _IDS:
-        checksums = np.fromiter(
-            map(zlib.crc32, ids[column].ids.cast(pl.Binary).to_list()), np.uint64
-        )
-        mixed = (mixed ^ checksums[rows[column].fill_null(0).to_numpy()]) * _GOLDEN_MULTIPLIER
+def _in_order(events: pl.DataFrame, checksums: Mapping[str, NDArray[np.uint64]]) -> pl.DataFrame:
+    """With `moment`, which for every line of an order is the time of its first."""
+    moment, order = pl.col("timestamp"), pl.lit(None, pl.UInt32)
+    if "order_id" in events:  # a return may quote its purchase's order, and is no part of it
+        order = pl.when(~IS_RETURN).then("order_id")
+        first = moment.min().over("user_id", order)
+        moment = pl.when(order.is_null()).then(moment).otherwise(first)
+    # A fixed, shuffled order for equal times, which depends on each row's two ids alone. By item
+    # id or by the file's order, one kind of item would always be held out.
+    mixed = np.zeros(len(events), np.uint64)
+    for name in _IDS:
+        mixed = (mixed ^ checksums[name][events[name].fill_null(0).to_numpy()]) * _GOLDEN_MULTIPLIER
         mixed ^= mixed >> 32
-    return pl.Series(mixed)
+    lots = pl.when(pl.col("timestamp").is_not_null()).then(pl.Series(mixed))
+    keys = "user_id", "moment", "is_return", "order", lots, "item_id", "source_row"
+    return events.with_columns(moment=moment, order=order).sort(keys)
+
+
+def _checksums(index: IdIndex) -> NDArray[np.uint64]:
+    """Polars' own hash may change between its versions."""
+    return np.fromiter(map(zlib.crc32, index.ids.cast(pl.Binary).to_list()), np.uint64)
 
 
 def k_core(rows: pl.DataFrame, k: int) -> pl.DataFrame:

@@ -18,11 +18,12 @@ _KINDS = {
         "add shipping info"),
     "like": (0.5, "liked, thumbs up, upvote, rate, rated, rating, review, reviewed"),
     "play": (0.5, "played, watch, watched, listen, listened, read, download"),
-    "wishlist": (0.3, "add wishlist, added wishlist, wish list, fav, favorite, favourite, bookmark, "
-        "save, saved"),
+    "wishlist": (0.3, "add wishlist, added wishlist, wish list, fav, favorite, favourite, "
+        "bookmark, save, saved"),
     "view": (0.1, "viewed, pv, pageview, page view, page viewed, detail view, detail page view, "
         "click, clicked, select"),
-    "impression": (0.0, "impressions, shown, exposure, view list, list viewed, view cart, cart viewed"),
+    "impression": (0.0, "impressions, shown, exposure, view list, list viewed, view cart, "
+        "cart viewed"),
     "removal": (0.0, "remove cart, removed cart, removefromcart, removed, remove wishlist, "
         "removed wishlist"),
     "dislike": (-1.0, "disliked, thumbs down, downvote, not interested, hide"),
@@ -51,10 +52,11 @@ def weighed(rows: pl.DataFrame, weights: Mapping[str, float]) -> Weighed:
     by_kind = {kind: own.get(_words(kind), weight) for kind, (weight, _) in _KINDS.items()}
     strengths = {name: own.get(_words(name), by_kind.get(kinds[name])) for name in names}
     name = pl.col("event") if "event" in rows else pl.lit(None, pl.String)
-    kind, strength = name.replace(kinds), pl.when(name.is_null()).then(by_kind[PURCHASE])
-    strength = strength.otherwise(
-        name.replace_strict(strengths, default=0, return_dtype=pl.Float32)
+    kind, typed = (
+        name.replace(kinds),
+        name.replace_strict(strengths, default=0, return_dtype=pl.Float32),
     )
+    strength = pl.when(name.is_null()).then(by_kind[PURCHASE]).otherwise(typed)
     if "order_id" in rows or "price" in rows:
         kind = kind.fill_null(PURCHASE)
     if "quantity" in rows:
@@ -83,7 +85,7 @@ _KIND_OF = {
 def _target_strength(strengths: pl.Series) -> float:
     """The strongest kinds are the targets, down to the one that makes them enough to measure."""
     counts = strengths.filter(strengths > 0).value_counts().sort("strength", descending=True)
-    enough = min(_LEAST_TARGETS, _LEAST_TARGET_SHARE * counts["count"].sum())
+    enough = min(_LEAST_TARGETS, _LEAST_TARGET_SHARE * int(counts["count"].sum()))
     reaching = counts.filter(pl.col("count").cum_sum() >= enough)["strength"]
     return float(reaching[0]) if len(reaching) else 1
 

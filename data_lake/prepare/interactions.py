@@ -108,8 +108,8 @@ def prepare(
         tables = _with_answers(tables, answers, core)
     rows, events = tables["interactions"], tables["events"]
     counts = {
-        "users": rows["user_id"].n_unique(),
-        "items": rows["item_id"].n_unique(),
+        "users": len(rows["user_id"].rle()),
+        "items": rows.lazy().select(pl.col("item_id").unique().len()).collect().item(),
         "interactions": len(rows),
         **dict(rows["split"].value_counts().rows()),
         "dislikes": int((~rows["is_positive"]).sum()),
@@ -178,11 +178,11 @@ def split_method(
 
 def _require_every_split(tables: Mapping[str, pl.DataFrame], rules: SplitRecord) -> None:
     names = ["interactions", "repeats"][: 1 + (rules.counts_repeats and "repeats" in tables)]
-    rows = pl.concat(tables[name] for name in names)
-    trained = pl.col("user_id").is_in(rows.filter(split="train")["user_id"].unique().implode())
-    is_target = (pl.col("strength") >= rules.target_strength) | (pl.col("split") == "train")
-    usable = set(
-        rows.select(pl.col("split").filter(trained, is_target, "is_positive").unique()).to_series()
+    rows, trains = pl.concat(tables[name].lazy() for name in names), pl.col("split") == "train"
+    likes = rows.filter("is_positive", trains | (pl.col("strength") >= rules.target_strength))
+    trained = rows.filter(trains).select(pl.col("user_id").unique())
+    usable = (
+        likes.join(trained, "user_id", "semi").select(pl.col("split").unique()).collect()["split"]
     )
     threshold = rules.like_threshold
     lower = "" if threshold is None else f", or --set like_threshold= under {threshold:g}"

@@ -87,7 +87,7 @@ def _cancelled(events: pl.DataFrame) -> pl.Series:
 
 
 def _summary(events: pl.DataFrame, rules: SplitRecord) -> pl.DataFrame:
-    """Each pair's most telling event, with the time of its latest one and the count of its likes."""
+    """Each pair's most telling event, with the time of its latest and the count of its likes."""
     place = pl.int_range(pl.len(), dtype=pl.UInt64)
     ranked = events.select(
         "split",

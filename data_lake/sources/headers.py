@@ -66,7 +66,8 @@ ITEM_HEADERS = {
     "other_id": ["id"],
     "group_id": ["group_id", "item_group_id", *_joined("parent", "id sku"), "parent", "handle"],
     "title": ["title", "name", *_TITLES, *_joined("movie book", "title")],
-    "description": ["description", *_joined("product item", "description"), "detail_desc", "overview"],
+    "description": ["description", *_joined("product item", "description"), "detail_desc",
+        "overview"],
     "brand": ["brand", "brand_name", *_joined("product item", "brand"), "vendor"],
     "categories": [
         "categories", "category", *_joined("product item", "categories category"), "category_l1",
@@ -81,7 +82,8 @@ ITEM_HEADERS = {
 # Shop systems' exports, each known by one of its headers. Their spellings replace the usual ones.
 ORDER_EXPORTS = {
     "Lineitem name": {  # Shopify
-        "order_id": ["Name"], "timestamp": ["Created at"], "item_id": ["Lineitem sku", "Lineitem name"],
+        "order_id": ["Name"], "timestamp": ["Created at"],
+        "item_id": ["Lineitem sku", "Lineitem name"],
         "title": ["Lineitem name"], "quantity": ["Lineitem quantity"], "price": ["Lineitem price"],
         "cancelled_at": ["Cancelled at"], "name_as_id": ["Lineitem name"],
     },
@@ -98,8 +100,9 @@ ORDER_EXPORTS = {
 }  # fmt: skip
 ITEM_EXPORTS = {
     "Variant Price": {  # Shopify
-        "item_id": ["Variant SKU", "Handle"], "description": ["Body (HTML)"], "price": ["Variant Price"],
-        "subcategories": ["Type"], "available": ["Variant Inventory Qty"], "published": ["Published"],
+        "item_id": ["Variant SKU", "Handle"], "description": ["Body (HTML)"],
+        "price": ["Variant Price"], "subcategories": ["Type"],
+        "available": ["Variant Inventory Qty"], "published": ["Published"],
         "status": ["Status"], "tracker": ["Variant Inventory Tracker"],
         "policy": ["Variant Inventory Policy"],
     },

@@ -122,7 +122,7 @@ class TablesSource(Source):
                 if other := used.get(plain_header(column)):
                     raise InputError(
                         f"{other.path.name} names items by {column}, but {screen.path.name} would "
-                        f"be read by {screen.headers['item_id']}. Choose one: --map item_id={column}"
+                        f"be read by {screen.headers['item_id']}. Choose: --map item_id={column}"
                     )
 
     def _tables(self, role: str, intake: Intake) -> Iterator[pl.DataFrame]:

@@ -30,7 +30,7 @@ _OF_ADDED = {
     "like_threshold": "A rating of {like_threshold:g} or more is a like.",
     "dislikes": "{dislikes:,} interactions are not likes.",
     "split_method": "Split {split_method}: {train:,} train, {valid:,} valid, {test:,} test.",
-    "unlisted": "{unlisted:,} of the {items:,} items are not in the items file, and are never listed.",
+    "unlisted": "{unlisted:,} of the {items:,} items are not in the items file, so get in no list.",
     "items": "{with_title:,} items have a title.",
 }
 
@@ -58,7 +58,8 @@ def _added_lines(name: str, added: api.Added) -> Iterator[str]:
     if summary["drops"] > 1:
         yield said("  The interactions are in {drops:,} feed files, of which that is the last.")
     if not summary["has_header"]:
-        yield f"There is no header, so the columns are read as {', '.join(summary['headers']['interactions'])}."
+        roles = ", ".join(summary["headers"]["interactions"])
+        yield f"There is no header, so the columns are read as {roles}."
     yield f"Beside the ids, the rows have: {', '.join(summary['columns']) or 'nothing'}."
     for role, columns in summary["unread_columns"].items():
         fate = "Kept as the items' attributes" if role == "items" else f"Not read from the {role}"

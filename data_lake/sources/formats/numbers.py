@@ -33,8 +33,8 @@ def as_amounts(column: pl.Series) -> pl.Series:
     if values.count() < texts.count():
         digits = pl.first().str.replace_all(r"[\s']", "").str.extract(r"(\d[\d.,]*)")
         has_point = digits.str.contains(r"^[1-9]\d{0,2}(,\d{3})+(\.\d*)?$|^\d+(\.\d*)?$")
-        plain = pl.when(has_point).then(digits.str.replace_all(",", ""))
-        plain = plain.otherwise(digits.str.replace_all(".", "", literal=True).str.replace(",", "."))
+        pointed = digits.str.replace_all(".", "", literal=True).str.replace(",", ".")
+        plain = pl.when(has_point).then(digits.str.replace_all(",", "")).otherwise(pointed)
         sign = 1 - 2 * pl.first().str.contains(r"^\D*[-−(]")
         written = texts.to_frame().select(sign * plain.cast(pl.Float64, strict=False))
         values = values.fill_null(written.to_series())

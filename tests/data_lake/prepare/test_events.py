@@ -14,9 +14,16 @@ FILLER = [("z", f"z{n}", n, "purchase", 1, None) for n in range(0, 100, 2)]
 """Someone with targets in every split."""
 KINDS = ["purchase", "purchase", "view", "impression", "dislike", "return"]
 logs = st.lists(
-    st.tuples(st.sampled_from([*"abc", None]), st.sampled_from("ijklmn"), st.integers(0, 99), st.sampled_from(KINDS), st.integers(1, 3), st.sampled_from([None, *"opq"])),
+    st.tuples(
+        st.sampled_from([*"abc", None]),
+        st.sampled_from("ijklmn"),
+        st.integers(0, 99),
+        st.sampled_from(KINDS),
+        st.integers(1, 3),
+        st.sampled_from([None, *"opq"]),
+    ),
     max_size=30,
-)  # fmt: skip
+)
 
 
 def prepared(rows, weights=None, **settings):
