@@ -24,6 +24,8 @@ def read_products(screen: Screen, columns: Columns) -> pl.DataFrame:
     rows = TableFile(screen, columns, keeps_others=True).read()
     rows = rows.with_columns(cells.shop_ids(screen, rows, name) for name in _IDS if name in rows)
     ids = pl.coalesce(name for name in _IDS if name in rows)
+    is_total = ids.str.contains(r"(?i)^((grand )?totals?|sum):?$").fill_null(False)
+    rows = rows.filter(~is_total | (pl.col("line") < pl.col("line").max()))
     screen.require_filled(rows.with_columns(item_id=ids), "item_id")
     rows = cells.parsed(screen, rows)
     with reading(screen.path):

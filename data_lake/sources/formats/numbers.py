@@ -27,15 +27,16 @@ def as_numbers(column: pl.Series) -> tuple[pl.Series, pl.Series]:
 
 
 def as_amounts(column: pl.Series) -> pl.Series:
-    """Quantities and prices, such as `1,200`, `$1,299.50` and `1.299,50 €`; else null."""
+    """Quantities and prices, such as `1,200`, `12-`, `$1,299.50` and `1.299,50 €`; else null."""
     texts = column.cast(pl.String)
     values = texts.cast(pl.Float64, strict=False)
     if values.count() < texts.count():
-        digits = pl.first().str.replace_all(r"[\s']", "").str.extract(r"(\d[\d.,]*)")
+        text = pl.first().str.normalize("NFKC").str.replace_all(r"[\s']", "")
+        digits = text.str.extract(r"^[^#\d]*(\d[\d.,]*)")  # not of a spreadsheet's #DIV/0!
         has_point = digits.str.contains(r"^[1-9]\d{0,2}(,\d{3})+(\.\d*)?$|^\d+(\.\d*)?$")
         pointed = digits.str.replace_all(".", "", literal=True).str.replace(",", ".")
         plain = pl.when(has_point).then(digits.str.replace_all(",", "")).otherwise(pointed)
-        sign = 1 - 2 * pl.first().str.contains(r"^\D*[-−(]")
+        sign = 1 - 2 * text.str.contains(r"^\D*[-−(]|-$")
         written = texts.to_frame().select(sign * plain.cast(pl.Float64, strict=False))
         values = values.fill_null(written.to_series())
     return values.set(values.is_finite().not_().fill_null(False), None)

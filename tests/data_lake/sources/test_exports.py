@@ -2,8 +2,10 @@
 
 import json
 
+import polars as pl
 import pytest
 
+from winnowrec.data_lake.sources.formats.numbers import as_amounts
 from winnowrec.data_lake.sources.tables import Reading, TablesSource
 
 SHOPIFY_ORDERS = """\
@@ -125,3 +127,28 @@ def test_an_order_in_json_gives_a_row_for_each_of_its_lines(tmp_path):
         ("7", "a", 2),
         ("7", "b", 1),
     ]
+
+
+def test_amounts_as_people_write_them():
+    written = {
+        "1,200": 1200,
+        "2,55": 2.55,
+        "$1,299.50": 1299.5,
+        "1.299,50 €": 1299.5,
+        "1 200": 1200,
+    }
+    written |= {
+        "12-": -12,
+        "(3)": -3,
+        "-£2": -2,
+        "４": 4,
+        "#DIV/0!": None,
+        "n/a": None,
+        "inf": None,
+    }
+    assert as_amounts(pl.Series(list(written))).to_list() == list(written.values())
+
+
+def test_a_row_of_totals_is_no_item(tmp_path):
+    raw = read(tmp_path, "user_id,sku\nu,a\n", "sku,price\na,1\nb,2\nTotal,3\n")
+    assert raw.items["item_id"].to_list() == ["a", "b"]
