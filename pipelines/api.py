@@ -3,7 +3,7 @@
 Dagster and torch take seconds to import, so only the functions that need them import them.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
@@ -16,11 +16,14 @@ import polars as pl
 from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.ingest import adding
 from winnowrec.assets.ingest.adding import Added, AnyPath
+from winnowrec.assets.ingest.copies import frames_as_files
 from winnowrec.assets.serving import recommending
 from winnowrec.assets.serving.recommending import Recommendation
 from winnowrec.data_lake.errors import InputError
+from winnowrec.data_lake.ids import Id, id_text, id_texts
 from winnowrec.data_lake.records.datasets import DEMO, DatasetsFile
 from winnowrec.data_lake.records.runs import all_runs, summary_table
+from winnowrec.data_lake.sources.frames import Frame
 from winnowrec.data_lake.sql import catalog
 from winnowrec.data_lake.storage import garbage
 from winnowrec.data_lake.storage.erasing import Erased
@@ -112,10 +115,12 @@ def add(
     name: str,
     path: AnyPath | None = None,
     *,
-    interactions: AnyPath | None = None,
-    items: AnyPath | None = None,
+    interactions: AnyPath | Frame | None = None,
+    query: str | None = None,
+    items: AnyPath | Frame | None = None,
+    items_query: str | None = None,
     images: AnyPath | None = None,
-    orders: AnyPath | None = None,
+    orders: AnyPath | Frame | None = None,
     columns: Mapping[str, str | Sequence[str]] | None = None,
     header: Sequence[str] = (),
     items_header: Sequence[str] = (),
@@ -141,8 +146,12 @@ def add(
         name: Adding one again replaces its files, filters, split, shares and core, and keeps
             its other settings.
         path: Amazon, Yelp or MMRec files, or a name to download, such as amazon2014:Baby.
-        interactions: In place of `path`: your table, or a folder or pattern of feed files.
-        items: Your table of items, or a folder or pattern of which the newest counts.
+        interactions: In place of `path`: your table, or a folder or pattern of feed files. Each
+            may be an s3:// or https:// URL. Or a database's URL, or a pandas, Polars or Arrow
+            frame, which is stored under frames/ in the working folder.
+        query: The SQL that gives the interactions, if they are in a database.
+        items: Your table of items, likewise. Of a folder or pattern, the newest file counts.
+        items_query: The SQL that gives the items; without `items`, from the same database.
         images: A folder or archive of images.
         orders: Your table of orders, where `interactions` has only their lines.
         columns: Your header for a role, such as {"item_id": "sku", "items.item_id": "id"}.
@@ -169,21 +178,25 @@ def add(
         raise InputError(
             "Give either a PATH of Amazon, Yelp or MMRec files, or --interactions FILE."
         )
-    return adding.add(
-        Path(folder).resolve(),
-        name,
-        places={"path": path, "interactions": interactions, "items": items, "images": images}
-        | {"orders": orders},
-        split={"split": split, "shares": shares, "core": core, **(settings or {})},
-        header=header,
-        items_header=items_header,
-        date_order=date_order,
-        events=events or {},
-        base_url=base_url,
-        columns=columns or {},
-        snapshot=snapshot,
-        filters={"cities": cities, "categories": categories, "since": since, "until": until},
-    )
+    base = Path(folder).resolve()
+    given = {"interactions": interactions, "orders": orders, "items": items}
+    with frames_as_files(base, name, given) as tables:
+        return adding.add(
+            base,
+            name,
+            places={"path": path, **tables, "images": images},
+            query=query,
+            items_query=items_query,
+            split={"split": split, "shares": shares, "core": core, **(settings or {})},
+            header=header,
+            items_header=items_header,
+            date_order=date_order,
+            events=events or {},
+            base_url=base_url,
+            columns=columns or {},
+            snapshot=snapshot,
+            filters={"cities": cities, "categories": categories, "since": since, "until": until},
+        )
 
 
 def export(name: str, out: AnyPath, *, folder: AnyPath = ".") -> list[Path]:
@@ -305,8 +318,8 @@ def sql(query: str, *, folder: AnyPath = ".") -> pl.DataFrame:
 def recommend(
     name: str,
     *,
-    user: str | None = None,
-    items: Sequence[str] = (),
+    user: Id | None = None,
+    items: Id | Iterable[Id] = (),
     k: int = 10,
     model: str | None = None,
     folder: AnyPath = ".",
@@ -315,8 +328,9 @@ def recommend(
 
     Args:
         name: The dataset's name.
-        user: A user's id, as text.
-        items: In place of `user`: a basket's item ids, oldest first.
+        user: A user's id, as text or a whole number.
+        items: In place of `user`: a basket's item ids, oldest first. Text that is no item's id
+            is split at its commas.
         k: The length of the list.
         model: Use its latest evaluated run; None for the champion, if there is one.
         folder: The working folder.
@@ -325,17 +339,18 @@ def recommend(
             or item, no sound trained model, or one that ranks no baskets.
         ModelError: An unknown model, or an unusable device.
     """
-    if (user is None) == (not items):
+    user_id, basket = None if user is None else id_text(user), id_texts(items)
+    if (user is None) == (not any(item.strip(", ") for item in basket)):
         raise InputError("Give either --user ID or --items ID,ID.")
     if k < 1:
         raise InputError("-k must be 1 or more.")
-    return recommending.recommend(_context(name, folder), user, items, k, model)
+    return recommending.recommend(_context(name, folder), user_id, basket, k, model)
 
 
 def search(
     name: str,
     *,
-    user: str | None = None,
+    user: Id | None = None,
     query: str = "",
     method: str | None = None,
     folder: AnyPath = ".",
@@ -354,8 +369,11 @@ def search(
     """
     from winnowrec.assets.search.engines import SearchEngines
 
-    engines = SearchEngines(Path(folder).resolve())
-    return Search(engines, engines.fresh(name, method).start(user, query))
+    engines, user_id = (
+        SearchEngines(Path(folder).resolve()),
+        None if user is None else id_text(user),
+    )
+    return Search(engines, engines.fresh(name, method).start(user_id, query))
 
 
 def serve(
@@ -408,7 +426,7 @@ def rollback(name: str, *, folder: AnyPath = ".") -> str:
         return operating.rollback(context)
 
 
-def forget(name: str, user: str, *, force: bool = False, folder: AnyPath = ".") -> Erased:
+def forget(name: str, user: Id, *, force: bool = False, folder: AnyPath = ".") -> Erased:
     """Erase a person's rows, answers and lists, and never read them again. Returns the counts.
 
     Args:
@@ -422,7 +440,7 @@ def forget(name: str, user: str, *, force: bool = False, folder: AnyPath = ".") 
     from winnowrec.assets.retraining import operating
 
     with _publishing(name, folder) as context:
-        erased = operating.forget(context, user, force)
+        erased = operating.forget(context, id_text(user), force)
     catalog.publish(context.lake, force=True)  # a publication keeps the generation before it
     return erased
 
@@ -441,12 +459,17 @@ def gc(
     lake = Lake.of(Path(folder))
     if not lake.exists():
         return garbage.described([])
+
+    def unneeded() -> list[Path]:
+        mirrors = garbage.unused_mirrors(lake, DatasetsFile(Path(folder)).mirror_folders())
+        return [*garbage.garbage(lake), *mirrors]
+
     with lake.alone():
-        offered = garbage.garbage(lake)
+        offered = unneeded()
     if not offered or not approve(garbage.described(offered)):  # no run waits for the answer
         return garbage.described([])
     with lake.alone():
-        paths = sorted(set(offered).intersection(garbage.garbage(lake)))
+        paths = sorted(set(offered).intersection(unneeded()))
         freed = garbage.described(paths)
         garbage.remove(lake, paths)
     return freed

@@ -1,11 +1,12 @@
 """A person's search, round by round."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import polars as pl
 
+from winnowrec.data_lake.ids import Id, id_texts
 from winnowrec.data_lake.records.answers import SearchRecord
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ class Search:
         """All that has been liked so far, with the columns of `shown`."""
         return self._described(self.record.liked)
 
-    def answer(self, liked: Collection[str] = (), disliked: Collection[str] = ()) -> None:
+    def answer(self, liked: Iterable[Id] = (), disliked: Iterable[Id] = ()) -> None:
         """Store the answers to this round, and go on to the next.
 
         Args:
@@ -50,7 +51,9 @@ class Search:
             InputError: An item was not shown or is in both, or the round is already answered.
         """
         record = self.record
-        self.record = self.engine.answer(record.search_id, len(record.rounds), liked, disliked)
+        self.record = self.engine.answer(
+            record.search_id, len(record.rounds), id_texts(liked), id_texts(disliked)
+        )
 
     def _described(self, item_ids: Sequence[str]) -> pl.DataFrame:
         titles = self.engine.titles

@@ -48,7 +48,10 @@ def _datasets(context: dg.OpExecutionContext, pipeline: Pipeline, name: str) -> 
     tag, run = f"winnowrec/{name}_datasets", context.run
     first = context.instance.get_run_by_id(run.root_run_id or run.run_id)
     if first and tag in first.tags:
-        return first.tags[tag].split()
+        datasets = first.tags[tag].split()
+        for dataset in datasets:  # a live database would give each step other rows
+            pipeline.run_context(context, dataset).dataset.keep_mirrors()
+        return datasets
     chosen = run.tags.get("dagster/partition")  # by a run that also has partitioned assets
     named = [chosen] if chosen else pipeline.experiment_settings(name).datasets
     datasets = list(dict.fromkeys(named)) or [DatasetsFile(Path(pipeline.folder)).default()]

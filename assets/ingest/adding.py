@@ -20,8 +20,11 @@ from winnowrec.data_lake.records.stage_records import (
     ParsedFile,
     RawRecord,
 )
+from winnowrec.data_lake.sources.mirrors.urls import is_url
 from winnowrec.data_lake.sources.recognise import recbole_files
 from winnowrec.data_lake.sql import catalog
+
+from .copies import dropping_unused_mirrors
 
 AnyPath = str | PathLike[str]
 
@@ -69,7 +72,7 @@ def add(
     except ValidationError as error:
         raise InputError(f"Cannot add {name}: {describe(error)}") from error
     check([], {name: value for name, value in split.items() if value is not None})
-    with context.lake.in_use():
+    with context.lake.in_use(), dropping_unused_mirrors(base, earlier, context.dataset):
         added = _read(context, replaced=earlier is not None)
         datasets.put(name, context.dataset)
         adopt_files(context)
@@ -106,6 +109,8 @@ def _read(context: RunContext, *, replaced: bool) -> Added:
 
 def _stored_path(path: AnyPath, base: Path) -> str:
     """Relative if inside the working folder, so that the two can move together."""
+    if isinstance(path, str) and is_url(path):
+        return path
     whole = Path(path).expanduser().absolute()
     inside = whole.is_relative_to(base) and ".." not in whole.parts
     return str(whole.relative_to(base) if inside else whole.parent.resolve() / whole.name)

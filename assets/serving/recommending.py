@@ -8,6 +8,7 @@ import polars as pl
 from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.cache.settings import ListSettings
 from winnowrec.assets.ingest.dataset_gate import items_to_offer
+from winnowrec.data_lake.ids import separated
 from winnowrec.data_lake.records.runs import RunRecord
 from winnowrec.data_lake.records.serving import CHAMPION, Serving
 from winnowrec.data_lake.records.stage_records import ListsRecord
@@ -40,6 +41,7 @@ def recommend(
     loaded, request = Loaded(context.lake, run, context.device), ListRequest(k)
     rows = loaded.inputs.rows.clear() if user_id is None else loaded.rows_of(user_id)
     served = ServedModel(loaded, rows, items_to_offer(context, loaded.latest), repeats)
+    basket = separated(basket, served.has_item)
     found = (
         served.for_basket(basket, request) if user_id is None else served.for_user(user_id, request)
     )

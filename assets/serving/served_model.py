@@ -1,7 +1,7 @@
 """A model in memory with its users' latest rows and the items on offer. Threads may share it."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import polars as pl
@@ -30,6 +30,8 @@ class ListRequest:
     categories: Collection[str] = ()
     """An item needs any one of these, in any letter case."""
     exclude: Collection[str] = ()
+    include: Collection[str] | None = None
+    """If given, only these are ranked."""
 
 
 @dataclass(frozen=True)
@@ -132,7 +134,7 @@ class ServedModel:
 
     @staticmethod
     def _without(item_ids: Sequence[str], request: ListRequest) -> ListRequest:
-        return ListRequest(request.k, request.categories, [*request.exclude, *item_ids])
+        return replace(request, exclude=[*request.exclude, *item_ids])
 
     def _list(
         self, score: Scorer, history: Histories, request: ListRequest, *, explains: bool = True
@@ -163,6 +165,10 @@ class ServedModel:
                 raise InputError(f"No item has the category {category[:60]!r}.")
             allowed[members] = self._on_offer[members]
         allowed[self._indices(filter(self.has_item, request.exclude))] = False
+        if request.include is not None:
+            included = torch.zeros_like(allowed)
+            included[self._indices(filter(self.has_item, request.include))] = True
+            allowed &= included
         return allowed
 
     def _indices(self, item_ids: Iterable[str]) -> Tensor:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 
 import tomlkit
 from filelock import FileLock
-from pydantic import Field, PositiveInt, ValidationError, model_validator
+from pydantic import ConfigDict, Field, PositiveInt, ValidationError, model_validator
 from tomlkit.exceptions import TOMLKitError
 
 from winnowrec.data_lake.errors import InputError, describe, unknown
@@ -16,6 +16,8 @@ from winnowrec.data_lake.names import checked_name
 from winnowrec.data_lake.sources.feeds import table_files
 from winnowrec.data_lake.sources.file_order import newest
 from winnowrec.data_lake.sources.filters import Filters
+from winnowrec.data_lake.sources.mirrors.mirror import Mirror
+from winnowrec.data_lake.sources.mirrors.urls import Url, is_url
 from winnowrec.data_lake.sources.raw import Source
 from winnowrec.data_lake.sources.recognise import image_folder, recognise
 from winnowrec.data_lake.sources.tables import Reading, TablesSource
@@ -31,12 +33,16 @@ DEMO = "demo"
 class Dataset(Reading):
     """One `[datasets.NAME]` block. Relative paths start at the file's folder."""
 
+    model_config = ConfigDict(hide_input_in_errors=True)
+
     path: str | None = None
     download: str | None = None
     """A publisher's name for it, such as amazon2014:Baby."""
     base_url: str | None = None
     interactions: str | None = None
+    query: str | None = None
     items: str | None = None
+    items_query: str | None = None
     images: str | None = None
     orders: str | None = None
     events: dict[str, Annotated[float, Field(ge=-1, le=100)]] = {}
@@ -47,6 +53,24 @@ class Dataset(Reading):
     retrain: Retraining | None = None
     generated_users: PositiveInt | None = None
     settings: dict[str, Any] = {}
+
+    _keeps_mirrors: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _items_from_the_same_database(cls, block: Any) -> Any:
+        if isinstance(block, dict) and block.get("items_query") and not block.get("items"):
+            return block | {"items": block.get("interactions")}
+        return block
+
+    @model_validator(mode="after")
+    def _sound_urls(self) -> Self:
+        if any(is_url(place) for place in (self.path, self.images) if place):
+            raise ValueError("only interactions, orders and items can be URLs")
+        for place, query in self._places.values():
+            if (is_url(place) or query) and (fault := Url(place).fault(has_query=bool(query))):
+                raise ValueError(fault)
+        return self
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -60,14 +84,31 @@ class Dataset(Reading):
         return self
 
     def interaction_files(self, base: Path) -> dict[str, Path]:
-        """Of a shop's tables, by name. The items files may lie among them."""
-        files = table_files(base, self.interactions) if self.interactions else {}
-        others = {f for p in (self.items, self.orders) if p for f in table_files(base, p).values()}
-        files = {name: path for name, path in files.items() if path not in others} or files
-        return newest(files) if self.snapshot else files
+        """Of a shop's tables, by name. The items and orders files may lie among them."""
+        files = self._by_origin(base, "interactions")
+        others = self._by_origin(base, "items") | self._by_origin(base, "orders")
+        named = dict([files[one] for one in files if one not in others] or files.values())
+        return newest(named) if self.snapshot else named
+
+    def files(self, base: Path, role: str) -> dict[str, Path]:
+        return dict(self._by_origin(base, role).values())
+
+    def mirrors(self, base: Path) -> dict[str, Mirror]:
+        """Of those tables that are remote, by role."""
+        return {
+            role: Mirror(Url(place), query, base, Lake.of(base))
+            for role, (place, query) in self._places.items()
+            if is_url(place)
+        }
+
+    def keep_mirrors(self) -> None:
+        """From now on `source` asks no remote, so that one run has one state of a live table."""
+        self._keeps_mirrors = True
 
     def adds_rows(self, base: Path) -> bool:
         """Whether its interactions are a folder or pattern of files that add up."""
+        if mirror := self.mirrors(base).get("interactions"):
+            return not mirror.is_one_file() and not self.snapshot
         is_file = (base / Path(self.interactions or "").expanduser()).is_file()
         return bool(self.interactions) and not is_file and not self.snapshot
 
@@ -76,10 +117,14 @@ class Dataset(Reading):
         images = _existing(base, self.images, "folder or archive") if self.images else None
         source: Source
         if self.interactions:
+            for mirror in self.mirrors(base).values():
+                if not (self._keeps_mirrors and mirror.exists()):
+                    mirror.update()
+            self.keep_mirrors()
             tables = {
                 "interactions": self.interaction_files(base),
-                "orders": table_files(base, self.orders) if self.orders else {},
-                "items": newest(table_files(base, self.items)) if self.items else {},
+                "orders": self.files(base, "orders"),
+                "items": newest(self.files(base, "items")),
             }
             reading = Reading(**self.model_dump(include=set(Reading.model_fields)))
             source = TablesSource(tables, images and image_folder(images, lake), reading)
@@ -91,6 +136,23 @@ class Dataset(Reading):
             source = recognise(_existing(base, self.path or "", "file or folder"), lake, images)
         source.filters = self.filters
         return source
+
+    @property
+    def _places(self) -> dict[str, tuple[str, str | None]]:
+        """Each table's place and query, by role."""
+        places = {
+            "interactions": (self.interactions or "", self.query),
+            "orders": (self.orders or "", None),
+            "items": (self.items or "", self.items_query),
+        }
+        return {role: given for role, given in places.items() if any(given)}
+
+    def _by_origin(self, base: Path, role: str) -> dict[object, tuple[str, Path]]:
+        """Each file's name and local path."""
+        if mirror := self.mirrors(base).get(role):
+            return {mirror.origin(name): (name, path) for name, path in mirror.files().items()}
+        files = table_files(base, place) if (place := getattr(self, role)) else {}
+        return {path: (name, path) for name, path in files.items()}
 
 
 @dataclass(frozen=True)
@@ -116,6 +178,13 @@ class DatasetsFile:
             return Dataset.model_validate(self._document().unwrap()["datasets"][name])
         except ValidationError as error:
             raise InputError(f"{self.path}, dataset {name!r}: {describe(error)}") from error
+
+    def mentions(self, text: str) -> bool:
+        return text in self._document().as_string()
+
+    def mirror_folders(self) -> set[Path]:
+        datasets = map(self.get, self.names())
+        return {mirror.folder for one in datasets for mirror in one.mirrors(self.folder).values()}
 
     def experiments(self) -> dict[str, Any]:
         block = self._document().unwrap().get("experiments", {})

@@ -2,7 +2,15 @@
 
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, field_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+)
 
 ON_CHANGE = "on_change"
 
@@ -15,6 +23,8 @@ class Retraining(BaseModel):
     timezone: str = "UTC"
     quiet_seconds: NonNegativeFloat = 60
     """A file that has not changed for this long has finished being written."""
+    poll_seconds: PositiveInt | None = None
+    """How often `ON_CHANGE` looks; None by whether the source is remote."""
     fresh_hours: PositiveFloat = 72
     """The feed has stopped if its newest file is older."""
     webhook: str | None = Field(default=None, pattern=r"^https?://")

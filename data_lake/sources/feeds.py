@@ -1,7 +1,7 @@
 """The files of a table that is given as a file, a folder or a pattern."""
 
 import glob
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from winnowrec.data_lake.errors import InputError
 
@@ -32,11 +32,12 @@ def table_files(base: Path, place: str) -> dict[str, Path]:
     if path.is_file():
         return {path.name: path}
     if path.is_dir():
-        root, found = path, [file for file in path.rglob("*") if kind_of(file) in _TABLE_KINDS]
+        root, found = path, [file for file in path.rglob("*") if is_table(file)]
     else:
         root = next(folder for folder in path.parents if folder.is_dir())
         found = list(root.glob(str(path.relative_to(root)))) if glob.has_magic(place) else []
-    named = {file.relative_to(root).as_posix(): file for file in found if _is_finished(file, root)}
+    found = [file for file in found if file.is_file() and is_finished(file.relative_to(root))]
+    named = {file.relative_to(root).as_posix(): file for file in found}
     if not named:
         raise InputError(
             f"There is no file at {path}. Check the path, and give it to `winnowrec add`."
@@ -44,6 +45,11 @@ def table_files(base: Path, place: str) -> dict[str, Path]:
     return {name: named[name] for name in in_order(named)}
 
 
-def _is_finished(file: Path, root: Path) -> bool:
-    is_hidden = any(part.startswith((".", "_", "~$")) for part in file.relative_to(root).parts)
-    return file.is_file() and not is_hidden and file.suffix.lower() not in _UNFINISHED_KINDS
+def is_table(file: Path) -> bool:
+    return kind_of(file) in _TABLE_KINDS
+
+
+def is_finished(name: PurePath) -> bool:
+    """`name` is a file's path within its feed."""
+    is_hidden = any(part.startswith((".", "_", "~$")) for part in name.parts)
+    return not is_hidden and name.suffix.lower() not in _UNFINISHED_KINDS

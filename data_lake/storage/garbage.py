@@ -3,7 +3,7 @@
 import re
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +11,7 @@ import polars as pl
 
 from winnowrec.data_lake.errors import ConflictError
 from winnowrec.data_lake.records.serving import Serving
+from winnowrec.data_lake.sources.mirrors import mirror
 from winnowrec.data_lake.sql import catalog
 
 from .current import Current
@@ -38,6 +39,10 @@ def garbage(lake: Lake) -> list[Path]:
     resumable += [plan.parent for plan in lake.root.glob("sweeps/*/plan.json")]
     oldest = time.time() - _RESUMABLE_SECONDS
     return unneeded + scratch + [path for path in resumable if path.stat().st_mtime < oldest]
+
+
+def unused_mirrors(lake: Lake, used: Collection[Path]) -> list[Path]:
+    return [path for path in _named_by_digest(lake, f"{mirror.FOLDER}/*") if path not in used]
 
 
 def clear_superseded(lake: Lake) -> None:

@@ -32,9 +32,11 @@ def add(
         Argument(help="Amazon, Yelp or MMRec files or an archive, or a name like amazon2014:Baby."),
     ] = None,
     interactions: Annotated[
-        Path | None, Option(help="Your table, or a folder or quoted pattern of feed files.")
+        str | None, Option(help="Your table, a folder or quoted pattern of feed files, or a URL.")
     ] = None,
-    items: Annotated[Path | None, Option(help="Your table of items.")] = None,
+    query: Annotated[str | None, Option(help="The SQL for a database's interactions.")] = None,
+    items: Annotated[str | None, Option(help="Your table of items, or its URL.")] = None,
+    items_query: Annotated[str | None, Option(help="The SQL for a database's items.")] = None,
     snapshot: Annotated[
         bool, Option("--snapshot", help="The newest file replaces the others.")
     ] = False,
@@ -43,7 +45,7 @@ def add(
         list[str] | None,
         Option("--map", metavar="OURS=YOURS", help="Your name for a column. Repeatable."),
     ] = None,
-    orders: Annotated[Path | None, Option(help="Your orders, if the lines name no user.")] = None,
+    orders: Annotated[str | None, Option(help="Your orders, if the lines name no user.")] = None,
     header: Annotated[
         str, Option("--columns", help="For a file with no header, such as user_id,item_id,rating.")
     ] = "",
@@ -82,7 +84,7 @@ def add(
         settings=pairs("--set", settings or []),
         split=split, shares=shares, core=core,
         cities=city or [], categories=category or [], since=since, until=until, base_url=base_url,
-        snapshot=snapshot,
+        snapshot=snapshot, query=query, items_query=items_query,
     )  # fmt: skip
     show_added(name, added)
 

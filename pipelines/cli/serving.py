@@ -17,7 +17,9 @@ app = Typer()
 def recommend(
     name: Name,
     user: Annotated[str | None, Option(help="A user's id.")] = None,
-    items: Annotated[str | None, Option(help="A basket, oldest first, as ID,ID.")] = None,
+    items: Annotated[
+        list[str] | None, Option(help="A basket, oldest first, as ID,ID. Repeatable.")
+    ] = None,
     k: Annotated[int, Option("-k", help="The length of the list.")] = 10,
     model: Annotated[str | None, Option(help="Use its latest run, not the champion.")] = None,
     form: FormatOption = Format.TABLE,
@@ -25,8 +27,7 @@ def recommend(
     """Recommend items for a user or a basket."""
     from winnowrec.pipelines import api
 
-    basket = [item.strip() for item in (items or "").split(",") if item.strip()]
-    listed = api.recommend(name, user=user, items=basket, k=k, model=model)
+    listed = api.recommend(name, user=user, items=items or [], k=k, model=model)
     whence = "the champion," if listed.is_champion else "the latest evaluated run of"
     print(f"From {whence} {listed.model} ({listed.run_id}).", file=sys.stderr)
     show(listed.items, form)

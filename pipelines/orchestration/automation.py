@@ -9,7 +9,6 @@ from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.records.datasets import Dataset, DatasetsFile
 from winnowrec.data_lake.records.schedule import ON_CHANGE, Retraining
 from winnowrec.data_lake.records.serving import Serving
-from winnowrec.data_lake.sources.feeds import table_files
 from winnowrec.data_lake.sources.remote.webhook import notify
 from winnowrec.data_lake.storage.files import digest
 from winnowrec.data_lake.storage.store import Lake
@@ -23,7 +22,7 @@ RETRAIN = dg.define_asset_job(
     dg.AssetSelection.assets("recommendations").upstream() - REMADE_BY_CHAMPION,
     description="From a dataset's files to its served lists, and nothing else.",
 )
-_POLL_SECONDS = 15
+_POLL_SECONDS, _REMOTE_POLL_SECONDS = 15, 300
 
 
 def triggers(folder: Path) -> tuple[list[dg.ScheduleDefinition], list[dg.SensorDefinition]]:
@@ -32,7 +31,7 @@ def triggers(folder: Path) -> tuple[list[dg.ScheduleDefinition], list[dg.SensorD
     for name in datasets.names():
         dataset = datasets.get(name)
         if dataset.retrain and dataset.retrain.schedule == ON_CHANGE:
-            sensors.append(_on_change(folder, name))
+            sensors.append(_on_change(folder, name, dataset))
         else:
             runs = bool(dataset.retrain) or dataset.adds_rows(folder)
             schedules.append(_scheduled(name, dataset, runs))
@@ -67,28 +66,29 @@ def _scheduled(name: str, dataset: Dataset, runs: bool) -> dg.ScheduleDefinition
         ) from error
 
 
-def _on_change(folder: Path, name: str) -> dg.SensorDefinition:
+def _on_change(folder: Path, name: str, dataset: Dataset) -> dg.SensorDefinition:
+    usual = _REMOTE_POLL_SECONDS if dataset.mirrors(folder) else _POLL_SECONDS
+
     @dg.sensor(
         name=_trigger_name(name, ON_CHANGE),
         job=RETRAIN,
-        minimum_interval_seconds=_POLL_SECONDS,
+        minimum_interval_seconds=(dataset.retrain or Retraining()).poll_seconds or usual,
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         dataset = DatasetsFile(folder).get(name)
         retrain, stamps = dataset.retrain or Retraining(), _stamps(folder, dataset)
-        ages = [time.time() - changed for _, _, changed in stamps]
-        if any(abs(age) < retrain.quiet_seconds for age in ages):
+        ages = [(role, time.time() - at) for role, _, at in stamps if at is not None]
+        if any(abs(age) < retrain.quiet_seconds for _, age in ages):
             return dg.SkipReason("A file may still be being written.")
         # A feed that has stopped changes nothing, so its age starts the run whose check then fails.
-        rows_ages = [
-            age for age, (role, _, _) in zip(ages, stamps, strict=True) if role == "interactions"
-        ]
+        rows_ages = [age for role, age in ages if role == "interactions"]
         overdue = max(0, min(rows_ages, default=0) // (3600 * retrain.fresh_hours))
         by_hand = [
             d for d in Serving(Lake.of(folder), name).state().decisions if d.gate == "operator"
         ]
-        seen = digest([stamps, overdue, len(by_hand), dataset.model_dump_json()])
+        versions = [version for _, version, _ in stamps]
+        seen = digest([versions, overdue, len(by_hand), dataset.model_dump_json()])
         if seen == context.cursor:
             return dg.SkipReason("Nothing is new.")
         context.update_cursor(seen)
@@ -97,20 +97,30 @@ def _on_change(folder: Path, name: str) -> dg.SensorDefinition:
     return sensor
 
 
-def _stamps(folder: Path, dataset: Dataset) -> list[tuple[str, str, float]]:
-    """Each file's role, name with size, and time of change. None where they cannot be listed:
+def _stamps(folder: Path, dataset: Dataset) -> list[tuple[str, str, float | None]]:
+    """Each file's role, name with version, and time of change. None where they cannot be listed:
     that is a change too, and the run says what is wrong."""
     try:
+        mirrors = dataset.mirrors(folder)
+        remote = [
+            (role, f"{name} {stamp.version}", stamp.changed_at)
+            for role, mirror in mirrors.items()
+            for name, stamp in sorted(mirror.stamps().items())
+        ]
         dump = folder / Path(dataset.path).expanduser() if dataset.path else None
+        local = dataset.model_copy(update=dict.fromkeys(mirrors))
         files = {
-            "interactions": dataset.interaction_files(folder).values(),
-            "items": table_files(folder, dataset.items).values() if dataset.items else [],
+            "interactions": local.interaction_files(folder).values(),
+            **{role: local.files(folder, role).values() for role in ("orders", "items")},
             "dump": [dump, *sorted(dump.glob("*"))] if dump else [],
         }
         stats = [(role, path, path.stat()) for role, paths in files.items() for path in paths]
     except (InputError, OSError):
         return []
-    return [(role, f"{path} {stat.st_size}", stat.st_mtime) for role, path, stat in stats]
+    return remote + [
+        (role, f"{path} {stat.st_size} {stat.st_mtime}", stat.st_mtime)
+        for role, path, stat in stats
+    ]
 
 
 def _failures(folder: Path) -> dg.SensorDefinition:

@@ -8,24 +8,30 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from winnowrec.assets.serving.served_model import Listed, ListRequest, ServedModel
 from winnowrec.data_lake.errors import InputError, NotFoundError
+from winnowrec.data_lake.ids import separated
 
+from .fields import Id
 from .served_models import ServedModels
 
 _MOST, _NAMED_IN_A_NOTE = 1000, 5
 
 
 class Filters(BaseModel):
-    """A category or an excluded id may be several, separated by commas."""
+    """A category or an id may be several, separated by commas."""
 
     model_config = ConfigDict(extra="forbid")
 
     k: int = Field(default=10, ge=1, le=_MOST, description="The length of the list.")
     category: list[str] = Field(default=[], max_length=_MOST, description="Any one of these.")
-    exclude: list[str] = Field(default=[], max_length=_MOST, description="Item ids to leave out.")
+    exclude: list[Id] = Field(default=[], max_length=_MOST, description="Item ids to leave out.")
+    include: list[Id] | None = Field(
+        default=None, max_length=_MOST, description="Rank only these item ids."
+    )
 
     def request(self, served: ServedModel) -> ListRequest:
         categories = _separated(self.category, served.has_category) or self.category
-        return ListRequest(self.k, categories, _separated(self.exclude, served.has_item))
+        include = self.include and _separated(self.include, served.has_item)
+        return ListRequest(self.k, categories, _separated(self.exclude, served.has_item), include)
 
 
 class ForUser(Filters):
@@ -37,7 +43,7 @@ class ForItem(Filters):
 
 
 class ForBasket(Filters):
-    items: list[str] = Field(min_length=1, max_length=_MOST, description="Oldest first.")
+    items: list[Id] = Field(min_length=1, max_length=_MOST, description="Oldest first.")
 
 
 class Answer(BaseModel):
@@ -95,21 +101,17 @@ def router(models: ServedModels) -> APIRouter:
 
 
 def _separated(values: list[str], is_known: Callable[[str], bool]) -> list[str]:
-    """Each value is split at its commas, unless it is known as it stands."""
-    parts = [
-        part for value in values for part in ([value] if is_known(value) else value.split(","))
-    ]
-    if len(parts) > _MOST:
-        raise InputError(f"Give at most {_MOST:,} categories, and as many ids to exclude.")
-    names = (part if is_known(part) else part.strip() for part in parts)
-    return list(dict.fromkeys(filter(None, names)))
+    if len(parts := separated(values, is_known)) > _MOST:
+        raise InputError(f"Give at most {_MOST:,} values each of category, exclude and include.")
+    return list(dict.fromkeys(parts))
 
 
 def _answer(served: ServedModel, items: list[Listed], request: ListRequest, *notes: str) -> Answer:
-    if unknown := [item_id for item_id in request.exclude if not served.has_item(item_id)]:
-        first = ", ".join(repr(item_id[:60]) for item_id in unknown[:_NAMED_IN_A_NOTE])
-        more = ", …" if len(unknown) > _NAMED_IN_A_NOTE else "."
-        notes += (f"{len(unknown):,} of the excluded ids are unknown: {first}{more}",)
+    for kind, ids in {"excluded": request.exclude, "included": request.include or ()}.items():
+        if unknown := [item_id for item_id in ids if not served.has_item(item_id)]:
+            first = ", ".join(repr(item_id[:60]) for item_id in unknown[:_NAMED_IN_A_NOTE])
+            more = ", …" if len(unknown) > _NAMED_IN_A_NOTE else "."
+            notes += (f"{len(unknown):,} of the {kind} ids are unknown: {first}{more}",)
     record = served.record
     return Answer(
         items=items, model=record.model, run_id=record.run_id, note=" ".join(notes) or None

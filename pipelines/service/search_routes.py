@@ -16,6 +16,8 @@ from winnowrec.data_lake.storage.current import Current
 from winnowrec.data_lake.storage.store import Lake
 from winnowrec.models.features.decoding import upright
 
+from .fields import Id
+
 _EXAMPLE_USERS = 3
 _IMAGE_SIDE = 384
 
@@ -26,7 +28,7 @@ Text = Annotated[str, AfterValidator(lambda text: text.encode().decode())]
 class Start(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    user_id: str | None = Field(default=None, description="A known user, or nobody.")
+    user_id: Id | None = Field(default=None, description="A known user, or nobody.")
     query: Text = Field(default="", description="Words that the first lists are to match.")
     method: str | None = Field(default=None, description="By default the best on validation.")
 
@@ -35,8 +37,8 @@ class Reply(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     round: Annotated[int, Field(description="The round that is answered, so none counts twice.")]
-    liked: list[str] = []
-    disliked: list[str] = []
+    liked: list[Id] = []
+    disliked: list[Id] = []
 
 
 class Item(BaseModel):
