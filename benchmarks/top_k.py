@@ -23,7 +23,7 @@ from winnow_scaling import NEIGHBOURS, generated
 from winnowrec.models.data import Modality, TrainingData
 from winnowrec.models.device import fast_dtype
 from winnowrec.models.evaluation import Evaluator
-from winnowrec.models.features.reduction import reduced
+from winnowrec.models.features.reduction import reduction
 from winnowrec.models.neighbours.nearest_items import nearest_neighbours
 from winnowrec.models.ranking import top_items
 from winnowrec.models.recommenders.winnow import Winnow, WinnowConfig
@@ -47,7 +47,8 @@ def from_mmrec(folder: Path) -> tuple[TrainingData, SparseMatrix]:
     )
     content = {}
     for path in sorted(folder.glob("*_feat.npy")):
-        vectors = torch.from_numpy(reduced(np.load(path).astype(np.float32), 128))
+        wide = np.load(path).astype(np.float32)
+        vectors = torch.from_numpy(reduction(wide, 128)(wide))
         content[path.stem] = Modality(vectors, nearest_neighbours(vectors, NEIGHBOURS))
     return TrainingData(likes, likes, content), targets
 

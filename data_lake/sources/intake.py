@@ -103,7 +103,9 @@ class Intake:
         return self.screens[-1]
 
     def kept(self, rows: pl.DataFrame, wanted: pl.Expr, others: str) -> pl.DataFrame:
-        kept = rows.filter(wanted)
+        return self.counted(rows, rows.filter(wanted), others)
+
+    def counted(self, rows: pl.DataFrame, kept: pl.DataFrame, others: str) -> pl.DataFrame:
         self.left_out += {others: len(rows) - len(kept)}
         return kept
 

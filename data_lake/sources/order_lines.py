@@ -15,10 +15,9 @@ from .formats.columns import Columns
 from .formats.numbers import as_amounts, as_texts
 from .formats.table_file import TableFile
 from .intake import Intake, Screen
+from .orders import filled_in
 from .raw import INTERACTIONS, completed
 
-OF_AN_ORDER = ("user_id", "timestamp", "is_void")
-"""Exports may give these only on an order's first line, or in a file of orders."""
 _IDS = ("user_id", "item_id", "order_id", "session_id")
 _VOID = r"(?i)^(wc-)?(cancell?ed|refunded|returned|failed|voided|expired|trash|checkout-draft)$"
 
@@ -41,33 +40,6 @@ def read_lines(intake: Intake, screen: Screen, columns: Columns, name: str) -> p
         screen.last_without_item = rows.filter(pl.col("item_id").is_null())["line"].last() or 0  # type: ignore[assignment]
         intake.described.append(_described(screen, rows, titles))
     return completed(rows.drop("line"), INTERACTIONS)
-
-
-def filled_in(rows: pl.DataFrame, orders: pl.DataFrame) -> pl.DataFrame:
-    """Each line's gaps in `OF_AN_ORDER`, from any row of `orders` with its order_id."""
-    for name in OF_AN_ORDER if "order_id" in rows else ():
-        if name in orders and (name not in rows or rows[name].has_nulls()):
-            rows = completed(rows, pl.Schema({name: orders.schema[name]}))
-            lacking = rows.select(pl.col("order_id").filter(pl.col(name).is_null()).unique())
-            known = (
-                orders.select("order_id", name)
-                .drop_nulls()
-                .join(lacking, "order_id", "semi")
-                .unique()
-            )
-            # Order numbers that start again for each user or day say nothing.
-            known = known.filter(pl.col("order_id").is_unique())
-            if len(known):
-                found = rows["order_id"].replace_strict(*known, default=None)
-                rows = rows.with_columns(rows[name].fill_null(found))
-    return rows
-
-
-def usable(rows: pl.DataFrame, intake: Intake) -> pl.DataFrame:
-    if "is_void" in rows:
-        is_kept = ~pl.col("is_void").fill_null(False)
-        rows = intake.kept(rows, is_kept, "lines of cancelled or refunded orders").drop("is_void")
-    return intake.kept(rows, pl.col("item_id").is_not_null(), "rows with no item")
 
 
 def require_people(screen: Screen, has_orders_file: bool) -> None:
@@ -114,11 +86,13 @@ def _narrowed(rows: pl.DataFrame, screen: Screen, titles: list[pl.DataFrame]) ->
     )
     if "event" in rows:
         rows = rows.with_columns(as_texts(rows["event"]))
-    signs = [pl.col("cancelled_at").is_not_null()] if "cancelled_at" in rows else []
+    signs: list[pl.Expr] = (
+        [pl.when(pl.col("cancelled_at").is_not_null()).then(True)] if "cancelled_at" in rows else []
+    )
     if "status" in rows and "order_id" in rows:
         signs.append(pl.col("status").cast(pl.String).str.contains(_VOID))
     if signs:
-        rows = rows.with_columns(is_void=pl.when(pl.any_horizontal(signs)).then(True))
+        rows = rows.with_columns(is_void=pl.coalesce(signs))
     return rows.drop("name_as_id", "title", "status", "cancelled_at", strict=False)
 
 

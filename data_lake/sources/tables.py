@@ -14,6 +14,7 @@ from winnowrec.data_lake.storage.store import Artifact
 from . import headers, order_lines, products
 from .formats.columns import Columns, plain_header
 from .intake import DateOrder, Intake, Screen
+from .orders import usable
 from .raw import Source
 
 _COLUMNS = {
@@ -94,10 +95,7 @@ class TablesSource(Source):
     def interactions(self, intake: Intake) -> Iterator[pl.DataFrame]:
         orders = list(self._tables("orders", intake))
         listed = pl.concat(orders, how="diagonal") if orders else None
-        for rows in self._tables("interactions", intake):
-            yield order_lines.usable(
-                rows if listed is None else order_lines.filled_in(rows, listed), intake
-            )
+        yield from usable(list(self._tables("interactions", intake)), listed, intake)
         self._require_the_same_ids(intake)
 
     def items(self, intake: Intake, sold: pl.Series | None) -> pl.DataFrame:

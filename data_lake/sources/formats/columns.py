@@ -46,7 +46,7 @@ class Columns:
         if self.header:
             return self.header
         usual = {plain_header(h) for headers in self.usual.values() for h in headers}
-        if usual & set(map(plain_header, first)):
+        if usual & set(map(plain_header, first)) or is_numbering(first):
             return ()
         # MovieLens's own layout, which its numbers show.
         is_ratings = all(_RATINGS_ROW.fullmatch(" ".join(row)) for row in rows if row)
@@ -105,6 +105,11 @@ class Columns:
             for role in export.keys() - self.mapped.keys():
                 plain[role] = plain.get(role, set()) | set(map(plain_header, export[role]))
         return plain
+
+
+def is_numbering(cells: Sequence[str]) -> bool:
+    """The header that pandas writes for columns with no names."""
+    return list(cells) == list(map(str, range(len(cells))))
 
 
 def plain_header(header: str) -> str:

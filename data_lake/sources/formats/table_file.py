@@ -13,7 +13,7 @@ from winnowrec.data_lake.sources.limits import require_expansion_within_limit
 from winnowrec.data_lake.sources.raw import blank_as_null
 
 from .blocks import encoding_of, first_lines, kind_of, reading
-from .columns import Columns, plain_header
+from .columns import Columns, is_numbering, plain_header
 from .json_lines import json_batches
 from .nested import Batch, flattened, stacking
 from .separated import cells_in, separated_batches
@@ -134,7 +134,8 @@ class TableFile:
     def _header(self, rows: Sequence[Sequence[str]], above: int) -> tuple[Sequence[str], int]:
         """With the number of lines before the first row of data."""
         given = self.columns.given_header(self.screen.path, rows[above:])
-        is_there = not given or [*map(plain_header, given)] == [*map(plain_header, rows[above])]
+        is_same = [*map(plain_header, given)] == [*map(plain_header, rows[above])]
+        is_there = not given or is_same or is_numbering(rows[above])
         self.screen.has_header = is_there
         return given or rows[above], above + is_there
 

@@ -152,3 +152,42 @@ def test_amounts_as_people_write_them():
 def test_a_row_of_totals_is_no_item(tmp_path):
     raw = read(tmp_path, "user_id,sku\nu,a\n", "sku,price\na,1\nb,2\nTotal,3\n")
     assert raw.items["item_id"].to_list() == ["a", "b"]
+
+
+def feed(folder, *files, orders=None, **reading):
+    texts = {f"{number}.csv": text for number, text in enumerate(files)}
+    tables = {"interactions": texts, "orders": {"orders.csv": orders} if orders else {}}
+    for name, text in (*texts.items(), *tables["orders"].items()):
+        (folder / name).write_text(text)
+    paths = {role: {name: folder / name for name in names} for role, names in tables.items()}
+    return TablesSource(paths, None, Reading(**reading)).read()
+
+
+def test_exports_may_overlap_and_a_later_one_may_cancel_a_line(tmp_path):
+    header = "order_id,user_id,sku,date,status\n"
+    first = "1,u,a,2024-01-01,paid\n" * 2 + "2,u,b,2024-01-02,paid\n2,u,c,2024-01-02,paid\n"
+    second = "2,u,b,2024-01-02,paid\n2,u,c,2024-01-02,Returned\n3,u,b,2024-01-03,paid\n"
+    raw = feed(tmp_path, header + first, header + second)
+    assert raw.interactions.select(pl.concat_str("order_id", "item_id")).to_series().to_list() == [
+        "1a",
+        "1a",
+        "2b",
+        "3b",
+    ]
+    assert sorted(raw.left_out.values()) == [1, 2]
+
+
+def test_lines_take_their_orders_user_time_and_status(tmp_path):
+    orders = "id,customer_id,created_at,status\n1,u,2024-01-01,paid\n2,,2024-01-02,paid\n3,v,2024-01-03,cancelled\n"
+    raw = feed(tmp_path, "order_id,sku\n1,a\n2,b\n3,c\n4,d\n", orders=orders)
+    assert raw.interactions.select("user_id", "item_id", pl.col("timestamp").dt.day()).rows() == [
+        ("u", "a", 1),
+        (None, "b", 2),
+    ]
+
+
+@pytest.mark.parametrize(
+    "reading", [{"columns": {"user_id": "0", "item_id": "1"}}, {"header": ["user_id", "item_id"]}]
+)
+def test_numbered_columns_are_a_header(tmp_path, reading):
+    assert feed(tmp_path, "0,1\n7,8\n", **reading).interactions["item_id"].to_list() == ["8"]
