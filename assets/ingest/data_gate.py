@@ -138,6 +138,8 @@ class DataGate:
         return fault
 
     def _split_fault(self, rows: pl.DataFrame) -> str | None:
+        if self.context.dataset.orders:  # the lines get their times from there
+            return None
         together = pl.concat([self._judge.accepted, rows]) if self._adds_rows else rows
         try:
             split_method(together, self._split, is_dump=False)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import polars as pl
 
 from winnowrec.data_lake.errors import InputError
-from winnowrec.data_lake.prepare.event_log import EventLog, is_news
+from winnowrec.data_lake.prepare.event_log import PAIR, EventLog
 from winnowrec.data_lake.prepare.splits import SplitMethod
 from winnowrec.data_lake.records.stage_records import SplitRecord
 
@@ -40,7 +40,8 @@ def _known_users(log: EventLog, rules: SplitRecord) -> int:
     is_target = pl.col("strength") >= rules.target_strength
     if threshold is not None:
         is_target &= (pl.col("rating") >= threshold).fill_null(True)
-    users = pl.col("user_id").filter(is_news(rules), is_target, ~trains, "is_known").unique()
-    return int(
-        log.events.select(users.is_in(pl.col("user_id").filter(trains).implode()).sum()).item()
-    )
+    if not rules.counts_repeats:
+        is_target &= ~PAIR.is_in(PAIR.filter(trains, pl.col("strength") != 0).implode())
+    users = pl.col("user_id").filter(is_target, ~trains, "is_known").unique()
+    are_known = users.is_in(pl.col("user_id").filter(trains).implode())
+    return int(log.events.select(are_known.sum()).item())

@@ -116,7 +116,7 @@ def _by_pair(
     return found.select(pl.col("split_right").fill_null(_TRAIN)).to_series()
 
 
-def is_news(rules: SplitRecord) -> pl.Expr:
+def _is_news(rules: SplitRecord) -> pl.Expr:
     """What a model could be asked for: a first meeting with an item, or a repeat that counts."""
     is_felt = (pl.col("strength") != 0) & ~IS_RETURN
     is_first = pl.when(is_felt).then(PAIR).is_first_distinct()
@@ -129,7 +129,7 @@ def _by_moment(
     events: pl.DataFrame, rules: SplitRecord, shares: splits.Shares, seed: int
 ) -> pl.Series:
     split, moment = _TRAIN, pl.col("moment")
-    assigned = _assigned(events, is_news(rules), rules, shares, seed)
+    assigned = _assigned(events, _is_news(rules), rules, shares, seed)
     for name in ("valid", "test"):
         if (start := events["moment"].filter(assigned == name).min()) is not None:
             split = pl.when(moment >= start).then(pl.lit(name, splits.SPLITS)).otherwise(split)
@@ -143,7 +143,7 @@ def _by_user(
     which goes with its purchase. Guests have no past to be predicted from, so they all train."""
     is_new_user = pl.col("user_id").ne_missing(pl.col("user_id").shift())
     starts = is_new_user | (pl.col("order") != pl.col("order").shift()).fill_null(True)
-    events = events.with_columns(unit=starts.cum_sum(), is_news=is_news(rules))
+    events = events.with_columns(unit=starts.cum_sum(), is_news=_is_news(rules))
     counted = starts & pl.col("unit").is_in(events.filter("is_news")["unit"].unique().implode())
     split = pl.lit(_assigned(events, counted, rules, shares, seed))
     split = split.fill_null(pl.when(is_new_user).then(_TRAIN)).forward_fill().fill_null(_TRAIN)

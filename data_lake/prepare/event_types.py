@@ -47,15 +47,13 @@ def weighed(rows: pl.DataFrame, weights: Mapping[str, float]) -> Weighed:
     if "event" not in rows and "quantity" not in rows and "order_id" not in rows:
         return Weighed(rows.with_columns(strength=pl.lit(1, pl.Float32)), 1, [])
     names = rows["event"].unique().drop_nulls().sort().to_list() if "event" in rows else []
-    own = {_words(name): weight for name, weight in weights.items()}
-    kinds = {name: _KIND_OF.get(_words(name), name) for name in names}
+    own = {_words(name): float(weight) for name, weight in weights.items()}
+    kinds = {name: _kind(name, own.get(_words(name), 0)) for name in names}
     by_kind = {kind: own.get(_words(kind), weight) for kind, (weight, _) in _KINDS.items()}
     strengths = {name: own.get(_words(name), by_kind.get(kinds[name])) for name in names}
     name = pl.col("event") if "event" in rows else pl.lit(None, pl.String)
-    kind, typed = (
-        name.replace(kinds),
-        name.replace_strict(strengths, default=0, return_dtype=pl.Float32),
-    )
+    kind = name.replace(kinds)
+    typed = name.replace_strict(strengths, default=0, return_dtype=pl.Float32)
     strength = pl.when(name.is_null()).then(by_kind[PURCHASE]).otherwise(typed)
     if "order_id" in rows or "price" in rows:
         kind = kind.fill_null(PURCHASE)
@@ -66,9 +64,19 @@ def weighed(rows: pl.DataFrame, weights: Mapping[str, float]) -> Weighed:
     strength = pl.when(kind == RETURN).then(-1).otherwise(strength.fill_null(0)).cast(pl.Float32)
     types = pl.Enum(list(dict.fromkeys([*_KINDS, *kinds.values()])))
     events = rows.with_columns(event=kind.cast(types), strength=strength)
+    if "order_id" in rows:  # a column with gaps is often filled with 0
+        is_real = (pl.col("event") == PURCHASE) | ~pl.col("order_id").is_in(["0", "-1"])
+        events = events.with_columns(pl.when(is_real).then("order_id"))
     counts = dict(rows["event"].value_counts().rows()) if names else {}
     target = _target_strength(events["strength"])
-    return Weighed(events, target, _notes(counts, strengths, target, len(rows)))
+    known = {*map(_words, names), *map(_words, _KINDS)}
+    idle = [f"No event has the type {name!r}." for name in weights if _words(name) not in known]
+    return Weighed(events, target, _notes(counts, strengths, target, len(rows)) + idle)
+
+
+def _kind(name: str, own_weight: float) -> str:
+    """An unknown type that is weighed as a purchase is one, and so can be returned."""
+    return _KIND_OF.get(_words(name), PURCHASE if own_weight >= 1 else name)
 
 
 def _words(name: str) -> frozenset[str]:

@@ -13,6 +13,7 @@ from winnowrec.data_lake.records.stage_records import InteractionsRecord, SplitR
 
 from . import event_types, ratings, splits
 from .event_log import EventLog
+from .people import with_people
 from .summaries import summaries
 
 _Share = Annotated[float, Field(gt=0)]
@@ -68,11 +69,10 @@ def prepare(
     answers: pl.DataFrame | None = None,
 ) -> Prepared:
     """`is_dump` marks a published dump or benchmark, which takes the papers' defaults."""
-    method, notes = split_method(raw, settings.split, is_dump), []
+    method, notes = split_method(raw, settings.split, is_dump), list[str]()
     core = settings.core or (_DUMP_CORE if is_dump and method != "given" else 1)
-    if not raw["user_id"].count():
-        raw = _with_sessions_as_users(raw)
-        notes.append("No row has a user, so each session stands for one.")
+    if not is_dump:
+        raw, notes = with_people(raw)
     columns = [name for name in _OPTIONAL if name in raw and raw[name].count()]
     raw, target_strength, of_events = event_types.weighed(raw, weights)
     inside, outside = EventLog.of(raw).within_core(core)
@@ -126,15 +126,6 @@ def prepare(
         notes=of_events + notes,
     )
     return Prepared(tables, record)
-
-
-def _with_sessions_as_users(raw: pl.DataFrame) -> pl.DataFrame:
-    if "session_id" not in raw or not raw["session_id"].count():
-        raise InputError(
-            "No row has a user or a session. Name the column: --map user_id=COLUMN, or to take "
-            "each order for a visit of its own, --map session_id=COLUMN."
-        )
-    return raw.with_columns(user_id="session_id")
 
 
 def _with_answers(

@@ -49,11 +49,12 @@ def _summaries(rows: pl.DataFrame, rules: SplitRecord) -> dict[str, pl.DataFrame
     inside = events.drop_nulls(["user_id", "split"])
     summary = _summary(inside, rules)
     known, rank = summary.filter("is_known"), pl.col("split").to_physical()
+    rank = rank + len(SPLITS.categories) * (_STRENGTH == 0)  # an impression settles nothing
     is_first = known.select(rank == rank.min().over(PAIR)).to_series()
     as_one = inside.filter("is_known").with_columns(split=pl.lit("train", SPLITS))
     tables = {
         "interactions": known.filter(is_first),
-        "repeats": known.filter(~is_first),
+        "repeats": known.filter(~is_first, _STRENGTH != 0),
         "histories": known if is_first.all() else _summary(_with_likes(as_one, rules), rules),
         "guests": summary.filter(~pl.col("is_known"), split="train"),
     }
@@ -87,32 +88,48 @@ def _cancelled(events: pl.DataFrame) -> pl.Series:
 
 
 def _summary(events: pl.DataFrame, rules: SplitRecord) -> pl.DataFrame:
-    """Each pair's most telling event, with the time of its latest and the count of its likes."""
-    place = pl.int_range(pl.len(), dtype=pl.UInt64)
+    """Each pair's most telling event, with the time of its latest and the count of its likes.
+
+    That is its rating, so that a blank erases none, unless a dislike or return came later.
+    """
+    place, rating = (
+        pl.int_range(pl.len(), dtype=pl.UInt64),
+        pl.when(~pl.col("is_cancelled")).then("rating"),
+    )
+
+    def by(precedence: pl.Expr) -> pl.Expr:
+        """The largest is that of the latest among the first in precedence."""
+        return (precedence * 1e6).cast(pl.UInt64) * 2**32 + place
+
     ranked = events.select(
         "split",
         pair=PAIR,
-        best=(_precedence(rules) * 1e6).cast(pl.UInt64) * 2**32 + place,
+        deed=by(_precedence(rules)),
+        rated=by((rating.clip(-1000, 1000) + 1000) * rules.highest_rating_wins),
         last=pl.when(_STRENGTH > 0).then(place),
+        strongest=pl.when("is_positive").then(_STRENGTH),
         count=pl.col("is_positive").cast(pl.UInt32),
     )
     pairs = ranked.group_by("pair", "split").agg(
-        pl.max("best") % 2**32, pl.max("last"), pl.sum("count")
+        pl.max("deed", "rated") % 2**32, pl.max("last", "strongest"), pl.sum("count")
     )
-    pairs = pairs.select("best", "count", last=pl.max_horizontal("best", "last")).sort("last")
+    deed, rated = pl.col("deed"), pl.col("rated")
+    is_against = pl.lit(events["strength"].gather(pairs["deed"]) < 0)
+    overrules = rated.is_null() | ((is_against | rules.is_dump) & (deed > rated))
+    pairs = pairs.with_columns(best=pl.when(overrules).then(deed).otherwise(rated))
+    pairs = pairs.with_columns(last=pl.max_horizontal("best", "last")).sort("last")
     rows = events.select(*_SUMMARY, "strength", "is_known")[pairs["best"]]
-    return rows.with_columns(events["timestamp"].gather(pairs["last"]), pairs["count"])
+    strength = pl.when("is_positive").then(pairs["strongest"]).otherwise(_STRENGTH)
+    times = events["timestamp"].gather(pairs["last"])
+    return rows.with_columns(times, pairs["count"], strength=strength)
 
 
 def _precedence(rules: SplitRecord) -> pl.Expr:
-    """Of equals the latest wins. So a view never erases a purchase, nor a blank a rating."""
+    """A view never erases a purchase, nor a return one that is kept."""
     if rules.is_dump:
         return pl.lit(0)
-    rating = pl.col("rating")
     return (
-        pl.when(rating.is_not_null())
-        .then(4 + rules.highest_rating_wins * (rating.clip(-1000, 1000) + 1000))
-        .when(IS_RETURN | pl.col("is_cancelled"))
+        pl.when(IS_RETURN | pl.col("is_cancelled"))
         .then(2)
         .when((_STRENGTH < 0) | (rules.target_strength <= _STRENGTH))
         .then(3)

@@ -43,7 +43,14 @@ DUMP_HEADERS = {
 INTERACTION_HEADERS = DUMP_HEADERS | {
     "time_of_day": ["time", *_joined(_EVENTS, "time")],
     "order_id": [*_joined("order invoice transaction basket receipt", "id no number"), "invoice"],
-    "session_id": ["session_id", "session", "user_session", "visit_id", "anonymous_id"],
+    "session_id": [
+        "session_id",
+        "session",
+        "user_session",
+        "visit_id",
+        "anonymous_id",
+        "user_pseudo_id",
+    ],
     "event": [
         "event",
         *_joined("event action interaction behavior behaviour", "type"),

@@ -11,15 +11,18 @@ from winnowrec.data_lake.errors import InputError
 
 from .formats import cells
 from .formats.blocks import reading
-from .formats.columns import Columns
+from .formats.columns import Columns, plain_header
 from .formats.numbers import as_amounts, as_texts
 from .formats.table_file import TableFile
 from .intake import Intake, Screen
-from .orders import filled_in
+from .orders import completed_by_each_other
 from .raw import INTERACTIONS, completed
 
 _IDS = ("user_id", "item_id", "order_id", "session_id")
-_VOID = r"(?i)^(wc-)?(cancell?ed|refunded|returned|failed|voided|expired|trash|checkout-draft)$"
+_VOID = (
+    r"(?i)^(wc-)?(cancell?ed|refunded|returned|(payment.)?failed|void(ed)?|declined|rejected"
+    r"|expired|trash|checkout-draft)$"
+)
 
 
 def read_lines(intake: Intake, screen: Screen, columns: Columns, name: str) -> pl.DataFrame:
@@ -35,9 +38,11 @@ def read_lines(intake: Intake, screen: Screen, columns: Columns, name: str) -> p
         r: h for r, h in screen.headers.items() if r in rows or r in ("title", "status")
     }
     rows = rows.with_columns(cells.shop_ids(screen, rows, name) for name in _IDS if name in rows)
-    rows = cells.parsed(screen, filled_in(rows, rows)).drop("time_of_day", strict=False)
+    rows = cells.parsed(screen, completed_by_each_other(rows)).drop("time_of_day", strict=False)
     if "item_id" in rows:
-        screen.last_without_item = rows.filter(pl.col("item_id").is_null())["line"].last() or 0  # type: ignore[assignment]
+        screen.last_without_item = max(
+            rows["line"].filter(rows["item_id"].is_null())[-1:], default=0
+        )
         intake.described.append(_described(screen, rows, titles))
     return completed(rows.drop("line"), INTERACTIONS)
 
@@ -86,13 +91,15 @@ def _narrowed(rows: pl.DataFrame, screen: Screen, titles: list[pl.DataFrame]) ->
     )
     if "event" in rows:
         rows = rows.with_columns(as_texts(rows["event"]))
-    signs: list[pl.Expr] = (
-        [pl.when(pl.col("cancelled_at").is_not_null()).then(True)] if "cancelled_at" in rows else []
-    )
-    if "status" in rows and "order_id" in rows:
-        signs.append(pl.col("status").cast(pl.String).str.contains(_VOID))
-    if signs:
-        rows = rows.with_columns(is_void=pl.coalesce(signs))
+    if "status" in rows:
+        is_void = pl.col("status").cast(pl.String).str.contains(_VOID)
+        if plain_header(screen.headers["status"]) == "status" and "item_id" in rows:
+            is_void = is_void.fill_null(False)  # it may be the line's own, and not its order's
+        if "cancelled_at" in rows:
+            is_void = pl.when(pl.col("cancelled_at").is_not_null()).then(True).otherwise(is_void)
+        if "quantity" in rows:  # a credit note takes back its purchase, whatever its status
+            is_void &= pl.col("quantity").fill_null(1) >= 0
+        rows = rows.with_columns(is_void=is_void)
     return rows.drop("name_as_id", "title", "status", "cancelled_at", strict=False)
 
 

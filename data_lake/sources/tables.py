@@ -94,8 +94,7 @@ class TablesSource(Source):
 
     def interactions(self, intake: Intake) -> Iterator[pl.DataFrame]:
         orders = list(self._tables("orders", intake))
-        listed = pl.concat(orders, how="diagonal") if orders else None
-        yield from usable(list(self._tables("interactions", intake)), listed, intake)
+        yield from usable(list(self._tables("interactions", intake)), orders, intake)
         self._require_the_same_ids(intake)
 
     def items(self, intake: Intake, sold: pl.Series | None) -> pl.DataFrame:

@@ -14,9 +14,8 @@ _SPLIT_NAMES = {
     **dict.fromkeys(["valid", "validation", "val", "dev", "1"], "valid"),
     **dict.fromkeys(["test", "testing", "2"], "test"),
 }
-_YES = "true t yes y instock available backorder onbackorder preorder limitedavailability lowstock"
-_NO = "false f no n outofstock unavailable notavailable soldout discontinued"
-_YES_OR_NO = dict.fromkeys(_YES.split(), True) | dict.fromkeys(_NO.split(), False)
+_NO = r"^(false|f|no|n)$|outofstock|notinstock|soldout|unavailable|notavailable|discontinued"
+_YES = r"^(true|t|yes|y)$|instock|availab|backorder|preorder|madetoorder|lowstock"
 _NO_ID = [*NO_VALUE, "<na>", "undefined", "(not set)"]
 _NO_USER = [*_NO_ID, "guest", "anonymous"]
 _ROUNDED = r"^\d[.,]\d+E\+\d\d$|^\dE\+\d\d$"
@@ -54,11 +53,12 @@ def shop_ids(screen: Screen, rows: pl.DataFrame, column: str) -> pl.Series:
     with reading(screen.path):
         ids = _ids(screen, rows, column)
     distinct = ids.unique().drop_nulls()
-    if distinct.str.contains(f"(?i){_ROUNDED}").any():
+    if column != "other_id" and distinct.str.contains(f"(?i){_ROUNDED}").any():
         problem = (
             "is a long number that a spreadsheet has rounded, so different ids are now the same. "
             "Export the file again, and do not open and save it in a spreadsheet."
         )
+        problem += "" if column in ("user_id", "item_id") else f" Or do without: --map {column}="
         screen.refuse(rows, ids.str.contains(f"(?i){_ROUNDED}").fill_null(False), column, problem)
     words = _NO_USER if column == "user_id" else _NO_ID
     if len(none := distinct.filter(distinct.str.to_lowercase().is_in(words))):
@@ -85,8 +85,10 @@ def _split_names(screen: Screen, rows: pl.DataFrame) -> pl.Series:
 def _availability(screen: Screen, rows: pl.DataFrame) -> pl.Series:
     """Yes or no, or the number in stock. What can be ordered for later is available."""
     texts = as_texts(rows["available"])
-    words = texts.str.to_lowercase().str.replace_all(r"[\s_-]", "")
-    said = words.replace_strict(_YES_OR_NO, default=None, return_dtype=pl.Boolean)
-    values, problem = said.fill_null(as_amounts(texts) > 0), "is not yes or no."
+    words = texts.str.to_lowercase().str.replace_all(r"[\s_.-]", "")
+    counted = pl.when(texts.str.contains(r"^\W*\d")).then(as_amounts(texts) > 0)
+    said = pl.when(words.str.contains(_NO)).then(False).when(words.str.contains(_YES)).then(True)
+    values = pl.select(pl.coalesce(counted, said)).to_series()
+    problem = "is not yes or no. If the column is not the stock: --map available="
     screen.reject_cells(rows, values.is_null() & texts.is_not_null(), "available", problem)
     return values

@@ -75,12 +75,15 @@ class Columns:
             # A nested field counts by its own name too, after all the plain columns.
             tries = ((s, form) for form in (plain_header, _last_part) for s in spellings[role])
             for spelling, form in tries:
-                if (
-                    len(places := _columns_called(spelling, header, form)) > 1
-                    and form is plain_header
-                ):
+                places = _columns_called(spelling, header, form)
+                if len(places) > 1 and form is plain_header:
+                    unread = (
+                        ""
+                        if role in self.required
+                        else f", or read neither: --map {self.scope}{role}="
+                    )
                     raise InputError(
-                        f"{path} has {len(places)} columns called {spelling!r}. Keep one."
+                        f"{path} has {len(places)} columns called {spelling!r}. Keep one{unread}"
                     )
                 if len(places) == 1:
                     found[role] = places[0]

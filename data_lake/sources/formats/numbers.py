@@ -32,8 +32,11 @@ def as_amounts(column: pl.Series) -> pl.Series:
     values = texts.cast(pl.Float64, strict=False)
     if values.count() < texts.count():
         text = pl.first().str.normalize("NFKC").str.replace_all(r"[\s']", "")
-        digits = text.str.extract(r"^[^#\d]*(\d[\d.,]*)")  # not of a spreadsheet's #DIV/0!
-        has_point = digits.str.contains(r"^[1-9]\d{0,2}(,\d{3})+(\.\d*)?$|^\d+(\.\d*)?$")
+        digits = text.str.extract(
+            r"^[^#\d]*?((?:\B\.)?\d[\d.,]*)"
+        )  # not of a spreadsheet's #DIV/0!
+        has_point = digits.str.contains(r"^[1-9]\d{0,2}(,\d{3})+(\.\d*)?$|^\d*(\.\d*)?$")
+        has_point &= ~text.str.contains(r"^[1-9]\d{0,2}\.\d{3}€$")
         pointed = digits.str.replace_all(".", "", literal=True).str.replace(",", ".")
         plain = pl.when(has_point).then(digits.str.replace_all(",", "")).otherwise(pointed)
         sign = 1 - 2 * text.str.contains(r"^\D*[-−(]|-$")

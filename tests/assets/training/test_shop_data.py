@@ -6,6 +6,7 @@ import torch
 
 from tests.shops import rows_of
 from winnowrec.assets.cache.context import RunContext
+from winnowrec.assets.retraining.candidates import window
 from winnowrec.assets.training.model_inputs import ModelInputs
 from winnowrec.assets.training.trainings import Training
 from winnowrec.data_lake.prepare.noise import Noise
@@ -95,3 +96,19 @@ def test_a_log_of_sessions_alone_is_served_and_a_session_can_be_forgotten(tmp_pa
     assert rows_of(tmp_path, "SELECT DISTINCT user_id FROM events WHERE dataset = 'clicks'") == [
         ("v",)
     ]
+
+
+def test_a_purchase_that_follows_its_view_is_a_target_of_the_model_gate(tmp_path):
+    rows = [
+        (f"u{user}", f"i{(user + n) % 30}", 100 * n + step, kind)
+        for user in range(20)
+        for n in range(20)
+        for step, kind in enumerate(["view", "purchase"])
+    ]
+    pl.DataFrame(rows, ["user_id", "item_id", "timestamp", "event"], orient="row").write_csv(
+        tmp_path / "rows.csv"
+    )
+    api.add(
+        "shop", interactions=tmp_path / "rows.csv", settings={"window_users": 20}, folder=tmp_path
+    )
+    assert window(RunContext(tmp_path, "shop")).artifact.facts["split_method"] == "time"

@@ -98,7 +98,7 @@ def test_a_later_event_on_a_training_item_changes_no_training_row(rows, kind, me
     def training(rows):
         tables = prepared(rows, split=method).tables
         found = [tables[name] for name in ("interactions", "guests") if name in tables]
-        return pl.concat(found).filter(split="train").drop("source_row")
+        return pl.concat(found).filter(pl.col("strength") != 0, split="train").drop("source_row")
 
     if kind != "return" or method == "time":  # in a user's own time it goes with its purchase
         assert training([*rows, ("z", "z0", 1000, kind)]).equals(training(rows))
@@ -130,3 +130,55 @@ def test_the_k_core_leaves_other_events_without_a_split():
         "events"
     ]
     assert set(events.filter(pl.col("split").is_null())["user_id"]) == {"u", None}
+
+
+def test_an_impression_does_not_settle_a_pairs_split():
+    rows = [
+        ("u", f"i{n}", 3 * n + step, kind)
+        for n in range(10)
+        for step, kind in enumerate(["impression", "view", "purchase"])
+    ]
+    mine = prepared(rows).tables["interactions"].filter(user_id="u")
+    assert (mine["split"].to_list()[-3:], set(mine["strength"])) == (
+        ["train", "valid", "test"],
+        {1},
+    )
+
+
+@pytest.mark.parametrize(
+    ("steps", "is_liked", "strength"),
+    [
+        ([("purchase", None), ("review", 5)], True, 1),
+        ([("purchase", None), ("review", 1), ("purchase", None)], False, 0.5),
+        ([("purchase", 5), ("dislike", None)], False, -1),
+        ([("purchase", None), ("review", 5), ("return", None)], False, -1),
+        ([("purchase", 5), ("purchase", 5), ("return", None)], True, 1),
+        ([("dislike", None), ("review", 5)], True, 0.5),
+    ],
+)
+def test_a_rating_counts_until_a_dislike_or_a_return(steps, is_liked, strength):
+    rows = [(*row[:4], None) for row in FILLER] + [
+        ("u", "a", n, *step) for n, step in enumerate(steps)
+    ]
+    table = pl.DataFrame(rows, [*COLUMNS[:4], "rating"], orient="row", infer_schema_length=None)
+    settings = InteractionSettings(split="random", like_threshold=4)
+    found = prepare(conform(table, INTERACTIONS), settings, False).tables["interactions"]
+    assert found.filter(user_id="u").select("is_positive", "strength").row(0) == (
+        is_liked,
+        strength,
+    )
+
+
+def test_a_type_that_is_weighed_as_a_purchase_can_be_returned():
+    found = prepared(
+        [("u", "a", 1, "SALE_LINE", 1), ("u", "a", 2, "SALE_LINE", -1)], {"SALE_LINE": 1, "veiw": 0}
+    )
+    assert not found.tables["interactions"].filter(user_id="u")["is_positive"].item()
+    assert "No event has the type 'veiw'." in found.record.notes
+
+
+def test_0_may_stand_for_no_order_and_for_no_user():
+    views = prepared([("u", f"i{n}", 10 * n, "view", 1, "0") for n in range(10)], split="time")
+    assert views.tables["events"].filter(user_id="u")["split"][-1] == "test"
+    assert prepared([("0", f"i{n}", n, "purchase") for n in range(300)]).record.guests == 300
+    assert prepared([("0", f"i{n}", n, "purchase") for n in range(60)]).record.guests == 0

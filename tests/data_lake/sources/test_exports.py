@@ -143,6 +143,9 @@ def test_amounts_as_people_write_them():
         "-£2": -2,
         "４": 4,
         "#DIV/0!": None,
+        "$.99": 0.99,
+        "Rs. 5": 5,
+        "1.299 €": 1299,
         "n/a": None,
         "inf": None,
     }
@@ -191,3 +194,41 @@ def test_lines_take_their_orders_user_time_and_status(tmp_path):
 )
 def test_numbered_columns_are_a_header(tmp_path, reading):
     assert feed(tmp_path, "0,1\n7,8\n", **reading).interactions["item_id"].to_list() == ["8"]
+
+
+@pytest.mark.parametrize(
+    ("files", "kept"),
+    [
+        (["1,a,1,failed\n", "1,a,1,completed\n"], [("a", 1)]),
+        (["1,a,1,returned\n1,b,1,\n"], [("b", 1)]),
+        (["1,a,3,paid\n1,a,-1,refunded\n"], [("a", 3), ("a", -1)]),
+        ([",a,1,declined\n,b,1,paid\n"], [("b", 1)]),
+    ],
+)
+def test_a_lines_latest_status_counts(tmp_path, files, kept):
+    texts = (
+        f"user_id,order_id,sku,qty,status\n{''.join(f'u,{row}' for row in rows.splitlines(True))}"
+        for rows in files
+    )
+    assert feed(tmp_path, *texts).interactions.select("item_id", "quantity").rows() == kept
+
+
+def test_a_session_is_the_users_who_logs_in_during_it(tmp_path):
+    header = "user_id,user_pseudo_id,sku\n"
+    raw = feed(tmp_path, f"{header},s,a\nu,s,b\n,t,c\n,x,d\n", f"{header}v,t,e\n")
+    assert raw.interactions["user_id"].to_list() == ["u", "u", "v", None, "v"]
+
+
+def test_stock_in_words(tmp_path):
+    said = {"Sold out until 2025-03-01": False, "In stock (5)": True, "Pre-order (2 weeks)": True}
+    said |= {
+        "https://schema.org/OutOfStock": False,
+        "0 in stock": False,
+        ">10": True,
+        "-2": False,
+        "Yes.": True,
+    }
+    items = pl.DataFrame({"sku": list(map(str, range(len(said)))), "availability": list(said)})
+    assert read(tmp_path, "user_id,sku\nu,1\n", items.write_csv()).items[
+        "available"
+    ].to_list() == list(said.values())
