@@ -77,13 +77,10 @@ class Columns:
             for spelling, form in tries:
                 places = _columns_called(spelling, header, form)
                 if len(places) > 1 and form is plain_header:
-                    unread = (
-                        ""
-                        if role in self.required
-                        else f", or read neither: --map {self.scope}{role}="
-                    )
+                    unread = f" To read neither: --map {self.scope}{role}="
                     raise InputError(
-                        f"{path} has {len(places)} columns called {spelling!r}. Keep one{unread}"
+                        f"{path} has {len(places)} columns called {spelling!r}. Keep one."
+                        + unread * (role not in self.required)
                     )
                 if len(places) == 1:
                     found[role] = places[0]

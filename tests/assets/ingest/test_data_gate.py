@@ -133,7 +133,7 @@ def test_new_ids_in_both_files_bear_each_other_out(feed):
     assert list(set_aside(feed)) == ["items.csv"]
     drop(feed, "day-2.csv", respelt(day(2)))
     assert set_aside(feed) == {}
-    assert Serving(Lake.of(feed), "shop").state().decisions[-1].reason.startswith("It is judged")
+    assert Serving(Lake.of(feed), "shop").state().decisions[-1].reason.startswith("It is checked")
 
 
 @pytest.mark.parametrize("place", ["feed", "all.csv"])

@@ -124,7 +124,7 @@ def test_forget_refuses_an_id_that_the_lake_has_not_seen_unless_forced(feed):
     api.forget("shop", "u220", force=True, folder=feed)
     drop(feed, "day-2.csv", day(2))
     api.run("shop", select=["items"], folder=feed)
-    users = rows_of(feed, "SELECT DISTINCT user_id FROM interactions WHERE day(timestamp) = 3")
+    users = rows_of(feed, "SELECT DISTINCT user_id FROM events WHERE day(timestamp) = 3")
     assert set(day(2)["user_id"]) - {user for (user,) in users} == {"u220"}
 
 

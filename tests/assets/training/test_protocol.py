@@ -53,7 +53,7 @@ def stored(tables, **facts):
     def read(name, *columns):
         return tables[name].select(columns or pl.all())
 
-    return SimpleNamespace(read=read, facts=facts)
+    return SimpleNamespace(read=read, has_table=tables.__contains__, facts=facts)
 
 
 @pytest.fixture
@@ -163,7 +163,7 @@ def shoppers():
     ]
     rows += [("late", item, 55 + 6 * item, 5, None) for item in range(4)]
     settings = InteractionSettings(split="time", shares=(70, 15, 15))
-    return prepare(rows_of(rows), settings, is_dump=False).rows
+    return prepare(rows_of(rows), settings, is_dump=False).tables["interactions"]
 
 
 HISTORY_MODELS = ["winnow", "blend", "ease", "truthsr", "tim4rec", "preference_denoiser", "biases"]

@@ -59,7 +59,9 @@ def test_an_id_or_a_category_that_holds_a_comma_stays_whole(tmp_path):
     names = ["A", "B", "A,B", *"CDEFG"]
     rows = [(f"u{user}", names[(user + n) % 8]) for user in range(16) for n in range(5)]
     pl.DataFrame(rows, ["user_id", "item_id"], orient="row").write_csv(tmp_path / "rows.csv")
-    pl.DataFrame({"item_id": names, "categories": names}).write_csv(tmp_path / "items.csv")
+    pl.DataFrame({"item_id": names, "categories": [f"{n}|" for n in names]}).write_csv(
+        tmp_path / "items.csv"
+    )
     files = {"interactions": tmp_path / "rows.csv", "items": tmp_path / "items.csv"}
     api.add("shop", **files, folder=tmp_path)
     configure(tmp_path, "[datasets.shop.settings]\nepochs = 1")

@@ -38,7 +38,7 @@ def bucket(endpoint, monkeypatch):
     found = Bucket()
     for name in ("day-0.csv", "2024 [a]/day-1.csv", "_tmp/day-2.csv", "day-3.csv.part", "a.png"):
         found.put(f"feed/{name}", day(len(name)))
-    found.put("feed-old/day-9.csv", day(9))
+    found.put("feed-old/day-9.csv", day(1))
     return found
 
 

@@ -16,7 +16,7 @@ from winnowrec.data_lake.records.datasets import Dataset, DatasetsFile
         (f"interactions = 'https://host/a?X-Amz-Signature={SECRET}'", "password or token"),
         (f"interactions = 'a.csv'\nitems = 'https://host/a?v=1&sig={SECRET}'", "password or token"),
         (f"interactions = 'host=db password={SECRET}'\nquery = 'q'", "go together"),
-        (f"path = 'https://me:{SECRET}@host/a.csv'", "only interactions and items"),
+        (f"path = 'https://me:{SECRET}@host/a.csv'", "only interactions, orders and"),
         ("interactions = 'postgresql://db/shop'", "go together"),
         ("interactions = 's3://bucket/a.csv'\nitems_query = 'q'", "go together"),
         ("path = 'dump'\nquery = 'q'", "go together"),
