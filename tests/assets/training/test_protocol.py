@@ -71,7 +71,7 @@ def evaluated(tmp_path):
         kind = model_type(kind) if isinstance(kind, str) else kind
         fitting = Fitting(kind, kind.config_type(**settings), 0, artifacts, "auto", None, "", print)
         fitting.train()
-        _, metrics = fitting.evaluate(tmp_path, "run", [1], whole=True)
+        metrics = fitting.evaluate(tmp_path, "run", [1], whole=True)["metrics"]
         rankings = pl.read_parquet(tmp_path / "rankings.parquet")
         lists = rankings.group_by("user_id").agg(pl.col("item_id").str.slice(1).cast(int))
         return SimpleNamespace(
