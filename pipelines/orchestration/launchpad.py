@@ -42,6 +42,7 @@ def _sum_up(context: dg.InitResourceContext) -> None:
         if made := record.asset_materialization:
             outcome = "computed" if made.metadata["computed"].value else "cached"
             assets[outcome].append(made.asset_key.to_user_string())
-    if summary := {outcome: ", ".join(names) for outcome, names in assets.items() if names}:
+    if any(assets.values()):
+        summary = {outcome: ", ".join(names) or "nothing" for outcome, names in assets.items()}
         context.instance.add_run_tags(run_id, summary)
         context.log.info(" ".join(f"{k.title()}: {names}." for k, names in summary.items()))

@@ -2,12 +2,15 @@
 
 import json
 import tarfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from tests.lakes.contents import EXPECTED, contents
 from tests.shops import rows_of
+from winnowrec.data_lake.storage import migration
+from winnowrec.data_lake.storage.files import write_atomically
 from winnowrec.pipelines import api
 
 
@@ -34,3 +37,19 @@ def test_it_takes_new_runs_and_keeps_the_old(stored):
     api.run("shop", models=["bpr"], folder=stored)
     assert before < set(rows_of(stored, "SELECT run_id FROM runs"))
     assert "bpr" in api.report(folder=stored).read_text()
+
+
+def test_a_migration_that_is_cut_off_is_finished_by_the_next_command(stored, monkeypatch):
+    expected = json.loads((stored / EXPECTED).read_text())
+    for allowed in (1, 5, 10_000):
+        with monkeypatch.context() as patch, suppress(StopIteration):
+            writes = iter([write_atomically] * allowed)
+            patch.setattr(migration, "write_atomically", lambda *given, w=writes: next(w)(*given))
+            migration.from_format_1(stored / "data_lake" / "data")
+    assert contents(stored, expected["columns"])["tables"] == expected["tables"]
+    columns = "user_id, item_id, rating, split, is_positive"
+    events, pairs = (
+        rows_of(stored, f"SELECT {columns} FROM {t} ORDER BY ALL")
+        for t in ("events", "interactions")
+    )
+    assert events == pairs != []
