@@ -94,11 +94,13 @@ def recommendations(context: RunContext) -> Result:
 
 def _has_new_rows(context: RunContext) -> bool:
     """Since the served lists were made. Rows that only go, as with `forget`, end no hold."""
-    inputs, key = Serving(context.lake, context.name).inputs(), ["user_id", "item_id", "timestamp"]
-    if not (then := inputs.get("interactions")) or then.damaged_files():
+    served = Serving(context.lake, context.name).inputs().get("interactions")
+    if not served or served.damaged_files():
         return True
-    rows = ingestion.interactions(context).artifact.read("events", *key)
-    return len(rows.join(then.read("events", *key), key, "anti", nulls_equal=True)) > 0
+    parts, pair = (served, ingestion.interactions(context).artifact), ["user_id", "item_id"]
+    then, rows = (part.read("events", *pair, "timestamp") for part in parts)
+    is_later = rows["timestamp"] > then["timestamp"].sort()[-1:]
+    return is_later.any() or len(rows.join(then, pair, "anti", nulls_equal=True)) > 0
 
 
 def _is_overtaken(context: RunContext, state: State) -> bool:
