@@ -17,7 +17,7 @@ from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.ingest import ingestion
 from winnowrec.assets.ingest.data_gate import DataGate
 from winnowrec.data_lake.records.serving import Serving
-from winnowrec.data_lake.sources.tables import TablesSource
+from winnowrec.data_lake.sources.shop.tables import TablesSource
 from winnowrec.data_lake.storage import garbage
 from winnowrec.data_lake.storage.store import Lake
 from winnowrec.pipelines import api

@@ -23,7 +23,7 @@ from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.ids import Id, id_text, id_texts
 from winnowrec.data_lake.records.datasets import DEMO, DatasetsFile
 from winnowrec.data_lake.records.runs import all_runs, summary_table
-from winnowrec.data_lake.sources.frames import Frame
+from winnowrec.data_lake.sources.shop.frames import Frame
 from winnowrec.data_lake.sql import catalog
 from winnowrec.data_lake.storage import garbage
 from winnowrec.data_lake.storage.erasing import Erased

@@ -6,7 +6,7 @@ from winnowrec.assets.cache.context import RunContext
 from winnowrec.data_lake.clock import now
 from winnowrec.data_lake.errors import InputError, unknown
 from winnowrec.data_lake.records.serving import FeedFile, Serving, State
-from winnowrec.data_lake.sources.tables import TablesSource
+from winnowrec.data_lake.sources.shop.tables import TablesSource
 
 from . import ingestion
 from .data_gate import DataGate

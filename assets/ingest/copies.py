@@ -9,7 +9,7 @@ from typing import Any
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.names import checked_name
 from winnowrec.data_lake.records.datasets import Dataset, DatasetsFile
-from winnowrec.data_lake.sources import frames
+from winnowrec.data_lake.sources.shop import frames
 
 _FRAMES = "frames"
 _STORED_FRAME = re.compile(r"(interactions|orders|items)-[0-9a-f]{32}\.parquet")

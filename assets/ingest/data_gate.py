@@ -23,7 +23,7 @@ from winnowrec.data_lake.prepare.splits import SplitMethod
 from winnowrec.data_lake.records.serving import FEED_FILE, FeedFile, State, Verdict
 from winnowrec.data_lake.records.stage_records import ParsedFile
 from winnowrec.data_lake.sources.raw import INTERACTIONS
-from winnowrec.data_lake.sources.tables import TablesSource
+from winnowrec.data_lake.sources.shop.tables import TablesSource
 from winnowrec.data_lake.storage.files import digest
 from winnowrec.data_lake.storage.store import Artifact
 

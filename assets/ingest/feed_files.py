@@ -14,7 +14,7 @@ from winnowrec.data_lake.sources.formats.blocks import is_cut_off, reading
 from winnowrec.data_lake.sources.intake import Intake
 from winnowrec.data_lake.sources.raw import Source
 from winnowrec.data_lake.sources.recognise import only_file
-from winnowrec.data_lake.sources.tables import Reading, TablesSource
+from winnowrec.data_lake.sources.shop.tables import Reading, TablesSource
 from winnowrec.data_lake.storage.known_digests import known_digest
 from winnowrec.data_lake.storage.store import Lake
 

@@ -26,7 +26,7 @@ from winnowrec.data_lake.sources.forgotten import Forgotten
 from winnowrec.data_lake.sources.formats.blocks import content_of
 from winnowrec.data_lake.sources.raw import Source
 from winnowrec.data_lake.sources.recognise import recognise
-from winnowrec.data_lake.sources.tables import TablesSource
+from winnowrec.data_lake.sources.shop.tables import TablesSource
 from winnowrec.data_lake.storage.files import digest, write_atomically
 from winnowrec.data_lake.storage.store import Counts
 
@@ -35,7 +35,7 @@ from .feed_files import all_parsed
 
 _MODULES = {
     "demo_shop": ["demo.shop"],
-    "raw_data": ["sources.recognise", "sources.tables"],
+    "raw_data": ["sources.recognise", "sources.shop.tables"],
     "interactions": ["prepare.interactions"],
     "items": ["prepare.catalogue"],
 }

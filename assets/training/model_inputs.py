@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import torch
 
-from winnowrec.data_lake.prepare.event_log import GUEST, user_or_guest
+from winnowrec.data_lake.prepare.event_log import GUEST
 from winnowrec.data_lake.prepare.id_index import IdIndex
 from winnowrec.data_lake.prepare.ratings import default_threshold, scale_top
 from winnowrec.data_lake.prepare.splits import FORECASTING
@@ -22,12 +22,11 @@ from winnowrec.models.features import REDUCED_FILE
 from winnowrec.models.histories import Histories
 from winnowrec.models.sparse import SparseMatrix
 
+from .event_inputs import event_columns
+
 _TINY_CATALOGUE = 40
 _SECONDS = pl.col("timestamp").dt.epoch("s").cast(pl.Float64)
 _OF_SUMMARIES = pl.Schema({"strength": pl.Float32(), "count": pl.UInt32()})
-_OF_EVENTS = pl.Schema(
-    {"order_id": pl.String(), "session_id": pl.String(), "quantity": pl.Float64()}
-)
 
 
 def _felt(rows: pl.DataFrame) -> pl.DataFrame:
@@ -58,10 +57,8 @@ class ModelInputs:
     @cached_property
     def _all_rows(self) -> pl.DataFrame:
         """A pair may have a row in each split. A guest's session or order is a training user."""
-        tables = filter(
-            self.artifacts["interactions"].has_table, ("interactions", "repeats", "guests")
-        )
-        return pl.concat(map(self._table, tables), how="diagonal")
+        stored, names = self.artifacts["interactions"], ("interactions", "repeats", "guests")
+        return pl.concat(map(self._table, filter(stored.has_table, names)), how="diagonal")
 
     def _table(self, name: str) -> pl.DataFrame:
         rows = _felt(self.artifacts["interactions"].read(name))
@@ -101,26 +98,8 @@ class ModelInputs:
         )
 
     def _events(self) -> Events:
-        """Those of the training rows' users and items, so that noise reaches them too."""
-        stored, pair = self.artifacts["interactions"].scan("events"), ["user_id", "item_id"]
-        rows = stored.filter(split="train").collect()
-        rows = rows.with_columns(user_or_guest(rows.columns))
-        rows = rows.join(self._train, pair, "semi", maintain_order="left")
-        added = self._train.join(rows, pair, "anti", maintain_order="left")
-        rows = pl.concat([completed(rows, _OF_EVENTS), added], how="diagonal")
-        rows = rows.sort("user_id", "timestamp", maintain_order=True)
-        basket = pl.coalesce("order_id", "session_id")
-        columns = rows.select(
-            self.users.indices(rows["user_id"]).cast(pl.Int64),
-            self.items.indices(rows["item_id"]).cast(pl.Int64),
-            _SECONDS.fill_null(math.nan),
-            (pl.concat_str("user_id", basket, separator=GUEST).rank("dense").cast(pl.Int64) - 1)
-            .fill_null(-1)
-            .alias("basket"),
-            pl.col("strength", "quantity").fill_null(1).cast(pl.Float32),
-            "is_positive",
-        )
-        return Events(*map(self.tensor, columns))
+        columns = event_columns(self.artifacts["interactions"], self._train, self.users, self.items)
+        return Events(**{column.name: self.tensor(column) for column in columns})
 
     def histories(self, *splits: str) -> Histories:
         rows = self.rows.filter(pl.col("split").is_in(splits))
@@ -207,9 +186,8 @@ class ModelInputs:
             rated = HeldOutRatings(ratings, data.rating_limits)
         is_target = pl.col("strength") >= self._split.target_strength
         targets = self.by_user(rows.filter("is_positive", is_target), users=users)
-        return Evaluator(
-            targets, self.by_user(masked, users=users), self.catalogue, objective, rated
-        )
+        seen = self.by_user(masked, users=users)
+        return Evaluator(targets, seen, self.catalogue, objective, rated)
 
     def table_of_lists(
         self, users: IdIndex, items: torch.Tensor, scores: torch.Tensor

@@ -6,6 +6,7 @@ import polars as pl
 
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.prepare.event_log import PAIR, EventLog
+from winnowrec.data_lake.prepare.event_splits import Splitter
 from winnowrec.data_lake.prepare.splits import SplitMethod
 from winnowrec.data_lake.records.stage_records import SplitRecord
 
@@ -20,7 +21,7 @@ def with_window(
 
     def held_out(method: SplitMethod, share: float) -> tuple[EventLog, SplitRecord]:
         own = rules.model_copy(update={"split_method": method})
-        events = log.split(own, (100 - share, share / 2, share / 2)).events
+        events = Splitter(own, (100 - share, share / 2, share / 2)).split(log).events
         return replace(
             log, events=events.with_columns(pl.col("split").replace("test", "valid"))
         ), own

@@ -1,4 +1,4 @@
-"""A dataset's events in order, and how they fall into splits."""
+"""A dataset's events in order, with numbers for ids."""
 
 import zlib
 from collections.abc import Collection, Iterator, Mapping
@@ -10,9 +10,6 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from winnowrec.data_lake.records.stage_records import SplitRecord
-
-from . import splits
 from .event_types import RETURN
 from .id_index import IdIndex
 
@@ -22,7 +19,6 @@ IS_RETURN = pl.col("is_return")
 PAIR = pl.col("user_id").cast(pl.UInt64) * 2**32 + pl.col("item_id")
 _IDS = ("user_id", "item_id")
 _GOLDEN_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
-_TRAIN = pl.lit("train", splits.SPLITS)
 _TEXTS = (*_IDS, "order_id", "session_id")
 COLUMNS = (*_TEXTS, "timestamp", "event", "quantity", "price", "rating", "strength", "split")
 _PART_ROWS = 500_000
@@ -78,82 +74,8 @@ class EventLog:
         pairs = k_core(self.events.filter("is_known").select(_IDS).unique(), k)
         users, items = (pl.col(name).is_in(pairs[name].unique().implode()) for name in _IDS)
         inside = items & (users | ~pl.col("is_known"))
-        return replace(self, events=self.events.filter(inside)), replace(
-            self, events=self.events.filter(~inside)
-        )
-
-    def split(self, rules: SplitRecord, shares: splits.Shares, seed: int = 0) -> Self:
-        method, events = rules.split_method, self.events
-        if method == "given":
-            return self
-        if rules.splits_pairs or method == "time":
-            split = (_by_pair if rules.splits_pairs else _by_moment)(events, rules, shares, seed)
-        else:
-            split = pl.concat(_by_user(part, rules, shares, seed) for part in self.in_parts())
-        return replace(self, events=events.with_columns(split=split))
-
-
-def _assigned(
-    events: pl.DataFrame, counted: pl.Expr, rules: SplitRecord, shares: splits.Shares, seed: int
-) -> pl.Series:
-    """The splits of the events that count towards the shares; null for the others."""
-    marks = events.select(counted & pl.col("is_known")).to_series()
-    rows = events.select("user_id", "item_id", timestamp="moment").filter(marks)
-    assigned = splits.assign(rows, rules.split_method, shares, seed)
-    return assigned.gather(pl.select(pl.when(marks).then(marks.cum_sum() - 1)).to_series())
-
-
-def _by_pair(
-    events: pl.DataFrame, rules: SplitRecord, shares: splits.Shares, seed: int
-) -> pl.Series:
-    """All of a user's events on an item go where the latest does."""
-    split = _assigned(events, PAIR.is_last_distinct(), rules, shares, seed)
-    if not split.has_nulls():
-        return split
-    key = pl.col("item_id") if rules.split_method == "cold-item" else PAIR
-    keyed = events.select(key=key, split=split)
-    found = keyed.join(keyed.drop_nulls().unique("key"), "key", "left", maintain_order="left")
-    return found.select(pl.col("split_right").fill_null(_TRAIN)).to_series()
-
-
-def _is_news(rules: SplitRecord) -> pl.Expr:
-    """What a model could be asked for: a first meeting with an item, or a repeat that counts."""
-    is_felt = (pl.col("strength") != 0) & ~IS_RETURN
-    is_first = pl.when(is_felt).then(PAIR).is_first_distinct()
-    return is_felt & (
-        is_first | (rules.allow_repeats & (pl.col("strength") >= rules.target_strength))
-    )
-
-
-def _by_moment(
-    events: pl.DataFrame, rules: SplitRecord, shares: splits.Shares, seed: int
-) -> pl.Series:
-    split, moment = _TRAIN, pl.col("moment")
-    assigned = _assigned(events, _is_news(rules), rules, shares, seed)
-    for name in ("valid", "test"):
-        if (start := events["moment"].filter(assigned == name).min()) is not None:
-            split = pl.when(moment >= start).then(pl.lit(name, splits.SPLITS)).otherwise(split)
-    return events.with_columns(split=split)["split"]
-
-
-def _by_user(
-    events: pl.DataFrame, rules: SplitRecord, shares: splits.Shares, seed: int
-) -> pl.Series:
-    """An order counts as one. Any other event goes with the one before it, but for a return,
-    which goes with its purchase. Guests have no past to be predicted from, so they all train."""
-    is_new_user = pl.col("user_id").ne_missing(pl.col("user_id").shift())
-    starts = is_new_user | (pl.col("order") != pl.col("order").shift()).fill_null(True)
-    events = events.with_columns(unit=starts.cum_sum(), is_news=_is_news(rules))
-    counted = starts & pl.col("unit").is_in(events.filter("is_news")["unit"].unique().implode())
-    split = pl.lit(_assigned(events, counted, rules, shares, seed))
-    split = split.fill_null(pl.when(is_new_user).then(_TRAIN)).forward_fill().fill_null(_TRAIN)
-    events = events.select("user_id", "item_id", "is_return", "strength", split=split)
-    returned = events.with_row_index().filter(PAIR.is_in(PAIR.filter(IS_RETURN).implode()))
-    bought = pl.when(pl.col("strength") >= rules.target_strength).then("split")
-    moved = returned.with_columns(
-        bought.forward_fill().over(PAIR).fill_null(pl.col("split"))
-    ).filter(IS_RETURN)
-    return events["split"].scatter(moved["index"], moved["split"])
+        kept, others = self.events.filter(inside), self.events.filter(~inside)
+        return replace(self, events=kept), replace(self, events=others)
 
 
 def _in_order(events: pl.DataFrame, checksums: Mapping[str, NDArray[np.uint64]]) -> pl.DataFrame:

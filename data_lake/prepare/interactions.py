@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import Annotated, Any
 
 import polars as pl
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, field_validator
@@ -13,6 +13,7 @@ from winnowrec.data_lake.records.stage_records import InteractionsRecord, SplitR
 
 from . import event_types, ratings, splits
 from .event_log import EventLog
+from .event_splits import Splitter
 from .people import with_people
 from .summaries import summaries
 
@@ -90,7 +91,7 @@ def prepare(
         allow_repeats=settings.allow_repeats,
         target_strength=target_strength,
     )
-    log = inside.split(rules, settings.shares, settings.split_seed)
+    log = Splitter(rules, settings.shares, settings.split_seed).split(inside)
     if settings.like_threshold is None and not is_dump:
         found = ratings.understood(log.events)
         log, notes = replace(log, events=found.events), notes + found.notes
@@ -101,31 +102,33 @@ def prepare(
         unsplit = outside.events.with_columns(split=pl.lit(None, splits.SPLITS))
         both = pl.concat([log.events, unsplit], how="diagonal")
         log = replace(log, events=both.sort("user_id", maintain_order=True))
-    tables, returns = summaries(log, rules), int(log.events["is_return"].sum())
+    tables = summaries(log, rules)
     del log
     _require_every_split(tables, rules)
     if answers is not None and len(answers):
         tables = _with_answers(tables, answers, core)
+    known: dict[str, Any] = {
+        "columns": columns,
+        "core": core,
+        "outside_core": dropped,
+        "notes": of_events + notes,
+    }
+    return Prepared(tables, InteractionsRecord(**dict(rules), **known, **_counts(tables, dropped)))
+
+
+def _counts(tables: Mapping[str, pl.DataFrame], outside_core: int) -> dict[str, Any]:
     rows, events = tables["interactions"], tables["events"]
-    counts = {
+    return {
         "users": len(rows["user_id"].rle()),
         "items": rows.lazy().select(pl.col("item_id").unique().len()).collect().item(),
         "interactions": len(rows),
-        **dict(rows["split"].value_counts().rows()),
-        "dislikes": int((~rows["is_positive"]).sum()),
+        **{name: (rows["split"] == name).sum() for name in splits.SPLITS.categories},
+        "dislikes": (~rows["is_positive"]).sum(),
         "events": len(events),
         "guests": events["user_id"].null_count(),
-        "returns": returns,
+        "returns": (events["event"] == event_types.RETURN).sum() if "event" in events else 0,
+        "repeats": events["user_id"].count() - len(rows) - outside_core,
     }
-    record = InteractionsRecord(
-        **dict(rules) | dict.fromkeys(("valid", "test"), 0) | counts,
-        columns=columns,
-        core=core,
-        outside_core=dropped,
-        repeats=events["user_id"].count() - len(rows) - dropped,
-        notes=of_events + notes,
-    )
-    return Prepared(tables, record)
 
 
 def _with_answers(
@@ -172,12 +175,10 @@ def _require_every_split(tables: Mapping[str, pl.DataFrame], rules: SplitRecord)
     rows, trains = pl.concat(tables[name].lazy() for name in names), pl.col("split") == "train"
     likes = rows.filter("is_positive", trains | (pl.col("strength") >= rules.target_strength))
     trained = rows.filter(trains).select(pl.col("user_id").unique())
-    usable = (
-        likes.join(trained, "user_id", "semi").select(pl.col("split").unique()).collect()["split"]
-    )
+    found = likes.join(trained, "user_id", "semi").select(pl.col("split").unique()).collect()
     threshold = rules.like_threshold
     lower = "" if threshold is None else f", or --set like_threshold= under {threshold:g}"
-    for split in (split for split in splits.SPLITS.categories if split not in usable):
+    for split in (split for split in splits.SPLITS.categories if split not in found["split"]):
         raise InputError(
             f"The split {rules.split_method!r} leaves no liked {split} row of a user with training "
             f"rows. Add interactions, or choose another --split{lower}."

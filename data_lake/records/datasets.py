@@ -20,7 +20,7 @@ from winnowrec.data_lake.sources.mirrors.mirror import Mirror
 from winnowrec.data_lake.sources.mirrors.urls import Url, is_url
 from winnowrec.data_lake.sources.raw import Source
 from winnowrec.data_lake.sources.recognise import image_folder, recognise
-from winnowrec.data_lake.sources.tables import Reading, TablesSource
+from winnowrec.data_lake.sources.shop.tables import Reading, TablesSource
 from winnowrec.data_lake.storage.files import write_atomically
 from winnowrec.data_lake.storage.store import Lake
 

@@ -8,8 +8,8 @@ import polars as pl
 from winnowrec.data_lake.sources.formats import cells
 from winnowrec.data_lake.sources.formats.columns import Columns
 from winnowrec.data_lake.sources.formats.table_file import TableFile
-from winnowrec.data_lake.sources.headers import DUMP_HEADERS
 from winnowrec.data_lake.sources.intake import Intake
+from winnowrec.data_lake.sources.shop.headers import DUMP_HEADERS
 
 
 def read_interactions(intake: Intake, path: Path, headers: Mapping[str, str]) -> pl.DataFrame:

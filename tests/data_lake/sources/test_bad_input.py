@@ -19,7 +19,7 @@ from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.sources import limits
 from winnowrec.data_lake.sources.formats import blocks
 from winnowrec.data_lake.sources.formats.archives import unpacked
-from winnowrec.data_lake.sources.tables import Reading, TablesSource
+from winnowrec.data_lake.sources.shop.tables import Reading, TablesSource
 from winnowrec.data_lake.storage.store import Lake
 from winnowrec.models.features.decoding import upright
 from winnowrec.pipelines import api

@@ -7,7 +7,7 @@ import xlsxwriter
 
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.sources.image_files import find_images
-from winnowrec.data_lake.sources.tables import Reading, TablesSource
+from winnowrec.data_lake.sources.shop.tables import Reading, TablesSource
 
 CLEAN = "user_id,item_id,rating,timestamp\n007,01,4.5,2024-01-31\n008,02,,2024-02-01\n"
 EXPECTED = [("007", "01", 4.5, datetime(2024, 1, 31)), ("008", "02", None, datetime(2024, 2, 1))]

@@ -5,8 +5,8 @@ from datetime import datetime
 
 import polars as pl
 
-from .intake import Intake
-from .raw import INTERACTIONS, completed
+from winnowrec.data_lake.sources.intake import Intake
+from winnowrec.data_lake.sources.raw import INTERACTIONS, completed
 
 _OF_AN_ORDER = ("user_id", "timestamp", "is_void")
 """Exports may give these only on an order's first line, or in a file of orders."""

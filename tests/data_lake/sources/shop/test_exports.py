@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from winnowrec.data_lake.sources.formats.numbers import as_amounts
-from winnowrec.data_lake.sources.tables import Reading, TablesSource
+from winnowrec.data_lake.sources.shop.tables import Reading, TablesSource
 
 SHOPIFY_ORDERS = """\
 Name,Email,Financial Status,Created at,Lineitem quantity,Lineitem name,Lineitem price,Lineitem sku,Cancelled at,Vendor,Id

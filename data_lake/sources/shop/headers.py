@@ -7,21 +7,13 @@ def _joined(firsts: str, lasts: str) -> list[str]:
 
 _ITEM_ID = ["item_id", "product_id", "sku", "parent_asin", "asin", "item", "product"]
 _ITEM_ID += _joined("article business movie book track song artist anime game recipe video", "id")
-_ITEM_ID += [
-    *_joined("stock product item", "code"),
-    *_joined("product item variant", "sku"),
-    "isbn",
-]
+_ITEM_ID += [*_joined("stock product item", "code"), *_joined("product item variant", "sku")]
+_ITEM_ID += ["isbn"]
 _USER_ID = ["user_id", "customer_id", "reviewer_id", "user", "customer"]
 _USER_ID += [*_joined("client visitor buyer member shopper", "id"), "customer_no"]
 _USER_ID += ["customer_email", "billing_email", "email"]
-_RATINGS = [
-    "rating",
-    "stars",
-    "overall",
-    *_joined("star review user book", "rating"),
-    "review_score",
-]
+_RATINGS = ["rating", "stars", "overall", *_joined("star review user book", "rating")]
+_RATINGS += ["review_score"]
 # Only of the row's own event: a date of birth or of shipping is not its time. In a joined export
 # `created_at` may be the customer's, so it goes after the order's.
 _EVENTS = "order purchase transaction invoice sale review rating event interaction"
@@ -29,6 +21,13 @@ _TIMES = ["timestamp", "unix_review_time", *_joined(_EVENTS, "timestamp datetime
 _TIMES += [*_joined("ordered purchased sold reviewed rated placed", "at on"), "t_dat", "datetime"]
 _TIMES += ["date", *_joined(_EVENTS, "time"), *_joined("created", "at timestamp datetime date")]
 _TIMES += ["time", "created_time"]
+_SESSION_ID = [
+    "session_id",
+    "session",
+    "user_session",
+    *_joined("visit anonymous user_pseudo", "id"),
+]
+_EVENT_TYPES = _joined("event action interaction behavior behaviour", "type")
 _TITLES = [*_joined("product item", "name title"), "prod_name"]
 _PRICES = ["price", *_joined("unit item product", "price")]
 
@@ -43,19 +42,8 @@ DUMP_HEADERS = {
 INTERACTION_HEADERS = DUMP_HEADERS | {
     "time_of_day": ["time", *_joined(_EVENTS, "time")],
     "order_id": [*_joined("order invoice transaction basket receipt", "id no number"), "invoice"],
-    "session_id": [
-        "session_id",
-        "session",
-        "user_session",
-        "visit_id",
-        "anonymous_id",
-        "user_pseudo_id",
-    ],
-    "event": [
-        "event",
-        *_joined("event action interaction behavior behaviour", "type"),
-        "event_name",
-    ],
+    "session_id": _SESSION_ID,
+    "event": ["event", *_EVENT_TYPES, "event_name"],
     "quantity": ["quantity", "qty", "units", "plays", *_joined("play listen", "count")],
     "price": _PRICES,
     "status": ["order_status", "financial_status", "status"],

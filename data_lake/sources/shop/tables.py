@@ -9,13 +9,13 @@ from pydantic import BaseModel, ConfigDict
 
 from winnowrec.data_lake.errors import InputError, unknown
 from winnowrec.data_lake.records.stage_records import ParsedFile
+from winnowrec.data_lake.sources.formats.columns import Columns, plain_header
+from winnowrec.data_lake.sources.intake import DateOrder, Intake, Screen
+from winnowrec.data_lake.sources.raw import Source
 from winnowrec.data_lake.storage.store import Artifact
 
 from . import headers, order_lines, products
-from .formats.columns import Columns, plain_header
-from .intake import DateOrder, Intake, Screen
 from .orders import usable
-from .raw import Source
 
 _COLUMNS = {
     "interactions": Columns(
@@ -80,8 +80,8 @@ class TablesSource(Source):
 
     def columns(self, role: str) -> Columns:
         header = {"interactions": self.reading.header, "items": self.reading.items_header}
-        own = {"mapped": self._mapped[role], "header": header.get(role, ()), "scope": f"{role}."}
-        return replace(_COLUMNS[role], **own)  # type: ignore[arg-type]
+        usual, mapped = _COLUMNS[role], self._mapped[role]
+        return replace(usual, mapped=mapped, header=header.get(role, ()), scope=f"{role}.")
 
     def parse(self, role: str, name: str, path: Path, intake: Intake) -> pl.DataFrame:
         screen = intake.screen(path)
@@ -103,9 +103,8 @@ class TablesSource(Source):
             return products.matched(rows, sold, self.files["items"])
         if sold is None:
             return pl.DataFrame()
-        return order_lines.items_of(intake.described).filter(
-            pl.col("item_id").is_in(sold.implode())
-        )
+        described = order_lines.items_of(intake.described)
+        return described.filter(pl.col("item_id").is_in(sold.implode()))
 
     def _require_the_same_ids(self, intake: Intake) -> None:
         """Numbers of one file's `sku` could match the other's `product_id` by chance."""
@@ -128,16 +127,9 @@ class TablesSource(Source):
             return
         for stored in self.parsed[role]:
             record, rows = ParsedFile.of(stored), stored.scan("rows")
-            faults = stored.read("faults")
-            intake.screens.append(
-                Screen(
-                    Path(record.file),
-                    record.rows_seen,
-                    faults,
-                    record.headers,
-                    record.unread_columns,
-                )
-            )
+            screen = Screen(Path(record.file), record.rows_seen, stored.read("faults"))
+            screen.headers, screen.unread_columns = record.headers, record.unread_columns
+            intake.screens.append(screen)
             intake.has_text |= record.has_text
             if stored.has_table("described"):
                 intake.described.append(stored.read("described"))

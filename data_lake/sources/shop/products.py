@@ -5,15 +5,14 @@ import json
 import polars as pl
 
 from winnowrec.data_lake.errors import InputError
-
-from .formats import cells
-from .formats.blocks import reading
-from .formats.columns import Columns
-from .formats.markup import plain, unescaped
-from .formats.numbers import as_amounts
-from .formats.table_file import OTHERS, TableFile
-from .intake import Screen
-from .raw import ITEMS, completed, conform, tidy_names
+from winnowrec.data_lake.sources.formats import cells
+from winnowrec.data_lake.sources.formats.blocks import reading
+from winnowrec.data_lake.sources.formats.columns import Columns
+from winnowrec.data_lake.sources.formats.markup import plain, unescaped
+from winnowrec.data_lake.sources.formats.numbers import as_amounts
+from winnowrec.data_lake.sources.formats.table_file import OTHERS, TableFile
+from winnowrec.data_lake.sources.intake import Screen
+from winnowrec.data_lake.sources.raw import ITEMS, completed, conform, tidy_names
 
 _IDS = ("item_id", "other_id", "group_id")
 _INHERITED = ("title", "description", "brand", "categories", "image", "is_shown")

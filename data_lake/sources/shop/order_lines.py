@@ -8,15 +8,15 @@ from urllib.parse import unquote
 import polars as pl
 
 from winnowrec.data_lake.errors import InputError
+from winnowrec.data_lake.sources.formats import cells
+from winnowrec.data_lake.sources.formats.blocks import reading
+from winnowrec.data_lake.sources.formats.columns import Columns, plain_header
+from winnowrec.data_lake.sources.formats.numbers import as_amounts, as_texts
+from winnowrec.data_lake.sources.formats.table_file import TableFile
+from winnowrec.data_lake.sources.intake import Intake, Screen
+from winnowrec.data_lake.sources.raw import INTERACTIONS, completed
 
-from .formats import cells
-from .formats.blocks import reading
-from .formats.columns import Columns, plain_header
-from .formats.numbers import as_amounts, as_texts
-from .formats.table_file import TableFile
-from .intake import Intake, Screen
 from .orders import completed_by_each_other
-from .raw import INTERACTIONS, completed
 
 _IDS = ("user_id", "item_id", "order_id", "session_id")
 _VOID = (
