@@ -33,7 +33,9 @@ def main(dataset: str) -> None:
     loaded = Loaded(lake, serving_run(lake, dataset, None), "auto")
     users = loaded.inputs.users.ids.head(MOST_USERS)
     rows = loaded.inputs.rows.join(users.to_frame(), "user_id", "semi", maintain_order="left")
-    served = ServedModel(loaded, rows, loaded.latest["items"], repeats=False)
+    served = ServedModel(
+        loaded, rows, loaded.latest["interactions"], loaded.latest["items"], repeats=False
+    )
     data, width = loaded.model.data, vars(loaded.model.scorer())["items"].shape[1]
     peer, random = (
         import_module("implicit.als").AlternatingLeastSquares(width),

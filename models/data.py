@@ -8,6 +8,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from .events import Events
 from .graphs import normalised, with_loops
 from .histories import Histories
 from .sparse import SparseMatrix
@@ -30,23 +31,6 @@ class Modality:
     def graph(self) -> SparseMatrix:
         """Each item and its neighbours, by normalised cosine."""
         return normalised(with_loops(self.neighbours, self.present))
-
-
-@dataclass(frozen=True)
-class Events:
-    """Every training event, by user and then oldest first. Each field has an entry for each."""
-
-    users: Tensor
-    items: Tensor
-    seconds: Tensor
-    """In float64; NaN for an event without a time."""
-    orders: Tensor
-    """A number for its order, or else its session; -1 if it has neither."""
-    strengths: Tensor
-    """The weight of its type: 1 for a purchase, less for a view, -1 for a return or a dislike."""
-    quantities: Tensor
-    is_like: Tensor
-    """Not for a purchase that was returned, nor for a low rating."""
 
 
 @dataclass(frozen=True)
@@ -76,11 +60,14 @@ class TrainingData:
     strengths: Tensor | None = None
     """For each entry of `seen`, the weight of its most telling event."""
     load_events: Callable[[], Events] | None = None
+    counts_repeats: bool = False
+    """Whether an item that a user has liked can be a target again."""
+    target_strength: float = 1
+    """The least weight of an event that is a target."""
 
-    @cached_property
-    def events(self) -> Events | None:
-        """Read at first use, since most models need only the summaries."""
-        return self.load_events() if self.load_events else None
+    @property
+    def events(self) -> Events:
+        return self.histories.events
 
     @cached_property
     def histories(self) -> Histories:
@@ -91,7 +78,7 @@ class TrainingData:
             bare.seconds.values[signs.values > 0] = self.like_seconds
         ratings = bare.ratings if self.ratings is None else seen.with_values(self.ratings)
         neighbours = bare.neighbours if self.user_neighbours is None else self.user_neighbours
-        return Histories(signs, ratings, bare.seconds, neighbours)
+        return Histories(signs, ratings, bare.seconds, neighbours, self.load_events)
 
     @cached_property
     def rating_limits(self) -> tuple[float, float]:

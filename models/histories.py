@@ -8,6 +8,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from .events import Events
 from .sparse import SparseMatrix
 
 
@@ -23,6 +24,7 @@ class Histories:
     """Each row's time, in float64; NaN for a row without one."""
     neighbours: SparseMatrix
     """These users × the training users: the similarity of each one's nearest."""
+    load_events: Callable[[], Events] | None = None
 
     @classmethod
     def of_likes(cls, likes: SparseMatrix, training_users: int) -> Self:
@@ -37,6 +39,15 @@ class Histories:
     def likes(self) -> SparseMatrix:
         return self.signs.keep(self.signs.values > 0)
 
+    @cached_property
+    def events(self) -> Events:
+        """Read at first use, since most models need only the rows. By default, one for each row."""
+        if self.load_events:
+            return self.load_events()
+        signs = self.signs
+        columns = signs.rows, signs.columns, self.seconds.values, signs.values > 0
+        return Events.plain((len(self), signs.width), *(each.numpy(force=True) for each in columns))
+
     def favoured(self, threshold: float) -> Tensor:
         """Marks the positive rows that are not rated under `threshold`, as a dump's may be."""
         return (self.signs.values > 0) & ~(self.ratings.values < threshold)
@@ -45,8 +56,13 @@ class Histories:
         return self.signs.keep(self.favoured(threshold))
 
     def take(self, users: Tensor) -> Self:
-        parts = self.signs, self.ratings, self.seconds, self.neighbours
-        return type(self)(*(part.take(users) for part in parts))
+        def events() -> Events:
+            return self.events.take(users.numpy(force=True))
+
+        signs, ratings, seconds, neighbours = (
+            part.take(users) for part in (self.signs, self.ratings, self.seconds, self.neighbours)
+        )
+        return type(self)(signs, ratings, seconds, neighbours, events if self.load_events else None)
 
     def keep(self, entries: Tensor) -> Self:
         return self._changed(lambda part: part.keep(entries))

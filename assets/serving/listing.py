@@ -33,7 +33,9 @@ def listed(context: RunContext, serving: Artifact, inputs: dict[str, Artifact]) 
         context.log(f"Listing {settings.list_length} items for each user")
         rows = whole_histories(inputs["interactions"]).collect()
         loaded = Loaded(context.lake, serving, context.device)
-        served = ServedModel(loaded, rows, inputs["items"], settings.allow_repeats)
+        served = ServedModel(
+            loaded, rows, inputs["interactions"], inputs["items"], settings.allow_repeats
+        )
         table = served.all_lists(settings.list_length)
         if table.is_empty():
             raise InputError(

@@ -40,7 +40,10 @@ def recommend(
     run = (latest_run if model else serving_run)(context.lake, context.name, model)
     loaded, request = Loaded(context.lake, run, context.device), ListRequest(k)
     rows = loaded.inputs.rows.clear() if user_id is None else loaded.rows_of(user_id)
-    served = ServedModel(loaded, rows, items_to_offer(context, loaded.latest), repeats)
+    latest = loaded.latest
+    served = ServedModel(
+        loaded, rows, latest["interactions"], items_to_offer(context, latest), repeats
+    )
     basket = separated(basket, served.has_item)
     found = (
         served.for_basket(basket, request) if user_id is None else served.for_user(user_id, request)

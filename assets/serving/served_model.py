@@ -45,13 +45,18 @@ class Listed:
 
 class ServedModel:
     @computing()
-    def __init__(self, loaded: Loaded, rows: pl.DataFrame, items: Artifact, repeats: bool) -> None:
-        """With `repeats`, a list may hold what the user has liked. A dislike never comes back."""
+    def __init__(
+        self, loaded: Loaded, rows: pl.DataFrame, log: Artifact, items: Artifact, repeats: bool
+    ) -> None:
+        """`log` has the events of `rows`. With `repeats`, a list may hold what the user has liked.
+
+        A dislike never comes back.
+        """
         self.record, self._inputs, self._repeats = loaded.record, loaded.inputs, repeats
         self._builder, self._on_offer = ListBuilder(loaded.model).warmed(), loaded.on_offer(items)
         self._ranks_baskets = isinstance(loaded.model, BasketRecommender)
         self._users, self._items = IdIndex.of(rows["user_id"]), self._inputs.items
-        self._histories, self._trained_rows = self._inputs.histories_of(rows, self._users)
+        self._histories, self._trained_rows = self._inputs.histories_of(rows, self._users, log)
         self._ready: SparseMatrix | None = None
         listed, ids = items.read("items", "item_id", "title", "categories"), self._items.ids
         self._described = ids.to_frame().join(listed, "item_id", "left", maintain_order="left")

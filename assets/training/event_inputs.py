@@ -1,4 +1,4 @@
-"""The training events, by index."""
+"""The lake's events, by index."""
 
 import math
 
@@ -7,30 +7,37 @@ import polars as pl
 from winnowrec.data_lake.prepare.event_log import GUEST, user_or_guest
 from winnowrec.data_lake.prepare.id_index import IdIndex
 from winnowrec.data_lake.sources.raw import completed
-from winnowrec.data_lake.storage.store import Artifact
+from winnowrec.models.events import Events
 
 _PAIR = ["user_id", "item_id"]
 _OPTIONAL = pl.Schema({"order_id": pl.String, "session_id": pl.String, "quantity": pl.Float64})
 
 
-def event_columns(
-    stored: Artifact, train: pl.DataFrame, users: IdIndex, items: IdIndex
-) -> pl.DataFrame:
-    """The fields of `Events`, for the pairs in `train`, so that noise reaches them too."""
-    rows = completed(stored.scan("events").filter(split="train").collect(), _OPTIONAL)
+def indexed_events(
+    log: pl.LazyFrame, pairs: pl.DataFrame, users: IdIndex, items: IdIndex, now: float
+) -> Events:
+    """Those of these summarised pairs, so that noise reaches them too. A pair with none is one."""
+    rows = completed(log.filter(pl.col("strength") != 0).collect(), _OPTIONAL)
     rows = rows.with_columns(user_or_guest(rows.columns))
-    kept = rows.join(train, _PAIR, "semi", maintain_order="left")
-    added = train.join(rows, _PAIR, "anti", maintain_order="left")
-    rows = pl.concat([kept, added], how="diagonal").sort(
-        "user_id", "timestamp", maintain_order=True
-    )
+    kept = rows.join(pairs, _PAIR, "semi", maintain_order="left")
+    added = pairs.join(rows, _PAIR, "anti", maintain_order="left")
+    rows = pl.concat([kept, added], how="diagonal")
     order = pl.concat_str("user_id", pl.coalesce("order_id", "session_id"), separator=GUEST)
-    return rows.select(
+    columns = rows.select(
         users=users.indices(rows["user_id"]).cast(pl.Int64),
         items=items.indices(rows["item_id"]).cast(pl.Int64),
-        seconds=pl.col("timestamp").dt.epoch("s").cast(pl.Float64).fill_null(math.nan),
+        seconds=pl.col("timestamp").dt.epoch("ms") / 1000,
         orders=order.rank("dense").cast(pl.Int64).fill_null(0) - 1,
         strengths=pl.col("strength").cast(pl.Float32),
         quantities=pl.col("quantity").fill_null(1).cast(pl.Float32),
         is_like="is_positive",
     )
+    columns = columns.sort("users", "seconds", maintain_order=True)
+    columns = columns.with_columns(pl.col("seconds").fill_null(math.nan))
+    arrays = {column.name: column.to_numpy() for column in columns}
+    return Events((len(users), len(items)), **arrays, now=now)
+
+
+def latest_seconds(log: pl.LazyFrame) -> float:
+    latest = log.select(pl.col("timestamp").max().dt.epoch("ms") / 1000).collect().item()
+    return math.nan if latest is None else float(latest)

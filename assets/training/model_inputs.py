@@ -1,9 +1,9 @@
 """Turn the lake's tables, with their text ids, into the tensors that models read."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
@@ -16,13 +16,14 @@ from winnowrec.data_lake.prepare.splits import FORECASTING
 from winnowrec.data_lake.records.stage_records import SplitRecord
 from winnowrec.data_lake.sources.raw import completed
 from winnowrec.data_lake.storage.store import Artifact
-from winnowrec.models.data import Events, Modality, TrainingData
+from winnowrec.models.data import Modality, TrainingData
 from winnowrec.models.evaluation import Evaluator, HeldOutRatings
+from winnowrec.models.events import Events
 from winnowrec.models.features import REDUCED_FILE
 from winnowrec.models.histories import Histories
 from winnowrec.models.sparse import SparseMatrix
 
-from .event_inputs import event_columns
+from .event_inputs import indexed_events, latest_seconds
 
 _TINY_CATALOGUE = 40
 _SECONDS = pl.col("timestamp").dt.epoch("s").cast(pl.Float64)
@@ -94,12 +95,15 @@ class ModelInputs:
             like_seconds=self._like_seconds,
             counts=self.by_user(train, train["count"]).values,
             strengths=self.by_user(train, train["strength"]).values,
-            load_events=self._events,
+            load_events=partial(self._events, train, self.users, ["train"]),
+            counts_repeats=self._split.counts_repeats,
+            target_strength=self._split.target_strength,
         )
 
-    def _events(self) -> Events:
-        columns = event_columns(self.artifacts["interactions"], self._train, self.users, self.items)
-        return Events(**{column.name: self.tensor(column) for column in columns})
+    def _events(self, pairs: pl.DataFrame, users: IdIndex, splits: list[str]) -> Events:
+        log = self.artifacts["interactions"].scan("events").filter(pl.col("split").is_in(splits))
+        now = latest_seconds(log) if self._split.split_method == "time" else math.nan
+        return indexed_events(log, pairs, users, self.items, now)
 
     def histories(self, *splits: str) -> Histories:
         rows = self.rows.filter(pl.col("split").is_in(splits))
@@ -116,7 +120,8 @@ class ModelInputs:
         if self._later_history(split):
             # People's answers are training rows, but may be later than the validation rows.
             rows = self._merged(rows.sort("timestamp", maintain_order=True))
-        return self._histories(rows, self.users_before(split))
+        users, splits = self.users_before(split), ["train", *self._later_history(split)]
+        return self._histories(rows, users, partial(self._events, rows, users, splits))
 
     def _merged(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Of a pair's rows in several splits the last, unless that is a weak event."""
@@ -131,16 +136,28 @@ class ModelInputs:
         """The splits that are history by then, though no model learns from them."""
         return ["valid"] if split == "test" and self._forecasting else []
 
-    def histories_of(self, rows: pl.DataFrame, users: IdIndex) -> tuple[Histories, torch.Tensor]:
+    def histories_of(
+        self, rows: pl.DataFrame, users: IdIndex, log: Artifact | None = None
+    ) -> tuple[Histories, torch.Tensor]:
         """From anyone's rows, oldest first; and each user's place among `self.users`, or -1.
 
-        Items that these inputs do not know are left out.
+        Items that these inputs do not know are left out. `log` has the rows' events.
         """
         rows = _felt(rows).filter(self.items.has("item_id"))
         rows = rows.unique(["user_id", "item_id"], keep="last", maintain_order=True)
-        return self._histories(rows, users)
+        if not log:
+            return self._histories(rows, users)
 
-    def _histories(self, rows: pl.DataFrame, users: IdIndex) -> tuple[Histories, torch.Tensor]:
+        def events() -> Events:
+            every = log.scan("events")
+            theirs = every.filter(users.has("user_id"))
+            return indexed_events(theirs, rows, users, self.items, latest_seconds(every))
+
+        return self._histories(rows, users, events)
+
+    def _histories(
+        self, rows: pl.DataFrame, users: IdIndex, events: Callable[[], Events] | None = None
+    ) -> tuple[Histories, torch.Tensor]:
         # Each entry's value is its row's number, so that the ids are looked up only once.
         entries = self._matrix(rows, users, self.items, torch.arange(len(rows), device=self.device))
         columns = rows.with_columns(
@@ -155,7 +172,7 @@ class ModelInputs:
         places = self.tensor(self.users.indices(users.ids).cast(pl.Int64).fill_null(-1))
         neighbours = self.training_data.histories.neighbours.take(places.clamp(min=0))
         neighbours = neighbours.keep(places[neighbours.rows] >= 0)
-        return Histories(signs, ratings, seconds, neighbours), places
+        return Histories(signs, ratings, seconds, neighbours, events), places
 
     def one_history(
         self, rows: pl.DataFrame, user_id: str | None

@@ -56,6 +56,10 @@ class Recommender(nn.Module, ABC, Generic[ConfigT]):
     def scorer(self) -> Scorer:
         """Called without gradients, once for each evaluation."""
 
+    def validation_scorer(self) -> Scorer:
+        """`scorer`, but without what `fit` learned from each user's own validation rows."""
+        return self.scorer()
+
     def fit(self, validation: Evaluator) -> None:
         """Work that needs no gradient, such as a choice on validation. It follows any epochs."""
 
@@ -86,6 +90,14 @@ class BasketRecommender(Recommender[ConfigT]):
     def history_scorer(self) -> HistoryScorer:
         score = self.basket_scorer()
         return lambda histories: score(histories.likes)
+
+    def completion_scorer(self) -> BasketScorer:
+        """Scores what else belongs in the same order as each basket."""
+        return self.basket_scorer()
+
+    def likeness_scorer(self) -> BasketScorer:
+        """Says how much each like adds to a score, and which items are alike. It must be quick."""
+        return self.basket_scorer()
 
     def scorer(self) -> Scorer:
         return scorer_of_rows(self.basket_scorer(), self.data.likes)

@@ -79,7 +79,7 @@ def _served_model(lake: Lake, key: str, device: str) -> ServedModel:
     record = ListsRecord.of(lists)
     rows, items = (lake.get(*record.inputs[name]) for name in ("interactions", "items"))
     loaded = Loaded(lake, lake.get(CHAMPION, record.champion), device)
-    served = ServedModel(loaded, whole_histories(rows).collect(), items, record.allow_repeats)
+    served = ServedModel(loaded, whole_histories(rows).collect(), rows, items, record.allow_repeats)
     served.remember(lists.read("recommendations"))
     served.for_user("", ListRequest())  # builds its look-ups before a request has to
     return served

@@ -65,13 +65,13 @@ def test_models_get_counts_strengths_orders_and_times_of_training_alone(tmp_path
         ("e", 1, 1),
     ]
     events = data.events
-    assert (events.users.bincount().tolist(), events.orders.unique().numel()) == ([5, 5, 2], 5)
+    assert (events.lengths.tolist(), len(set(events.orders))) == ([5, 5, 2], 5)
     assert (set(events.seconds.tolist()), set(events.quantities.tolist())) == (
         {1.7e9, 1.7e9 + 1},
         {2},
     )
     noisy = inputs_of(tmp_path, Noise("remove", 0.5, 0)).training_data
-    assert noisy.seen.has(noisy.events.users, noisy.events.items).all()
+    assert noisy.seen.dense()[noisy.events.users, noisy.events.items].all()
     assert len(noisy.events.users) < len(events.users)
 
 
