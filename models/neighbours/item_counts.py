@@ -1,0 +1,45 @@
+"""Sparse items × items tables of how often two items meet, with only each row's strongest."""
+
+from itertools import pairwise
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from winnowrec.models.events import Floats
+
+_BLOCK_PRODUCTS = 1 << 24
+
+
+def pair_counts(
+    left: csr_array, right: csr_array, count: int, weights: Floats | None = None
+) -> csr_array:
+    """`left.T @ right` with no diagonal, each column times its weight, and `count` entries a row.
+
+    A block of rows is pruned before the next is made, so memory stays in step with the items.
+    """
+    by_item = csr_array(left.T)
+    if weights is not None:
+        right = with_values(right, right.data * weights[right.indices])
+    products = with_values(by_item, np.ones(by_item.nnz)) @ np.diff(right.indptr)
+    blocks = np.minimum(products, right.shape[1]).cumsum() // _BLOCK_PRODUCTS
+    edges, parts = [0, *(np.flatnonzero(np.diff(blocks)) + 1), len(blocks)], []
+    for start, stop in pairwise(edges):
+        part = by_item[start:stop] @ right
+        part.data[part.indices == np.arange(start, stop).repeat(np.diff(part.indptr))] = 0
+        parts.append(strongest(part, count))
+    return csr_array(vstack(parts, format="csr"))
+
+
+def strongest(matrix: csr_array, count: int) -> csr_array:
+    """Each row's `count` largest entries that are above zero."""
+    kept, starts = matrix.data > 0, matrix.indptr
+    for row in np.flatnonzero(np.diff(starts) > count):
+        start, stop = starts[row], starts[row + 1]
+        kept[start:stop][np.argpartition(matrix.data[start:stop], -count)[:-count]] = False
+    places = np.flatnonzero(kept)
+    parts = matrix.data[places], matrix.indices[places], np.searchsorted(places, starts)
+    return csr_array(parts, matrix.shape)
+
+
+def with_values(matrix: csr_array, values: Floats) -> csr_array:
+    return csr_array((values.astype(np.float32), matrix.indices, matrix.indptr), matrix.shape)
