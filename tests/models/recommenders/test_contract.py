@@ -73,6 +73,10 @@ def test_learns_a_planted_pattern(name, settings, precision):
     model, _ = fitted(name, settings, data, validation, epochs=10)
     if name == "popularity":
         assert torch.equal(all_scores(model)[7], data.likes.dense().sum(0))
+    elif name in ("recent_bestsellers", "most_ordered"):
+        # Impersonal but for a user's own items, which are masked here.
+        others = data.likes.dense()[[7, 8]].sum(0) == 0
+        assert torch.equal(all_scores(model)[7, others], all_scores(model)[8, others])
     elif name == "biases":
         assert all_scores(model)[7].argmax() == data.likes.column_counts.argmax()
     else:
