@@ -1,6 +1,6 @@
 """The base of every stage's and model's settings."""
 
-from typing import Annotated, Self, TypeVar
+from typing import Annotated, ClassVar, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -25,6 +25,8 @@ class Settings(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
     )
+    inherits: ClassVar["tuple[str, type[Settings]] | None"] = None
+    """Another model, and its settings: what is set for that one holds for this one too."""
 
 
 class Range(Settings):

@@ -21,7 +21,7 @@ from .context import RunContext
 from .experiment_settings import EXPERIMENT_SETTINGS, LARGEST_SEED
 
 DEFAULT_BASELINES = ["popularity", "lightgcn"]
-OWN_ASSETS = ("jbm_diff", "winnow", "preference_denoiser")
+OWN_ASSETS = ("jbm_diff", "winnow", "blend", "preference_denoiser")
 """The models that are not trained under `baselines`."""
 
 Context = dg.AssetExecutionContext | dg.OpExecutionContext

@@ -149,7 +149,10 @@ SettingsT = TypeVar("SettingsT", bound=BaseModel)
 
 def names_read(scope: str, kind: type[BaseModel]) -> dict[str, str]:
     """The field that each name sets in this stage or model, the weaker names first."""
-    return {prefix + field: field for prefix in ("", f"{scope}.") for field in kind.model_fields}
+    scopes = [("", kind), (f"{scope}.", kind)]
+    if issubclass(kind, Settings) and kind.inherits:
+        scopes.insert(1, (f"{kind.inherits[0]}.", kind.inherits[1]))
+    return {prefix + field: field for prefix, reader in scopes for field in reader.model_fields}
 
 
 def resolve(scope: str, kind: type[SettingsT], *layers: Mapping[str, Any]) -> SettingsT:

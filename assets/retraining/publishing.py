@@ -26,7 +26,7 @@ from winnowrec.models.recommenders import registry
 from .candidates import Candidate
 from .model_gate import contest
 
-_BASELINE = "popularity"
+_SIMPLE_RIVALS = ("most_ordered", "recent_bestsellers")
 _NOT_READ_IN_SERVING = ("evaluation", "user_neighbours")
 
 
@@ -124,7 +124,8 @@ def _candidates(context: RunContext) -> list[Candidate]:
 
 def _winner(context: RunContext, state: State) -> Winner:
     candidates = _candidates(context)
-    fallbacks = [*_champions_settings(context, state), Candidate.of(context, _BASELINE, "baseline")]
+    rivals = [Candidate.of(context, model, "baseline") for model in _SIMPLE_RIVALS]
+    fallbacks = [*_champions_settings(context, state), *rivals]
     others: list[Candidate] = []
     for fallback in fallbacks:
         if all(fallback.key != other.key for other in (*candidates, *others)):

@@ -114,12 +114,13 @@ def _learning_curve(record: RunRecord) -> dg.MetadataValue[Any]:
 
 ASSETS = [
     joint_training,
-    _model_asset("winnow", "The default model", []),
+    _model_asset("winnow", "A history denoiser, and blend's first stage", []),
+    _model_asset("blend", "The default model", ["winnow"]),
     _model_asset("preference_denoiser", "DDM-AEDA's rating model", ["user_neighbours"]),
     _model_asset(
         "baselines",
         "Any other models that the launchpad names",
-        ["user_neighbours", "winnow"],  # `blend` goes on from winnow's epochs
+        ["user_neighbours", "winnow"],  # a plug-in may go on from winnow's epochs
         *(name for name in registry.BUILT_IN if name not in OWN_ASSETS),
     ),
 ]

@@ -101,12 +101,11 @@ class Fitting:
             objective=window.objective_name,
         )
 
-    @torch.no_grad()
     def continue_from(self, run: Artifact) -> None:
         """Take the epochs of a run that had the very same ones, and do only what follows them."""
         self.model.load_state_dict(load_file(run.folder / WEIGHTS), strict=False)
         self.history = History([Epoch(**epoch) for epoch in RunRecord.of(run).epochs])
-        fit(self.model, self.validation, self.history)
+        fit(self.model, self.validation, self.history, self.seed, self.checkpoint)
 
     @computing()
     @torch.no_grad()

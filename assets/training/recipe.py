@@ -101,7 +101,8 @@ class Recipe:
             return work(Fitting(*made_of, context.device, checkpoint, label, context.log), folder)
 
         result = context.cached(f"{stage}/{self.model}/{self.seed}", key, build)
-        checkpoint.unlink(missing_ok=True)
+        for path in checkpoint.parent.glob(f"{checkpoint.stem}.*"):  # its parts have their own
+            path.unlink(missing_ok=True)
         return result
 
     def attempt(self, **outcome: Any) -> Attempt:

@@ -67,12 +67,15 @@ class Training:
     def _cutoffs(self) -> tuple[int, ...]:
         return self.context.settings("evaluation", EvaluationSettings).cutoffs
 
+    def _trains_like(self, base: str) -> bool:
+        theirs = self.context.settings(base, registry.model_type(base).config_type)
+        return dict(theirs).items() <= dict(self.recipe.config).items()
+
     def _stored(self, key: list[Any], experiment: str | None, watcher: Watcher | None) -> Result:
         recipe, base = self.recipe, registry.model_type(self.model).trains_as
-        config = recipe.config
 
         def work(fitting: "Fitting", folder: Path) -> runs.RunRecord:
-            if base and not experiment and self.context.settings(base, type(config)) == config:
+            if base and not experiment and self._trains_like(base):
                 fitting.continue_from(trained(self.context, base, self.seed).artifact)
             else:
                 fitting.train(watcher)

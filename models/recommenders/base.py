@@ -27,6 +27,15 @@ Space = Mapping[str, Range | Sequence[Any]]
 ConfigT = TypeVar("ConfigT", bound=Settings)
 
 
+@dataclass(frozen=True)
+class Part:
+    """A model within a model, with epochs of its own."""
+
+    model: "GradientRecommender[Any]"
+    best_epoch: Tensor
+    """The outer model's buffer that keeps it for a refit."""
+
+
 class Recommender(nn.Module, ABC, Generic[ConfigT]):
     """A model is whole given its config, its training data and its `state_dict`."""
 
@@ -59,6 +68,10 @@ class Recommender(nn.Module, ABC, Generic[ConfigT]):
     def validation_scorer(self) -> Scorer:
         """`scorer`, but without what `fit` learned from each user's own validation rows."""
         return self.scorer()
+
+    def parts(self) -> dict[str, Part]:
+        """By their attributes' names. They are trained after any epochs, and before `fit`."""
+        return {}
 
     def fit(self, validation: Evaluator) -> None:
         """Work that needs no gradient, such as a choice on validation. It follows any epochs."""

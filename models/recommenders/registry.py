@@ -10,11 +10,11 @@ if TYPE_CHECKING:
     from .base import Recommender
 
 ENTRY_POINT_GROUP = "winnowrec.models"
-DEFAULT_MODEL = "winnow"
+DEFAULT_MODEL = "blend"
 
 BUILT_IN = {
     "biases": "baselines.simple.biases:Biases",
-    "blend": "blend:Blend",
+    "blend": "blend.model:Blend",
     "bm3": "baselines.multimodal.bm3:BM3",
     "bpr": "baselines.collaborative.bpr:BPR",
     "content": "baselines.simple.content:ContentSimilarity",

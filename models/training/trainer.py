@@ -1,6 +1,7 @@
 """The one trainer: early stopping on validation, weight averaging, checkpoints and resume."""
 
 import json
+import logging
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -71,7 +72,7 @@ def train(
     if isinstance(model, GradientRecommender):
         model.prepare(validation)
         history = _Descent(model, seed).run(validation.sampled(), checkpoint, on_epoch)
-    fit(model, validation, history)
+    fit(model, validation, history, seed, checkpoint)
     return history
 
 
@@ -89,15 +90,34 @@ def refit(
         history = _Descent(model, seed, epochs).run(None, checkpoint, lambda epoch: None)
     with torch.no_grad():
         model.refit(validated)
+    for name, part in model.parts().items():
+        epochs = int(part.best_epoch) or part.model.config.patience
+        refit(part.model, {}, epochs, seed, _of_part(checkpoint, name))
     return history
 
 
 @computing()
-@torch.no_grad()
-def fit(model: Recommender[Any], validation: Evaluator, history: History) -> None:
+def fit(
+    model: Recommender[Any],
+    validation: Evaluator,
+    history: History,
+    seed: int,
+    checkpoint: Path | None = None,
+) -> None:
+    """All that follows the model's own epochs."""
     started = time.perf_counter()
-    model.fit(validation.sampled())
+    for name, part in model.parts().items():
+        logging.getLogger("winnowrec").info("Training its %s model, which can take minutes", name)
+        trained = train(part.model, validation, seed, _of_part(checkpoint, name))
+        part.best_epoch.fill_(trained.best_epoch)
+    torch.manual_seed(seed)
+    with torch.no_grad():
+        model.fit(validation.sampled())
     history.fit_seconds = time.perf_counter() - started
+
+
+def _of_part(checkpoint: Path | None, name: str) -> Path | None:
+    return checkpoint and checkpoint.with_stem(f"{checkpoint.stem}.{name}")
 
 
 def step(loss: Tensor, optimizer: torch.optim.Optimizer) -> Tensor:

@@ -1,0 +1,1 @@
+"""blend: candidates from several signals, ordered by a learned ranker."""

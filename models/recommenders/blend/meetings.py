@@ -1,0 +1,115 @@
+"""Signals from counts of item pairs: what follows what, and what is ordered or liked together."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from winnowrec.models.events import DAY_SECONDS, Events, Floats, Integers
+from winnowrec.models.histories import Histories
+from winnowrec.models.neighbours.item_counts import pair_counts, strongest, with_values
+
+from .reading import Columns, Reading, Shortlist, relative
+
+_PARTNERS, _HOP_PARTNERS, _PROPOSED = 200, 30, 20
+_REACH_EVENTS, _STEP_DECAY = 10, 0.7
+# Pairs grow with the square of a history's or an order's length.
+_LONGEST = 200
+_RECENT_EVENTS, _EARLIER_EVENTS = 20, 60
+_ORDER_HALF_LIFE_DAYS, _LEAST_ORDER_WEIGHT = 60, 0.02
+
+
+@dataclass(frozen=True)
+class Meetings:
+    """Items × items tables, each asked with the latest step of a history and with more of it."""
+
+    tables: Mapping[str, csr_array]
+    reach: int
+    """How many of a history's events count."""
+    decay: float
+
+    def __call__(self, histories: Histories) -> Reading:
+        events = histories.events.likes.last(self.reach)
+        ago = events.steps_ago
+        questions = {
+            "last": events.keep(ago == 0).matrix(),
+            "history": events.matrix(self.decay**ago * np.sqrt(events.strengths)),
+        }
+        found = {
+            f"{name}_{asked}": _means(question) @ table
+            for name, table in self.tables.items()
+            for asked, question in questions.items()
+        }
+
+        def columns(shortlist: Shortlist) -> Columns:
+            picked = {name: shortlist.pick(scores) for name, scores in found.items()}
+            first = next(iter(self.tables))
+            return picked | {f"{first}_relative": relative(picked[f"{first}_history"])}
+
+        return Reading(columns, [strongest(found[f"{next(iter(self.tables))}_history"], _PROPOSED)])
+
+
+def transitions(events: Events) -> Meetings:
+    """A step is a click, a rating or a whole order, so fewer of the larger kinds are in reach."""
+    events = events.likes
+    steps = _grouped(events, events.steps)
+    owners = events.users[np.flatnonzero(np.diff(events.steps, prepend=-1))]
+    reach = max(1, round(_REACH_EVENTS * len(owners) / max(len(events), 1)))
+
+    def ahead(distance: int) -> csr_array:
+        """Steps × steps."""
+        starts = np.flatnonzero(owners[distance:] == owners[:-distance])
+        weights = np.full(len(starts), _STEP_DECAY ** (distance - 1), np.float32)
+        return csr_array((weights, (starts, starts + distance)), (len(owners),) * 2)
+
+    following = ahead(1) @ steps
+    later = sum(map(ahead, range(2, reach + 1)), ahead(1)) @ steps
+    tables = {"after": _cosines(steps, later, steps), "before": _cosines(later, steps, steps)}
+    if reach > 1:
+        near = strongest(tables["after"] + tables["before"], _HOP_PARTNERS)
+        tables["next"] = _cosines(steps, following, steps)
+        tables["two_hops"] = pair_counts(csr_array(near.T), near, _PARTNERS)
+    return Meetings(tables, _RECENT_EVENTS, _STEP_DECAY)
+
+
+def co_orders(events: Events) -> Meetings:
+    return Meetings({"ordered_with": ordered_together(events)}, _EARLIER_EVENTS, 0.9)
+
+
+def co_likes(events: Events) -> Meetings:
+    events = events.likes.last(_LONGEST)
+    users = _grouped(events, events.users)
+    return Meetings({"liked_with": _cosines(users, users, users)}, _EARLIER_EVENTS, 0.97)
+
+
+def ordered_together(events: Events) -> csr_array:
+    """Items × items. What goes together changes with the range and the season, so orders fade."""
+    events = events.likes
+    ages = np.nan_to_num(np.fmax.reduce(events.seconds, initial=0) - events.seconds) / DAY_SECONDS
+    faded = np.sqrt(0.5 ** (ages / _ORDER_HALF_LIFE_DAYS) + _LEAST_ORDER_WEIGHT)
+    orders = strongest(_grouped(events, events.baskets, faded), _LONGEST)
+    return _cosines(orders, orders, orders)
+
+
+def _grouped(events: Events, groups: Integers, weights: Floats | float = 1) -> csr_array:
+    """Groups × items. An item counts once in a group, and less the larger the group is."""
+    rows = np.unique(groups, return_inverse=True)[1]
+    shape = (rows.max(initial=-1) + 1, events.shape[1])
+    sums, counts = (
+        csr_array((values, (rows, events.items)), shape)
+        for values in (weights * events.strengths**0.5, np.ones(len(rows)))
+    )
+    sizes = np.diff(sums.indptr)
+    return with_values(sums, sums.data / counts.data / sizes.repeat(sizes) ** 0.25)
+
+
+def _cosines(left: csr_array, right: csr_array, groups: csr_array) -> csr_array:
+    """Pair counts over the root of both items' popularity, which is shrunk for a rare one."""
+    scale = (groups.power(2).sum(0) + 1) ** -0.5
+    counts = pair_counts(left, right, _PARTNERS, scale)
+    return with_values(counts, counts.data * scale.repeat(np.diff(counts.indptr)))
+
+
+def _means(question: csr_array) -> csr_array:
+    return with_values(question, question.data / question.sum(1).repeat(np.diff(question.indptr)))

@@ -1,0 +1,141 @@
+"""blend: winnow and other signals propose items, and boosted trees order them.
+
+docs/models.md has the whole.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import get_args
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from winnowrec.models.data import TrainingData
+from winnowrec.models.evaluation import Evaluator, Scorer
+from winnowrec.models.histories import Histories
+from winnowrec.models.ranking.top_items import DotProducts
+from winnowrec.models.recommenders.base import (
+    BasketScorer,
+    HistoryReader,
+    HistoryScorer,
+    Part,
+    scorer_of_rows,
+)
+from winnowrec.models.recommenders.baselines.sequential.sasrec import SASRec, SASRecConfig
+from winnowrec.models.recommenders.winnow import Winnow, WinnowConfig
+from winnowrec.models.settings import Range
+from winnowrec.models.sparse import SparseMatrix
+from winnowrec.models.training import trainer
+
+from .candidates import FirstStage
+from .completion import completion
+from .ranker import Cases, Ranker
+from .settings import BlendConfig, SignalName
+from .signals import Signals
+from .windows import earlier_windows
+
+_BLOCK_USERS = 512
+_MOST_FITTED_USERS = 40_000
+_ENOUGH_USERS = 3000
+
+
+class Blend(Winnow, HistoryReader[WinnowConfig]):
+    config_type = BlendConfig
+    config: BlendConfig
+    trains_as = "winnow"
+    ablations = {f"w/o {name}": {"without_signals": (name,)} for name in get_args(SignalName)}
+    grid = {"shortlist": (50, 100, 150, 300), "leaves": (8, 20, 48), "earlier_windows": (0, 2, 4)}
+    space = {
+        **Winnow.space,
+        "leaves": Range(low=6, high=64, log=True),
+        "tree_rate": Range(low=0.03, high=0.2, log=True),
+    }
+    sequence_epochs: Tensor
+
+    def __init__(self, config: BlendConfig, data: TrainingData) -> None:
+        super().__init__(config, data)
+        self.seed, self.signals, self.ranker = torch.initial_seed(), Signals(config, data), Ranker()
+        self.sequence = SASRec(SASRecConfig(), data) if self.signals.wants_sequence else None
+        self.register_buffer("sequence_epochs", torch.tensor(0))
+
+    def parts(self) -> dict[str, Part]:
+        return {"sequence": Part(self.sequence, self.sequence_epochs)} if self.sequence else {}
+
+    def fit(self, validation: Evaluator) -> None:
+        random, found, names = np.random.default_rng(self.seed), [], list[str]()
+        for stage, data, window in self._windows(validation.sampled(_MOST_FITTED_USERS)):
+            for users in filter(len, window.users.split(_BLOCK_USERS)):
+                candidates = stage(data.histories.take(users))
+                names = names or list(candidates.columns)
+                facts = users, window.hits(users, candidates.items), window.targets.lengths[users]
+                arrays = [each.numpy(force=True) for each in facts]
+                found.append(Cases.by_fold(candidates, names, *arrays, random))
+        config, folds = self.config, list(map(Cases.joined, zip(*found, strict=True)))
+        shape = {"num_leaves": config.leaves, "learning_rate": config.tree_rate}
+        self.ranker.fit(folds, names, config.trees, seed=int(random.integers(1 << 30)), **shape)
+
+    def refit(self, validated: Mapping[str, Tensor]) -> None:
+        super().refit(validated)
+        self.ranker.set_extra_state(validated["ranker._extra_state"])
+
+    def scorer(self) -> Scorer:
+        if not self.ranker.is_fitted:
+            return scorer_of_rows(self.likeness_scorer(), self.data.likes)
+        return HistoryReader.scorer(self)
+
+    def validation_scorer(self) -> Scorer:
+        if not self.ranker.is_fitted:
+            return self.scorer()
+        stage = self._first_stage()
+        return lambda users: self._ranked(stage, self.data.histories.take(users), users)
+
+    def history_scorer(self) -> HistoryScorer:
+        if not self.ranker.is_fitted:
+            winnow = self.likeness_scorer()
+            return lambda histories: winnow(histories.likes)
+        stage = self._first_stage()
+        return lambda histories: self._ranked(stage, histories, None)
+
+    def basket_scorer(self) -> BasketScorer:
+        score = self.history_scorer()
+        return lambda baskets: score(Histories.of_likes(baskets, self.data.users))
+
+    def completion_scorer(self) -> BasketScorer:
+        return completion(self.data.events, self.likeness_scorer())
+
+    def likeness_scorer(self) -> DotProducts[SparseMatrix]:
+        return super().basket_scorer()
+
+    def _first_stage(self) -> FirstStage:
+        sequence = self.sequence.basket_scorer() if self.sequence else None
+        return self.signals.first_stage(self.likeness_scorer(), sequence)
+
+    def _ranked(self, stage: FirstStage, histories: Histories, validated: Tensor | None) -> Tensor:
+        scores = []
+        for rows in torch.arange(len(histories), device=self.data.device).split(_BLOCK_USERS):
+            candidates = stage(histories.take(rows))
+            users = None if validated is None else validated[rows].numpy(force=True)
+            scores.append(candidates.rescored(self.ranker.scores(candidates, users)))
+        return torch.cat(scores)
+
+    def _windows(
+        self, validation: Evaluator
+    ) -> Iterator[tuple[FirstStage, TrainingData, Evaluator]]:
+        """Each with a first stage that has not seen its targets."""
+        yield self._first_stage(), self.data, validation
+        if len(validation.users) >= _ENOUGH_USERS:
+            return
+        # Models of the earliest moment serve the later ones as well as their own would.
+        winnow = sequence = None
+        for data, window in earlier_windows(self.data, self.config.earlier_windows):
+            if winnow is None:
+                winnow = self._trained(Winnow(self.config, data), window)
+                sequence = self.sequence and self._trained(
+                    SASRec(self.sequence.config, data), window
+                )
+            yield Signals(self.config, data).first_stage(winnow, sequence), data, window
+
+    def _trained(self, model: Winnow | SASRec, window: Evaluator) -> DotProducts[SparseMatrix]:
+        with torch.enable_grad():
+            trainer.train(model.to(self.data.device), window, self.seed)
+        return model.basket_scorer()

@@ -1,0 +1,63 @@
+"""Which signals there are for some training data, and the first stage that they make."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from winnowrec.models.data import TrainingData
+from winnowrec.models.ranking.top_items import DotProducts
+from winnowrec.models.recommenders.base import BasketScorer
+from winnowrec.models.sparse import SparseMatrix
+
+from . import meetings
+from .candidates import FirstStage
+from .reading import Signal
+from .repeats import Repeats
+from .settings import BlendConfig, SignalName
+from .trends import Trends
+from .vectors import Content, EachLike, sequence_signal
+
+_LARGEST_SINGLE_STEP = 2
+
+
+@dataclass(frozen=True)
+class Signals:
+    config: BlendConfig
+    data: TrainingData
+
+    @property
+    def wants_sequence(self) -> bool:
+        """Pair counts serve short histories and whole orders as well, in far less time."""
+        data, config = self.data, self.config
+        if not data.forecasting or data.counts_repeats or "sequence" in config.without_signals:
+            return False
+        is_long = len(data.likes.columns) >= config.long_history * data.users
+        return is_long and bool(len(data.events) < _LARGEST_SINGLE_STEP * data.events.steps[-1])
+
+    def first_stage(
+        self, winnow: DotProducts[SparseMatrix], sequence: BasketScorer | None
+    ) -> FirstStage:
+        learned = self._chosen({"each_like": lambda: EachLike(winnow)})
+        learned += [sequence_signal(sequence)] if sequence else []
+        size, repeats = self.config.shortlist, self.data.counts_repeats
+        signals = [*learned, *self._counted]
+        return FirstStage(lambda h: winnow(h.likes), signals, size + repeats * size // 2, repeats)
+
+    @cached_property
+    def _counted(self) -> list[Signal]:
+        """Those that follow from the data alone."""
+        data, events = self.data, self.data.events
+        own_items = self.config.shortlist * 2 // 3
+        makers: dict[SignalName, Callable[[], Signal]] = {
+            "content": lambda: Content({name: m.vectors for name, m in data.modalities.items()}),
+            "transitions": lambda: meetings.transitions(events),
+            "co_likes": lambda: meetings.co_likes(events),
+            "orders": lambda: meetings.co_orders(events),
+            "trends": lambda: Trends(events),
+        }
+        if data.counts_repeats:
+            makers["repeats"] = lambda: Repeats(events, data.target_strength, own_items)
+        return self._chosen(makers)
+
+    def _chosen(self, makers: dict[SignalName, Callable[[], Signal]]) -> list[Signal]:
+        return [make() for name, make in makers.items() if name not in self.config.without_signals]
