@@ -41,6 +41,7 @@ BUILT_IN = {
     "preference_denoiser": "ddm_aeda.preference_denoiser:PreferenceDenoiser",
     "rbm_preference": "ddm_aeda.rival_preferences:RbmPreference",
     "recent_bestsellers": "baselines.simple.recent_bestsellers:RecentBestsellers",
+    "sasrec": "baselines.sequential.sasrec:SASRec",
     "sgl": "baselines.collaborative.sgl:SGL",
     "sht": "baselines.collaborative.sht:SHT",
     "slmrec": "baselines.multimodal.slmrec:SLMRec",
