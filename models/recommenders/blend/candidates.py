@@ -12,7 +12,7 @@ from winnowrec.models.histories import Histories
 from winnowrec.models.ranking.top_items import largest
 from winnowrec.models.recommenders.base import HistoryScorer
 
-from .reading import Columns, Shortlist, Signal
+from .signals.reading import Columns, Shortlist, Signal
 
 FIRST_SCORE = "first_score"
 # Above any difference between two scores.

@@ -10,7 +10,7 @@ from winnowrec.models.events import Events
 from winnowrec.models.recommenders.base import BasketScorer
 from winnowrec.models.sparse import SparseMatrix
 
-from .meetings import ordered_together
+from .signals.meetings import ordered_together
 
 # One close partner of one item says more than a loose tie to every item of a large basket.
 _SHARPNESS = 3

@@ -28,10 +28,11 @@ from winnowrec.models.sparse import SparseMatrix
 from winnowrec.models.training import trainer
 
 from .candidates import FirstStage
+from .cases import Cases
 from .completion import completion
-from .ranker import Cases, Ranker
+from .ranker import Ranker
 from .settings import BlendConfig, SignalName
-from .signals import Signals
+from .signals.chosen import Signals
 from .windows import earlier_windows
 
 _BLOCK_USERS = 512
@@ -43,7 +44,10 @@ class Blend(Winnow, HistoryReader[WinnowConfig]):
     config_type = BlendConfig
     config: BlendConfig
     trains_as = "winnow"
-    ablations = {f"w/o {name}": {"without_signals": (name,)} for name in get_args(SignalName)}
+    ablations = {
+        **{f"w/o {name}": {"without_signals": (name,)} for name in get_args(SignalName)},
+        "w/o trees": {"trees": 0},
+    }
     grid = {"shortlist": (50, 100, 150, 300), "leaves": (8, 20, 48), "earlier_windows": (0, 2, 4)}
     space = {
         **Winnow.space,

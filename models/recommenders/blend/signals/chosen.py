@@ -7,13 +7,13 @@ from functools import cached_property
 from winnowrec.models.data import TrainingData
 from winnowrec.models.ranking.top_items import DotProducts
 from winnowrec.models.recommenders.base import BasketScorer
+from winnowrec.models.recommenders.blend.candidates import FirstStage
+from winnowrec.models.recommenders.blend.settings import BlendConfig, SignalName
 from winnowrec.models.sparse import SparseMatrix
 
 from . import meetings
-from .candidates import FirstStage
 from .reading import Signal
 from .repeats import Repeats
-from .settings import BlendConfig, SignalName
 from .trends import Trends
 from .vectors import Content, EachLike, sequence_signal
 

@@ -1,0 +1,122 @@
+"""One fold's correction of the first scores: a weighted sum of the signals, and then trees."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from scipy.optimize import minimize
+
+from winnowrec.models.errors import DeviceError
+from winnowrec.models.events import Floats
+
+from .cases import Cases
+
+if TYPE_CHECKING:
+    from lightgbm import Booster
+
+_PRIOR_STRENGTH, _LINEAR_STEPS = 30.0, 25
+_PATIENCE, _CHECKED_EVERY = 20, 10
+# On macOS, LightGBM and torch each load an OpenMP runtime, and threads of the second crash the
+# process. So LightGBM starts none: Python's threads call it side by side.
+_ALONE: dict[str, Any] = {"num_threads": 1, "verbose": -1}
+_GROWTH = _ALONE | {
+    "objective": "none",
+    "force_col_wise": True,
+    "max_bin": 63,
+    "extra_trees": True,
+    "feature_fraction": 0.5,
+    "min_data_in_leaf": 50,
+    "lambda_l2": 10,
+}
+
+
+@dataclass(frozen=True)
+class Correction:
+    """The sum needs few cases, and the trees find what a sum cannot."""
+
+    scales: Floats
+    weights: Floats
+    trees: "Booster | None"
+
+    @classmethod
+    def fitted(cls, own: Cases, other: Cases, trees: int, growth: Mapping[str, Any]) -> Self:
+        """On `own`. The trees grow while they help `other`."""
+        sizes = np.abs(np.nan_to_num(own.features))
+        scales = (
+            (sizes.sum(0) / (np.count_nonzero(sizes, 0) + 1)).clip(min=1e-12).astype(np.float32)
+        )
+        summed = cls(scales, _weights(own, _tamed(own.features, scales)), None)
+        own, other = (replace(c, offsets=c.offsets + summed(c.features)) for c in (own, other))
+        return replace(summed, trees=_grown(own, other, trees, _GROWTH | dict(growth)))
+
+    def __call__(self, features: Floats) -> Floats:
+        summed = np.einsum("rc,c->r", _tamed(features, self.scales), self.weights)
+        grown = self.trees.predict(features, raw_score=True, **_ALONE) if self.trees else 0
+        return np.asarray(summed + grown)
+
+    def as_json(self) -> dict[str, Any]:
+        trees = self.trees and self.trees.model_to_string()
+        return {"scales": self.scales.tolist(), "weights": self.weights.tolist(), "trees": trees}
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> Self:
+        trees = saved["trees"] and _lightgbm().Booster(_ALONE, model_str=saved["trees"])
+        return cls(*(np.array(saved[name], np.float32) for name in ("scales", "weights")), trees)
+
+
+def _tamed(features: Floats, scales: Floats) -> Floats:
+    """Counts have long tails. What is unknown is 0."""
+    scaled = features / scales
+    scaled[np.isnan(scaled)] = 0
+    return np.asarray(np.arcsinh(scaled, out=scaled))
+
+
+def _weights(cases: Cases, features: Floats) -> Floats:
+    spreads = features.std(0)
+    standard = (features - features.mean(0)) / np.where(spreads > 1e-4, spreads, np.inf)
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        # einsum uses no threads of its own, beside those of the folds.
+        sums = np.einsum("rc,c->r", standard, weights.astype(np.float32))
+        slopes = np.einsum("rc,r->c", standard, cases.derivatives(sums)[0].astype(np.float32))
+        prior = _PRIOR_STRENGTH * weights
+        return cases.loss(sums) + prior @ weights, slopes + 2 * prior
+
+    start = np.zeros(len(spreads))
+    best = minimize(loss, start, method="L-BFGS-B", jac=True, options={"maxiter": _LINEAR_STEPS})
+    return np.asarray(best.x / spreads.clip(min=1e-4), np.float32)
+
+
+def _grown(own: Cases, other: Cases, most: int, growth: dict[str, Any]) -> "Booster | None":
+    if not most:
+        return None
+    lightgbm = _lightgbm()
+    booster = lightgbm.Booster(growth, lightgbm.Dataset(own.features, params=growth))
+    if not any(
+        booster.train_set.feature_num_bin(column) for column in range(own.features.shape[1])
+    ):
+        return None
+    scores = np.zeros(len(other.features))
+    best, grown = (other.loss(scores), 0), 0
+    while grown < most and grown - best[1] < _PATIENCE:
+        count = min(_CHECKED_EVERY, most - grown)
+        if any(booster.update(fobj=lambda sums, _: own.derivatives(sums)) for _ in range(count)):
+            break  # nothing is left to split
+        scores += booster.predict(other.features, grown, count, raw_score=True, **_ALONE)
+        grown += count
+        best = min(best, (other.loss(scores), grown))
+    kept = lightgbm.Booster(_ALONE, model_str=booster.model_to_string(best[1]))
+    return kept if best[1] else None
+
+
+def _lightgbm() -> Any:
+    """Imported at first use, which takes a second and on macOS can fail."""
+    try:
+        import lightgbm
+    except OSError as error:
+        raise DeviceError(
+            "LightGBM cannot find its OpenMP library. Install it: on macOS with "
+            "`brew install libomp`, on Debian as libgomp1."
+        ) from error
+    return lightgbm

@@ -1,0 +1,1 @@
+"""What blend knows of a user and an item: a file for each kind."""
