@@ -10,15 +10,17 @@ from winnowrec.data_lake.sources.raw import completed
 from winnowrec.models.events import Events
 
 _PAIR = ["user_id", "item_id"]
-_OPTIONAL = pl.Schema({"order_id": pl.String, "session_id": pl.String, "quantity": pl.Float64})
+_OPTIONAL = pl.Schema(
+    {"order_id": pl.String, "session_id": pl.String, "quantity": pl.Float64, "strength": pl.Float32}
+)
 
 
 def indexed_events(
     log: pl.LazyFrame, pairs: pl.DataFrame, users: IdIndex, items: IdIndex, now: float
 ) -> Events:
     """Those of these summarised pairs, so that noise reaches them too. A pair with none is one."""
-    rows = completed(log.filter(pl.col("strength") != 0).collect(), _OPTIONAL)
-    rows = rows.with_columns(user_or_guest(rows.columns))
+    rows = completed(log.collect(), _OPTIONAL).with_columns(pl.col("strength").fill_null(1))
+    rows = rows.filter(pl.col("strength") != 0).with_columns(user_or_guest(rows.columns))
     kept = rows.join(pairs, _PAIR, "semi", maintain_order="left")
     added = pairs.join(rows, _PAIR, "anti", maintain_order="left")
     rows = pl.concat([kept, added], how="diagonal")

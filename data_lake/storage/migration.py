@@ -12,9 +12,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
 
-from .files import digest, read_cache, read_record, write_atomically
+from .files import digest, file_digest, read_cache, read_record, write_atomically
 
 Json = dict[str, Any]
 
@@ -27,6 +30,9 @@ def from_format_1(root: Path) -> None:
     _edit_manifests(root, "drop", _count_filled_cells)
     _edit_manifests(root, "items", partial(_copy_table, "ids", "offered"))  # 0.1 read no stock
     _edit_manifests(root, "interactions", partial(_copy_table, "interactions", "events"))
+    _edit_manifests(root, "all_rows", partial(_copy_table, "interactions", "events"))
+    for stage in ("run", "champion"):
+        _edit_manifests(root, stage, _keep_blends_first_stage)
     for path in root.glob("serving/*.json"):
         state = {_RENAMED_IN_SERVING.get(k, k): v for k, v in read_record(path, json.loads).items()}
         state["feed_files"] = [file.pop("standing", {}) | file for file in state["feed_files"]]
@@ -65,3 +71,20 @@ def _copy_table(old: str, new: str, folder: Path, manifest: Json) -> None:
     if new not in files:
         files[new] = files[old]
         shutil.copyfile(folder / old, folder / new)
+
+
+def _keep_blends_first_stage(folder: Path, manifest: Json) -> None:
+    """Format 1 weighed signals that today's ranker does not have."""
+    facts, path = manifest["facts"], folder / "weights.safetensors"
+    if facts["model"] != "blend" or path.name not in manifest["files"]:
+        return
+    with suppress(SafetensorError):
+        weights = load_file(path)
+        if "signal_weights" in weights and file_digest(path) == manifest["files"][path.name]:
+            del weights["signal_weights"]
+            unfitted = np.frombuffer(b'{"names": [], "corrections": []}', np.uint8)
+            weights |= {"ranker._extra_state": unfitted, "sequence_epochs": np.array(0)}
+            write_atomically(path, save(weights))
+        if "ranker._extra_state" in weights:
+            manifest["files"][path.name] = file_digest(path)
+            facts["config"]["without_signals"] = ["sequence"]

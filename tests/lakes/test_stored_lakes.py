@@ -5,12 +5,14 @@ import tarfile
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import pytest
+from safetensors.numpy import load_file, save_file
 
 from tests.lakes.contents import EXPECTED, contents
 from tests.shops import rows_of
 from winnowrec.data_lake.storage import migration
-from winnowrec.data_lake.storage.files import write_atomically
+from winnowrec.data_lake.storage.files import file_digest, write_atomically
 from winnowrec.pipelines import api
 
 
@@ -53,3 +55,22 @@ def test_a_migration_that_is_cut_off_is_finished_by_the_next_command(stored, mon
         for t in ("events", "interactions")
     )
     assert events == pairs != []
+
+
+def test_a_blend_of_format_1_opens_as_its_first_stage(tmp_path):
+    with tarfile.open(Path(__file__).with_name("0.1.0.tar.xz")) as archive:
+        archive.extractall(tmp_path, filter="data")
+    scores = json.loads((tmp_path / EXPECTED).read_text())["lists"]
+    for path in tmp_path.glob("data_lake/data/stages/*/*/manifest.json"):
+        manifest, weights = json.loads(path.read_text()), path.with_name("weights.safetensors")
+        if manifest["facts"].get("model") == "winnow" and weights.exists():
+            save_file(load_file(weights) | {"signal_weights": np.ones(6, np.float32)}, weights)
+            manifest["facts"]["model"] = "blend"
+            manifest["files"][weights.name] = file_digest(weights)
+            path.write_text(json.dumps(manifest))
+    listed = api.recommend("shop", user=USER, model="blend", folder=tmp_path).items
+    assert dict(listed.select("item_id", "score").rows()) == pytest.approx(
+        scores["winnow"], abs=1e-3
+    )
+    together = api.recommend("shop", items=listed["item_id"][0], kind="together", folder=tmp_path)
+    assert (together.model, len(together.items)) == ("blend", 10)

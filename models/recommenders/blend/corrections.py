@@ -61,7 +61,7 @@ class Correction:
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> Self:
-        trees = saved["trees"] and _lightgbm().Booster(_ALONE, model_str=saved["trees"])
+        trees = saved["trees"] and _read(saved["trees"])
         return cls(*(np.array(saved[name], np.float32) for name in ("scales", "weights")), trees)
 
 
@@ -106,8 +106,15 @@ def _grown(own: Cases, other: Cases, most: int, growth: dict[str, Any]) -> "Boos
         scores += booster.predict(other.features, grown, count, raw_score=True, **_ALONE)
         grown += count
         best = min(best, (other.loss(scores), grown))
-    kept = lightgbm.Booster(_ALONE, model_str=booster.model_to_string(best[1]))
-    return kept if best[1] else None
+    return _read(booster.model_to_string(best[1])) if best[1] else None
+
+
+def _read(text: str) -> "Booster":
+    lightgbm = _lightgbm()
+    # Reading takes no parameters, and uses as many threads as the call before it did.
+    lightgbm.Dataset(np.zeros((1, 1)), params=_ALONE).construct()
+    booster: Booster = lightgbm.Booster(model_str=text)
+    return booster
 
 
 def _lightgbm() -> Any:

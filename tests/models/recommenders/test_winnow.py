@@ -5,15 +5,14 @@ import torch
 
 from tests.models.planted import GROUPS, ITEMS, USERS, matrix, planted
 from winnowrec.models.recommenders.baselines.simple.content import ContentSimilarity
-from winnowrec.models.recommenders.blend import Blend
 from winnowrec.models.recommenders.winnow import Winnow, WinnowConfig
 from winnowrec.models.settings import Settings
 from winnowrec.models.sparse import SparseMatrix
 from winnowrec.models.training.trainer import build, train
 
 
-def trained(data, validation, kind=Winnow, **settings):
-    model = build(kind, WinnowConfig(width=32, epochs=4, **settings), data, seed=0)
+def trained(data, validation, **settings):
+    model = build(Winnow, WinnowConfig(width=32, epochs=4, **settings), data, seed=0)
     train(model, validation, seed=0)
     return model
 
@@ -75,17 +74,6 @@ def test_under_a_split_by_time_the_latest_item_counts_most(precision):
         scores = model.basket_scorer()(matrix([[0, 1], [1, 0]], ITEMS))
     by_group = scores.view(2, -1, GROUPS).mean(1)
     assert by_group.argmax(1).tolist() == [1, 0]
-
-
-def test_blend_finds_a_signal_that_winnow_was_denied(precision):
-    data, validation = planted()
-    validation = replace(validation, objective=("ndcg", 20))
-    crippled = {"learning_rate": 1e-9, "sharpness": 1e-3, "content_weight": 0}
-    alone, blended = (trained(data, validation, kind, **crippled) for kind in (Winnow, Blend))
-    assert torch.equal(alone.table, blended.table)
-    with torch.no_grad():
-        assert validation.measure(blended.scorer()) > 3 * validation.measure(alone.scorer())
-        assert blended.scorer()(torch.arange(USERS, device=data.device)).isfinite().all()
 
 
 def test_an_item_with_only_dislikes_is_not_lifted_as_new(precision):

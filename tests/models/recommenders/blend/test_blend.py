@@ -1,0 +1,148 @@
+import subprocess
+import sys
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+
+from tests.models.planted import USERS, built, matrix, planted
+from tests.models.recommenders.blend.shops import chains, data_of, events_of, refill_shop
+from winnowrec.models.recommenders.blend.model import Blend
+from winnowrec.models.training import trainer
+
+SMALL = {"width": 16, "epochs": 3}
+CRIPPLED = {"learning_rate": 1e-9, "sharpness": 1e-3, "content_weight": 0}
+COUNTED = ("each_like", "content", "transitions", "co_likes", "orders", "trends")
+
+
+def trained(data, validation, name="blend", **settings):
+    model = built(name, data, **SMALL | settings)
+    trainer.train(model, validation, seed=0)
+    return model
+
+
+@torch.no_grad()
+def measured(model, window):
+    return window.measure(model.scorer())
+
+
+@torch.no_grad()
+def all_scores(model):
+    return model.scorer()(torch.arange(model.data.users, device=model.data.device))
+
+
+@cache
+def refills(**settings):
+    """Its recall in the days after its validation, once it is refitted as a champion is."""
+    (data, window), (later, after) = refill_shop()
+    champion = built("blend", later, **SMALL | settings)
+    trainer.refit(champion, trained(data, window, **settings).state_dict(), 3, seed=0)
+    return measured(champion, after), champion
+
+
+def test_it_finds_a_signal_that_winnow_was_denied(precision):
+    data, validation = planted()
+    validation = replace(validation, objective=("ndcg", 20))
+    alone, blended = (trained(data, validation, name, **CRIPPLED) for name in ("winnow", "blend"))
+    assert torch.equal(alone.table, blended.table)
+    with torch.no_grad():
+        assert validation.measure(blended.validation_scorer()) > 3 * measured(alone, validation)
+
+
+def test_it_learns_when_an_item_is_due_again():
+    assert refills()[0] > 0.85
+    assert refills(without_signals=("repeats", *COUNTED))[0] < 0.6
+
+
+def test_a_users_scores_do_not_depend_on_who_is_scored_with_them():
+    model = refills()[1]
+    with torch.no_grad():
+        alone = model.history_scorer()(model.data.histories.take(model.data.likes.columns.new([7])))
+    torch.testing.assert_close(alone[0], all_scores(model)[7], atol=1e-3, rtol=0)
+
+
+def test_it_learns_what_follows_what():
+    data, window = chains()
+    window = replace(window, objective=("recall", 1))
+    others = tuple(name for name in COUNTED if name != "transitions")
+    with_them, without = (
+        measured(trained(data, window, without_signals=left_out, **CRIPPLED), window)
+        for left_out in (others, COUNTED)
+    )
+    assert with_them > 0.95
+    assert without < 0.3
+
+
+def test_validation_is_scored_by_a_ranker_that_never_saw_the_users_targets():
+    data, validation = planted()
+    odd = validation.targets.rows % 2 == 1
+    moved = torch.where(odd, validation.targets.columns.roll(2), validation.targets.columns)
+    other = replace(validation, targets=replace(validation.targets, columns=moved))
+    models = [trained(data, each, epochs=1, trees=0, shortlist=200) for each in (validation, other)]
+    users = torch.arange(1, USERS, 2)
+    with torch.no_grad():
+        fair, flattered = (
+            [scorer(model)(users).topk(5).indices for model in models]
+            for scorer in (Blend.validation_scorer, Blend.scorer)
+        )
+    assert (fair[0] == fair[1]).float().mean() > 0.9
+    assert (flattered[0] == flattered[1]).float().mean() < 0.7
+
+
+def test_with_too_few_cases_it_is_winnow():
+    data, validation = planted()
+    few = validation.sampled(20)
+    assert torch.equal(*(all_scores(trained(data, few, name)) for name in ("blend", "winnow")))
+
+
+def test_long_histories_get_a_sequence_model_that_resumes_and_refits(tmp_path, monkeypatch):
+    monkeypatch.setattr(trainer, "CHECKPOINT_SECONDS", 0)
+    data, window = chains()
+    assert built("blend", data).sequence is None
+    assert built("blend", data, long_history=10, without_signals="sequence").sequence is None
+    first, resumed, refitted = (built("blend", data, long_history=10, **SMALL) for _ in range(3))
+    trainer.train(first, window, 0, tmp_path / "run.safetensors")
+    assert "sequence_log_chance" in first.ranker.names
+    assert measured(first.sequence, window) > 0.9
+    trainer.refit(refitted, first.state_dict(), epochs=3, seed=0)
+    assert torch.equal(all_scores(refitted.sequence), all_scores(first.sequence))
+    monkeypatch.setattr(type(first.sequence), "losses", None)
+    trainer.train(resumed, window, 0, tmp_path / "run.safetensors")
+    assert torch.equal(all_scores(resumed), all_scores(first))
+
+
+def test_a_basket_is_completed_from_orders_and_not_from_what_its_buyers_also_like():
+    """Everyone buys item 0 and item 2 on different days, and a few order item 1 with item 0."""
+    rows = [(user, item, day) for user in range(40) for item, day in ((0, 1), (2, 5))]
+    rows += [(user, 1, 1) for user in range(8)] + [(user, 3 + user, 9) for user in range(40)]
+    model = built("blend", data_of(events_of(rows, 40, 43, today=9)))
+    with torch.no_grad():
+        basket = matrix([[0]], 43, model.data.device)
+        together, liked = model.completion_scorer()(basket), model.basket_scorer()(basket)
+    assert (together[0, 1:].argmax() + 1, liked[0, 1:].argmax() + 1) == (1, 2)
+    assert together.isfinite().all()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+def test_lightgbm_starts_no_threads_which_beside_torchs_crash_macos(tmp_path):
+    torch.save(refills()[1].ranker.get_extra_state(), tmp_path / "state")
+    program = f"""
+import os, lightgbm, numpy, torch
+from winnowrec.models.recommenders.blend.ranker import Ranker
+state, ranker = torch.load({str(tmp_path / "state")!r}), Ranker()
+before = len(os.listdir("/proc/self/task"))
+ranker.set_extra_state(state)
+grown = next(correction for correction in ranker.corrections if correction.trees)
+grown(numpy.ones((5000, len(ranker.names)), numpy.float32)), ranker.get_extra_state()
+print(len(os.listdir("/proc/self/task")) - before)"""
+    ran = subprocess.run(
+        [sys.executable, "-c", program], env={"OMP_NUM_THREADS": "2"}, capture_output=True
+    )
+    assert ran.stdout.strip() == b"0", ran.stderr
+
+
+def test_scores_are_finite_for_a_user_who_has_had_nearly_everything():
+    data, window = chains(items=15)
+    assert np.isfinite(all_scores(trained(data, window)).numpy(force=True)).all()
