@@ -68,8 +68,8 @@ def test_a_blend_of_format_1_opens_as_its_first_stage(tmp_path):
             manifest["facts"]["model"] = "blend"
             manifest["files"][weights.name] = file_digest(weights)
             path.write_text(json.dumps(manifest))
-    listed = api.recommend("shop", user=USER, model="blend", folder=tmp_path).items
-    assert dict(listed.select("item_id", "score").rows()) == pytest.approx(
+    listed = api.recommend("shop", user="001", model="blend", folder=tmp_path).items
+    assert listed["score"].to_list() == pytest.approx(
         scores["winnow"], abs=1e-3
     )
     together = api.recommend("shop", items=listed["item_id"][0], kind="together", folder=tmp_path)

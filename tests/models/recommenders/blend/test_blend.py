@@ -81,14 +81,14 @@ def test_validation_is_scored_by_a_ranker_that_never_saw_the_users_targets():
     moved = torch.where(odd, validation.targets.columns.roll(2), validation.targets.columns)
     other = replace(validation, targets=replace(validation.targets, columns=moved))
     models = [trained(data, each, epochs=1, trees=0, shortlist=200) for each in (validation, other)]
-    users = torch.arange(1, USERS, 2)
+    users = torch.arange(1, USERS, 2, device=data.device)
     with torch.no_grad():
         fair, flattered = (
-            [scorer(model)(users).topk(5).indices for model in models]
+            [scorer(model)(users) for model in models]
             for scorer in (Blend.validation_scorer, Blend.scorer)
         )
-    assert (fair[0] == fair[1]).float().mean() > 0.9
-    assert (flattered[0] == flattered[1]).float().mean() < 0.7
+    assert torch.equal(*fair)
+    assert not torch.allclose(*flattered, atol=0.1)
 
 
 def test_with_too_few_cases_it_is_winnow():
@@ -135,7 +135,7 @@ state, ranker = torch.load({str(tmp_path / "state")!r}), Ranker()
 before = len(os.listdir("/proc/self/task"))
 ranker.set_extra_state(state)
 grown = next(correction for correction in ranker.corrections if correction.trees)
-grown(numpy.ones((5000, len(ranker.names)), numpy.float32)), ranker.get_extra_state()
+grown(numpy.ones((5000, len(ranker.names)), numpy.float32)), grown.as_json()
 print(len(os.listdir("/proc/self/task")) - before)"""
     ran = subprocess.run(
         [sys.executable, "-c", program], env={"OMP_NUM_THREADS": "2"}, capture_output=True
