@@ -119,8 +119,8 @@ class ChampionSettings(Settings):
 
 class ListSettings(Settings):
     list_length: PositiveInt = 20
-    allow_repeats: bool = False
-    """Whether a list may hold what its user has liked before."""
+    allow_repeats: bool | None = None
+    """Whether `for_you` may hold what its user has had. By default, if repeats count."""
 
 
 CONTENT_SETTINGS: dict[str, type[BaseModel]] = {

@@ -9,7 +9,7 @@ import polars as pl
 
 from winnowrec.assets.cache.code_digest import code_digest
 from winnowrec.assets.cache.context import Result, RunContext, stage
-from winnowrec.assets.cache.settings import ChampionSettings
+from winnowrec.assets.cache.settings import ChampionSettings, ListSettings
 from winnowrec.assets.ingest import ingestion
 from winnowrec.assets.training.recipe import Recipe
 from winnowrec.assets.training.recipe import code as recipe_code
@@ -38,18 +38,20 @@ def code() -> str:
 def window(context: RunContext) -> Result:
     rows = ingestion.interactions(context).artifact
     least = context.settings("champion", ChampionSettings).window_users
+    repeats = context.settings("recommendations", ListSettings).allow_repeats
     rules = SplitRecord.of(rows)
 
     def build(folder: Path) -> SplitRecord:
         log = EventLog.of(rows.read("events").drop_nulls("split"))
-        log, own_rules = with_window(log, rules, least)
+        log, own_rules = with_window(log, rules, least, repeats)
         write_tables(tables := summaries(log, own_rules), folder)
         older = tables["interactions"].filter(split="train")
         older.select("user_id", "item_id").write_parquet(folder / "training.parquet")
         return own_rules
 
     code = code_digest(__name__, with_window.__module__, summaries.__module__)
-    key = [rows.table_digest("events"), rules.model_dump(exclude={"split_method"}), least, code]
+    kept = rules.model_dump(exclude={"split_method", "allow_repeats"})
+    key = [rows.table_digest("events"), kept, least, repeats, code]
     return context.cached("window", key, build)
 
 

@@ -12,12 +12,21 @@ from winnowrec.data_lake.prepare.summaries import whole_histories
 from winnowrec.data_lake.records import list_files
 from winnowrec.data_lake.records.runs import RunRecord
 from winnowrec.data_lake.records.serving import LISTS
-from winnowrec.data_lake.records.stage_records import ListsRecord
+from winnowrec.data_lake.records.stage_records import ListsRecord, SplitRecord
 from winnowrec.data_lake.storage.store import Artifact
 
 
 def code() -> str:
     return code_digest(__name__, f"{__package__}.served_model")
+
+
+def holds_repeats(context: RunContext, run: Artifact) -> bool:
+    """Whether `for_you` does: as the setting says, or else if the run's rows count repeats."""
+    stated = context.settings("recommendations", ListSettings).allow_repeats
+    if stated is not None:
+        return stated
+    rows = context.lake.get(*RunRecord.of(run).inputs["interactions"])
+    return SplitRecord.of(rows).counts_repeats
 
 
 def listed(context: RunContext, serving: Artifact, inputs: dict[str, Artifact]) -> Result:
@@ -33,9 +42,8 @@ def listed(context: RunContext, serving: Artifact, inputs: dict[str, Artifact]) 
         context.log(f"Listing {settings.list_length} items for each user")
         rows = whole_histories(inputs["interactions"]).collect()
         loaded = Loaded(context.lake, serving, context.device)
-        served = ServedModel(
-            loaded, rows, inputs["interactions"], inputs["items"], settings.allow_repeats
-        )
+        repeats = holds_repeats(context, serving)
+        served = ServedModel(loaded, rows, inputs["interactions"], inputs["items"], repeats)
         table = served.all_lists(settings.list_length)
         if table.is_empty():
             raise InputError(
@@ -47,7 +55,7 @@ def listed(context: RunContext, serving: Artifact, inputs: dict[str, Artifact]) 
             rows=len(table),
             champion=serving.key,
             inputs=places,
-            allow_repeats=settings.allow_repeats,
+            allow_repeats=repeats,
         )
 
     return context.cached(LISTS, [serving.key, places, settings, code()], build)

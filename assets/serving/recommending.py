@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import polars as pl
 
 from winnowrec.assets.cache.context import RunContext
-from winnowrec.assets.cache.settings import ListSettings
 from winnowrec.assets.ingest.dataset_gate import items_to_offer
 from winnowrec.data_lake.ids import separated
 from winnowrec.data_lake.records.runs import RunRecord
@@ -14,6 +13,8 @@ from winnowrec.data_lake.records.serving import CHAMPION, Serving
 from winnowrec.data_lake.records.stage_records import ListsRecord
 from winnowrec.data_lake.storage.current import Current
 from winnowrec.data_lake.storage.store import Artifact
+
+from .listing import holds_repeats
 
 _COLUMNS = pl.Schema({"item_id": pl.String(), "title": pl.String(), "score": pl.Float32()})
 
@@ -30,8 +31,7 @@ class Recommendation:
 def recommend(
     context: RunContext, user_id: str | None, basket: Sequence[str], k: int, model: str | None
 ) -> Recommendation:
-    repeats = context.settings("recommendations", ListSettings).allow_repeats
-    if user_id is not None and not model and (stored := _stored_list(context, user_id, k, repeats)):
+    if user_id is not None and not model and (stored := _stored_list(context, user_id, k)):
         return stored
     from winnowrec.assets.training.loaded import Loaded, latest_run, serving_run
 
@@ -42,7 +42,11 @@ def recommend(
     rows = loaded.inputs.rows.clear() if user_id is None else loaded.rows_of(user_id)
     latest = loaded.latest
     served = ServedModel(
-        loaded, rows, latest["interactions"], items_to_offer(context, latest), repeats
+        loaded,
+        rows,
+        latest["interactions"],
+        items_to_offer(context, latest),
+        holds_repeats(context, run),
     )
     basket = separated(basket, served.has_item)
     found = (
@@ -52,10 +56,13 @@ def recommend(
     return _of(run, pl.DataFrame(listed, _COLUMNS, orient="row"))
 
 
-def _stored_list(context: RunContext, user_id: str, k: int, repeats: bool) -> Recommendation | None:
+def _stored_list(context: RunContext, user_id: str, k: int) -> Recommendation | None:
     """None if the served list is too short, damaged, or older than the rows or the items."""
     lake, lists = context.lake, Serving(context.lake, context.name).lists()
-    if not lists or (record := ListsRecord.of(lists)).allow_repeats != repeats:
+    if not lists:
+        return None
+    record = ListsRecord.of(lists)
+    if record.allow_repeats != holds_repeats(context, lake.get(CHAMPION, record.champion)):
         return None
     current = Current(lake, context.name).artifacts()
     if not record.inputs.items() <= {name: part.place for name, part in current.items()}.items():

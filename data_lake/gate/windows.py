@@ -5,8 +5,9 @@ from dataclasses import replace
 import polars as pl
 
 from winnowrec.data_lake.errors import InputError
-from winnowrec.data_lake.prepare.event_log import PAIR, EventLog
+from winnowrec.data_lake.prepare.event_log import EventLog
 from winnowrec.data_lake.prepare.event_splits import Splitter
+from winnowrec.data_lake.prepare.repeats import is_validation_target, split_and_decide
 from winnowrec.data_lake.prepare.splits import SplitMethod
 from winnowrec.data_lake.records.stage_records import SplitRecord
 
@@ -15,16 +16,23 @@ _OF_A_USER = 10
 
 
 def with_window(
-    log: EventLog, rules: SplitRecord, least_users: int
+    log: EventLog, rules: SplitRecord, least_users: int, allow_repeats: bool | None = None
 ) -> tuple[EventLog, SplitRecord]:
-    """The window is `valid` and all other events `train`. The rules say by which method."""
+    """The window is `valid` and all other events `train`.
+
+    The rules say by which method, and whether repeats count. Unless `allow_repeats` is given, the
+    window itself decides that.
+    """
 
     def held_out(method: SplitMethod, share: float) -> tuple[EventLog, SplitRecord]:
+        def split(log: EventLog, rules: SplitRecord) -> EventLog:
+            events = Splitter(rules, (100 - share, share / 2, share / 2)).split(log).events
+            return replace(
+                log, events=events.with_columns(pl.col("split").replace("test", "valid"))
+            )
+
         own = rules.model_copy(update={"split_method": method})
-        events = Splitter(own, (100 - share, share / 2, share / 2)).split(log).events
-        return replace(
-            log, events=events.with_columns(pl.col("split").replace("test", "valid"))
-        ), own
+        return split_and_decide(log, split, own, allow_repeats)[:2]
 
     is_timed = not log.events["timestamp"].null_count()
     for percentage in _TRIED_PERCENTAGES if is_timed else ():
@@ -37,12 +45,5 @@ def with_window(
 
 def _known_users(log: EventLog, rules: SplitRecord) -> int:
     """Those with a target in the window and an event before it."""
-    trains, threshold = pl.col("split") == "train", rules.like_threshold
-    is_target = pl.col("strength") >= rules.target_strength
-    if threshold is not None:
-        is_target &= (pl.col("rating") >= threshold).fill_null(True)
-    if not rules.counts_repeats:
-        is_target &= ~PAIR.is_in(PAIR.filter(trains, pl.col("strength") != 0).implode())
-    users = pl.col("user_id").filter(is_target, ~trains, "is_known").unique()
-    are_known = users.is_in(pl.col("user_id").filter(trains).implode())
-    return int(log.events.select(are_known.sum()).item())
+    users = pl.col("user_id").filter(is_validation_target(rules))
+    return int(log.events.select(users.n_unique()).item())

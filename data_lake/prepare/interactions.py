@@ -15,6 +15,7 @@ from . import event_types, ratings, splits
 from .event_log import EventLog
 from .event_splits import Splitter
 from .people import with_people
+from .repeats import split_and_decide
 from .summaries import summaries
 
 _Share = Annotated[float, Field(gt=0)]
@@ -37,8 +38,8 @@ class InteractionSettings(BaseModel):
     """Keep users and items with at least this many interactions."""
     like_threshold: float | None = None
     """The lowest rating that is a like."""
-    allow_repeats: bool = False
-    """Whether an item that a user has had before can be a target, under a split by time."""
+    allow_repeats: bool | None = None
+    """Whether an item that a user has had before can be a target. By default, as the data says."""
     use_answers: bool = False
     """Train on people's answers in searches too."""
 
@@ -88,10 +89,14 @@ def prepare(
         split_method=method,
         like_threshold=settings.like_threshold,
         is_dump=is_dump,
-        allow_repeats=settings.allow_repeats,
         target_strength=target_strength,
     )
-    log = Splitter(rules, settings.shares, settings.split_seed).split(inside)
+    log, rules, of_repeats = split_and_decide(
+        inside,
+        lambda log, rules: Splitter(rules, settings.shares, settings.split_seed).split(log),
+        rules,
+        settings.allow_repeats,
+    )
     if settings.like_threshold is None and not is_dump:
         found = ratings.understood(log.events)
         log, notes = replace(log, events=found.events), notes + found.notes
@@ -111,7 +116,7 @@ def prepare(
         "columns": columns,
         "core": core,
         "outside_core": dropped,
-        "notes": of_events + notes,
+        "notes": of_events + notes + of_repeats,
     }
     return Prepared(tables, InteractionsRecord(**dict(rules), **known, **_counts(tables, dropped)))
 

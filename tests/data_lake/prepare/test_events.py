@@ -74,7 +74,7 @@ def test_types_of_event_are_known_by_their_usual_names_and_no_other_is_guessed()
     found = prepared(rows)
     mine = found.tables["events"].filter(user_id="u")
     assert mine["strength"].to_list() == pytest.approx([1, 0.5, 0.3, 0.1, 0, 0])
-    assert "unknown: 'preview' (1 rows)" in found.record.notes[-1]
+    assert "unknown: 'preview' (1 rows)" in found.record.notes[1]
     mine = prepared(rows, {"preview": 0.2, "cart": 0.7, "View Item": 0}).tables["events"]
     assert mine["strength"][:6].to_list() == pytest.approx([1, 0.7, 0.3, 0, 0, 0.2])
     with pytest.raises(InputError, match=r"unknown: 'kauf' .* --event kauf=0\.1"):
