@@ -46,7 +46,7 @@ def main(dataset: str) -> None:
     )
     parts = data.seen.values.numpy(), data.seen.columns.numpy(), data.seen.offsets.numpy()
     seen = csr_matrix(parts, (data.users, data.items))[: len(users)]
-    ours = best_seconds(lambda: served.all_lists(K))
+    ours = best_seconds(lambda: served.user_lists(K))
     theirs = best_seconds(lambda: peer.recommend(np.arange(len(users)), seen, K))
     print(
         f"width {width}: {len(users) / ours:,.0f} users a second against "

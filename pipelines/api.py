@@ -22,6 +22,7 @@ from winnowrec.assets.serving.recommending import Recommendation
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.ids import Id, id_text, id_texts
 from winnowrec.data_lake.records.datasets import DEMO, DatasetsFile
+from winnowrec.data_lake.records.list_kinds import Kind
 from winnowrec.data_lake.records.runs import all_runs, summary_table
 from winnowrec.data_lake.sources.shop.frames import Frame
 from winnowrec.data_lake.sql import catalog
@@ -320,7 +321,9 @@ def recommend(
     *,
     user: Id | None = None,
     items: Id | Iterable[Id] = (),
-    k: int = 10,
+    all: bool = False,
+    kind: str = "for_you",
+    k: int | None = None,
     model: str | None = None,
     folder: AnyPath = ".",
 ) -> Recommendation:
@@ -331,20 +334,27 @@ def recommend(
         user: A user's id, as text or a whole number.
         items: In place of `user`: a basket's item ids, oldest first. Text that is no item's id
             is split at its commas.
-        k: The length of the list.
+        all: In place of both: every user's list, or for together and similar every item's.
+        kind: For a user for_you, new or again. For a basket for_you or together, and for one
+            item similar.
+        k: The length of a list; None for 10, or with `all` for the setting list_length.
         model: Use its latest evaluated run; None for the champion, if there is one.
         folder: The working folder.
     Raises:
-        InputError: Both or neither of `user` and `items`, `k` under 1, an unknown dataset, user
-            or item, no sound trained model, or one that ranks no baskets.
+        InputError: Not exactly one of `user`, `items` and `all`, a kind that does not go with it,
+            `k` under 1, an unknown dataset, user or item, no sound trained model, or one that
+            ranks no baskets.
         ModelError: An unknown model, or an unusable device.
     """
     user_id, basket = None if user is None else id_text(user), id_texts(items)
-    if (user is None) == (not any(item.strip(", ") for item in basket)):
-        raise InputError("Give either --user ID or --items ID,ID.")
-    if k < 1:
+    if (user is not None) + any(item.strip(", ") for item in basket) + all != 1:
+        raise InputError("Give either --user ID or --items ID,ID or --all.")
+    if k is not None and k < 1:
         raise InputError("-k must be 1 or more.")
-    return recommending.recommend(_context(name, folder), user_id, basket, k, model)
+    asked, context = Kind.named(kind), _context(name, folder)
+    if all:
+        return recommending.all_lists(context, asked, k, model)
+    return recommending.one_list(context, asked, user_id, basket, k or 10, model)
 
 
 def search(

@@ -119,6 +119,8 @@ class ChampionSettings(Settings):
 
 class ListSettings(Settings):
     list_length: PositiveInt = 20
+    listed_items: PositiveInt = 20_000
+    """Only this many of the most liked items get stored `together` and `similar` lists."""
     allow_repeats: bool | None = None
     """Whether `for_you` may hold what its user has had. By default, if repeats count."""
 

@@ -1,4 +1,4 @@
-"""Every user's list from one champion, as a stored result."""
+"""Every user's and item's lists from one champion, as a stored result."""
 
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from winnowrec.assets.cache.settings import ListSettings
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.prepare.summaries import whole_histories
 from winnowrec.data_lake.records import list_files
+from winnowrec.data_lake.records.list_kinds import Kind
 from winnowrec.data_lake.records.runs import RunRecord
 from winnowrec.data_lake.records.serving import LISTS
 from winnowrec.data_lake.records.stage_records import ListsRecord, SplitRecord
@@ -44,18 +45,23 @@ def listed(context: RunContext, serving: Artifact, inputs: dict[str, Artifact]) 
         loaded = Loaded(context.lake, serving, context.device)
         repeats = holds_repeats(context, serving)
         served = ServedModel(loaded, rows, inputs["interactions"], inputs["items"], repeats)
-        table = served.all_lists(settings.list_length)
-        if table.is_empty():
+        tables = served.user_lists(settings.list_length)
+        if (table := tables[Kind.FOR_YOU]).is_empty():
             raise InputError(
                 "No item is on offer to anyone. Check the items file's column available."
             )
-        list_files.write(table.with_columns(run_id=pl.lit(RunRecord.of(serving).run_id)), folder)
+        for kind in (kind for kind in Kind if not kind.is_for_users and served.ranks_baskets):
+            tables[kind] = served.item_lists(kind, settings.list_length, settings.listed_items)
+        run_id = pl.lit(RunRecord.of(serving).run_id)
+        for kind, lists in tables.items():
+            list_files.write(lists.with_columns(run_id=run_id), kind, folder)
         return ListsRecord(
             users=table["user_id"].n_unique(),
             rows=len(table),
             champion=serving.key,
             inputs=places,
             allow_repeats=repeats,
+            has_every_item=len(served.offer.index) <= settings.listed_items,
         )
 
     return context.cached(LISTS, [serving.key, places, settings, code()], build)

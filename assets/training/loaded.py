@@ -10,6 +10,7 @@ from torch import Tensor
 
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.prepare.summaries import whole_histories
+from winnowrec.data_lake.records.list_kinds import Kind
 from winnowrec.data_lake.records.runs import RunRecord, all_runs
 from winnowrec.data_lake.records.serving import Serving
 from winnowrec.data_lake.records.stage_records import ListsRecord
@@ -96,7 +97,9 @@ class Loaded:
                 f"Run {self.record.run_id} lost its weights when a person was forgotten. "
                 f"Train another: winnowrec run {self.record.dataset}"
             )
-        rows = lists.read("recommendations").filter(inputs.users.has("user_id"))
+        tables = [kind.table for kind in Kind if kind.is_for_users and lists.has_table(kind.table)]
+        rows = pl.concat(map(lists.read, tables)).unique(["user_id", "item_id"])
+        rows = rows.filter(inputs.users.has("user_id"))
         return StoredLists(inputs.training_data, inputs.by_user(rows, rows["score"]))
 
     def on_offer(self, items: Artifact) -> Tensor:

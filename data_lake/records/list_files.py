@@ -6,11 +6,14 @@ import polars as pl
 
 from winnowrec.data_lake.spreadsheets import as_text
 
+from .list_kinds import Kind
 
-def write(lists: pl.DataFrame, folder: Path) -> None:
-    lists.write_parquet(folder / "recommendations.parquet")
-    write_csv(lists, folder / "recommendations.csv")
+
+def write(lists: pl.DataFrame, kind: Kind, folder: Path) -> None:
+    lists.write_parquet(folder / f"{kind.table}.parquet")
+    write_csv(lists, folder / f"{kind.table}.csv")
 
 
 def write_csv(lists: pl.DataFrame, path: Path) -> None:
-    lists.with_columns(as_text(lists[name]) for name in ("user_id", "item_id")).write_csv(path)
+    ids = lists.select("^(user|item|for_item)_id$")
+    lists.with_columns(map(as_text, ids)).write_csv(path)

@@ -110,6 +110,9 @@ class ListsRecord(Record):
     inputs: dict[str, Place]
     """The interactions and the items that they were made for."""
     allow_repeats: bool
+    """Whether `for_you` may hold what its user has had."""
+    has_every_item: bool = False
+    """Whether no item was left without `together` and `similar` lists to save time."""
 
 
 class SimulationRecord(Record):

@@ -12,6 +12,7 @@ import polars as pl
 
 from winnowrec.data_lake.prepare.splits import SPLITS
 from winnowrec.data_lake.records import answers
+from winnowrec.data_lake.records.list_kinds import Kind
 from winnowrec.data_lake.records.runs import Run, RunRecord, all_runs
 from winnowrec.data_lake.records.serving import CHAMPION, LISTS, Serving
 from winnowrec.data_lake.records.stage_records import FeaturesRecord, InteractionsRecord
@@ -95,7 +96,7 @@ def _fill_runs(database: duckdb.DuckDBPyConnection, runs: list[Run]) -> None:
 
 
 def _fill_serving(database: duckdb.DuckDBPyConnection, lake: Lake) -> None:
-    lists = []
+    lists: dict[str, list[str]] = {kind.table: [] for kind in Kind}
     for serving in Serving.all_in(lake):
         state, dataset = serving.state(), {"dataset": serving.dataset}
         _insert(database, "promotions", [dataset | row.model_dump() for row in state.decisions])
@@ -104,9 +105,13 @@ def _fill_serving(database: duckdb.DuckDBPyConnection, lake: Lake) -> None:
         rows = [_run_row(Run(a, RunRecord.of(a), is_current=False)) for a in champions if a]
         _insert(database, "runs", rows)
         found = lake.find(LISTS, state.lists) if state.lists else None
-        if found and (paths := _paths([found], "recommendations")):
-            lists.append(f"SELECT {quoted(serving.dataset)} AS dataset, * FROM {_parquet(paths)}")
-    _replace_with_view(database, "recommendations", lists)
+        for name, selects in lists.items():
+            if found and (paths := _paths([found], name)):
+                selects.append(
+                    f"SELECT {quoted(serving.dataset)} AS dataset, * FROM {_parquet(paths)}"
+                )
+    for name, selects in lists.items():
+        _replace_with_view(database, name, selects)
 
 
 def _fill_study(database: duckdb.DuckDBPyConnection, study: Study, current: set[str]) -> None:

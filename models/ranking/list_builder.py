@@ -24,6 +24,7 @@ from winnowrec.models.sparse import SparseMatrix
 from .top_items import DotProducts
 
 _WEIGHED_LIKES = 50
+_LEARNED_SHARE = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -55,12 +56,30 @@ class ListBuilder:
     def popularity(self) -> Tensor:
         return self.model.data.likes.column_counts.float()
 
-    def likeness(self, item: int) -> Tensor:
-        """1 × items: cosines of the model's item vectors, or its scores for a basket of one."""
-        if self._unit_items is not None:
-            return (self._unit_items @ self._unit_items[item]).unsqueeze(0)
-        basket = torch.tensor([item], device=self.model.data.device)
-        return self._baskets(SparseMatrix.picking(basket, self.model.data.items))
+    def likeness(self, items: Tensor) -> Scorer:
+        """Of places in `items`: how well each item would stand in for that one.
+
+        Learned vectors are near for what is bought together too, so content weighs more.
+        """
+        vectors, score = self._likeness_vectors, self._quick
+        cosines: DotProducts[Tensor] = DotProducts(
+            lambda rows: vectors[items[rows]], vectors, vectors.new_zeros(len(vectors))
+        )
+        if isinstance(score, DotProducts):
+            return cosines
+
+        def mixed(rows: Tensor) -> Tensor:
+            """Scores for a basket of one, scaled to a cosine's range, are the learned part."""
+            scores = score(SparseMatrix.picking(items[rows], len(vectors)))
+            largest = scores.nan_to_num(0, 0, 0).abs().amax(1, keepdim=True).clamp(min=1e-12)
+            return cosines(rows) + scores * (self._learned_share / largest)
+
+        return mixed
+
+    @cached_property
+    @torch.no_grad()
+    def completion(self) -> BasketScorer:
+        return self.require_baskets().completion_scorer()
 
     def effects(self, likes: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
         """The latest of `likes`, and items × those: what each score would lose without each."""
@@ -72,7 +91,7 @@ class ListBuilder:
         kept.diagonal(len(likes) - len(weighed)).fill_(False)
         rows, places = kept.nonzero().T
         baskets = SparseMatrix.from_entries(rows, likes[places], (len(kept), self.model.data.items))
-        score = self._baskets
+        score = self._quick
         if isinstance(score, DotProducts):
             scores = replace(score, items=score.items[items], bias=score.bias[items])(baskets)
         else:
@@ -93,13 +112,30 @@ class ListBuilder:
         model = self.model
         if isinstance(model, HistoryReader):
             return model.history_scorer()
-        return self._baskets if isinstance(model, BasketRecommender) else model.scorer()
+        return model.basket_scorer() if isinstance(model, BasketRecommender) else model.scorer()
 
     @cached_property
     @torch.no_grad()
-    def _baskets(self) -> BasketScorer:
-        return self.require_baskets().basket_scorer()
+    def _quick(self) -> BasketScorer:
+        return self.require_baskets().likeness_scorer()
 
     @cached_property
-    def _unit_items(self) -> Tensor | None:
-        return normalize(self._scorer.items) if isinstance(self._scorer, DotProducts) else None
+    def _content(self) -> list[Tensor]:
+        """Reviews say how an item was liked more than what it is, so they come last."""
+        modalities = self.model.data.modalities
+        names = [name for name in modalities if name != "review"] or list(modalities)
+        return [modalities[name].vectors for name in names]
+
+    @property
+    def _learned_share(self) -> float:
+        return _LEARNED_SHARE if self._content else 1
+
+    @cached_property
+    @torch.no_grad()
+    def _likeness_vectors(self) -> Tensor:
+        """Their dot product is the weighted sum of each modality's cosine and the learned one."""
+        data, share = self.model.data, self._learned_share
+        parts = [part * ((1 - share) / len(self._content)) ** 0.5 for part in self._content]
+        if isinstance(self._quick, DotProducts):
+            parts.append(normalize(self._quick.items) * share**0.5)
+        return torch.cat([torch.empty(data.items, 0, device=data.device), *parts], dim=1)

@@ -6,6 +6,8 @@ from typing import Annotated
 
 from typer import Option, Typer
 
+from winnowrec.data_lake.records.list_kinds import Kind
+
 from .conversation import converse
 from .options import FormatOption, Name
 from .output import Format, show
@@ -20,14 +22,28 @@ def recommend(
     items: Annotated[
         list[str] | None, Option(help="A basket, oldest first, as ID,ID. Repeatable.")
     ] = None,
-    k: Annotated[int, Option("-k", help="The length of the list.")] = 10,
+    every: Annotated[
+        bool, Option("--all", help="Every user's list, or for together and similar every item's.")
+    ] = False,
+    kind: Annotated[
+        Kind,
+        Option(
+            help="for_you: what comes next. new, again: only what the user has not had, or has. "
+            "together: what completes a basket. similar: substitutes for one item."
+        ),
+    ] = Kind.FOR_YOU,
+    k: Annotated[
+        int | None, Option("-k", help="The length of a list: 10, or with --all list_length.")
+    ] = None,
     model: Annotated[str | None, Option(help="Use its latest run, not the champion.")] = None,
     form: FormatOption = Format.TABLE,
 ) -> None:
-    """Recommend items for a user or a basket."""
+    """Recommend items for a user, a basket, or everyone."""
     from winnowrec.pipelines import api
 
-    listed = api.recommend(name, user=user, items=items or [], k=k, model=model)
+    listed = api.recommend(
+        name, user=user, items=items or [], all=every, kind=kind, k=k, model=model
+    )
     whence = "the champion," if listed.is_champion else "the latest evaluated run of"
     print(f"From {whence} {listed.model} ({listed.run_id}).", file=sys.stderr)
     show(listed.items, form)

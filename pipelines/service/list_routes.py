@@ -6,9 +6,11 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field
 
-from winnowrec.assets.serving.served_model import Listed, ListRequest, ServedModel
+from winnowrec.assets.serving.offer import ListRequest
+from winnowrec.assets.serving.served_model import Listed, ServedModel
 from winnowrec.data_lake.errors import InputError, NotFoundError
 from winnowrec.data_lake.ids import separated
+from winnowrec.data_lake.records.list_kinds import Kind
 
 from .fields import Id
 from .served_models import ServedModels
@@ -28,14 +30,16 @@ class Filters(BaseModel):
         default=None, max_length=_MOST, description="Rank only these item ids."
     )
 
-    def request(self, served: ServedModel) -> ListRequest:
-        categories = _separated(self.category, served.has_category) or self.category
-        include = self.include and _separated(self.include, served.has_item)
-        return ListRequest(self.k, categories, _separated(self.exclude, served.has_item), include)
+    def request(self, served: ServedModel, kind: Kind) -> ListRequest:
+        categories = _separated(self.category, served.offer.has_category) or self.category
+        include = self.include and _separated(self.include, served.offer.has_item)
+        exclude = _separated(self.exclude, served.offer.has_item)
+        return ListRequest(self.k, categories, exclude, include, kind)
 
 
 class ForUser(Filters):
     user_id: str
+    kind: Kind = Field(default=Kind.FOR_YOU, description="for_you, new or again.")
 
 
 class ForItem(Filters):
@@ -44,6 +48,7 @@ class ForItem(Filters):
 
 class ForBasket(Filters):
     items: list[Id] = Field(min_length=1, max_length=_MOST, description="Oldest first.")
+    kind: Kind = Field(default=Kind.FOR_YOU, description="for_you, together or similar.")
 
 
 class Answer(BaseModel):
@@ -64,11 +69,8 @@ def router(models: ServedModels) -> APIRouter:
     async def for_user(dataset: str, asked: Annotated[ForUser, Query()]) -> Answer:
         """An unknown user gets popular items."""
         served = await models.get(dataset)
-        request, is_popular, notes = (
-            asked.request(served),
-            not served.is_personal(asked.user_id),
-            [],
-        )
+        request, notes = asked.request(served, asked.kind), []
+        is_popular = not served.is_personal(asked.user_id) and asked.kind is not Kind.AGAIN
         if is_popular:
             cause = (
                 "The model has no likes of this user"
@@ -76,6 +78,8 @@ def router(models: ServedModels) -> APIRouter:
                 else "Unknown user"
             )
             notes.append(f"{cause}, so these are popular items.")
+        elif not served.knows(asked.user_id):
+            notes.append("Unknown user, so there is nothing to have again.")
         answer = _answer(served, served.for_user(asked.user_id, request), request, *notes)
         answer.is_popular = is_popular
         return answer
@@ -84,9 +88,10 @@ def router(models: ServedModels) -> APIRouter:
     async def for_basket(dataset: str, asked: ForBasket) -> Answer:
         """Items that are newer than the champion are passed over, unless all are."""
         served = await models.get(dataset)
-        if not (known := list(filter(served.has_item, asked.items))):
+        asked.kind.require_for_basket(len(set(asked.items)))
+        if not (known := list(filter(served.offer.has_item, asked.items))):
             raise NotFoundError(f"{dataset} has none of the basket's items.")
-        request, notes = asked.request(served), []
+        request, notes = asked.request(served, asked.kind), []
         if unknown := len(asked.items) - len(known):
             notes.append(f"{unknown:,} of the basket's items are unknown, and played no part.")
         return _answer(served, served.for_basket(known, request), request, *notes)
@@ -94,8 +99,8 @@ def router(models: ServedModels) -> APIRouter:
     @routes.get("/similar")
     async def similar(dataset: str, asked: Annotated[ForItem, Query()]) -> Answer:
         served = await models.get(dataset)
-        request = asked.request(served)
-        return _answer(served, served.similar(asked.item_id, request), request)
+        request = asked.request(served, Kind.SIMILAR)
+        return _answer(served, served.for_basket([asked.item_id], request), request)
 
     return routes
 
@@ -108,7 +113,7 @@ def _separated(values: list[str], is_known: Callable[[str], bool]) -> list[str]:
 
 def _answer(served: ServedModel, items: list[Listed], request: ListRequest, *notes: str) -> Answer:
     for kind, ids in {"excluded": request.exclude, "included": request.include or ()}.items():
-        if unknown := [item_id for item_id in ids if not served.has_item(item_id)]:
+        if unknown := [item_id for item_id in ids if not served.offer.has_item(item_id)]:
             first = ", ".join(repr(item_id[:60]) for item_id in unknown[:_NAMED_IN_A_NOTE])
             more = ", …" if len(unknown) > _NAMED_IN_A_NOTE else "."
             notes += (f"{len(unknown):,} of the {kind} ids are unknown: {first}{more}",)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from winnowrec.assets.cache.context import RunContext
-from winnowrec.assets.serving.served_model import ListRequest, ServedModel
+from winnowrec.assets.serving.served_model import ServedModel
 from winnowrec.assets.training.loaded import Loaded
 from winnowrec.data_lake.errors import NotFoundError
 from winnowrec.data_lake.prepare.summaries import whole_histories
@@ -80,6 +80,6 @@ def _served_model(lake: Lake, key: str, device: str) -> ServedModel:
     rows, items = (lake.get(*record.inputs[name]) for name in ("interactions", "items"))
     loaded = Loaded(lake, lake.get(CHAMPION, record.champion), device)
     served = ServedModel(loaded, whole_histories(rows).collect(), rows, items, record.allow_repeats)
-    served.remember(lists.read("recommendations"))
-    served.for_user("", ListRequest())  # builds its look-ups before a request has to
+    served.remember(lists)
+    served.warm_up()
     return served

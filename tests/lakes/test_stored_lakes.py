@@ -74,3 +74,10 @@ def test_a_blend_of_format_1_opens_as_its_first_stage(tmp_path):
     )
     together = api.recommend("shop", items=listed["item_id"][0], kind="together", folder=tmp_path)
     assert (together.model, len(together.items)) == ("blend", 10)
+
+
+def test_the_kinds_that_it_did_not_store_come_from_its_champion(stored):
+    assert len(api.recommend("shop", user="001", kind="again", folder=stored).items) > 0
+    assert len(api.recommend("shop", items="i05", kind="similar", folder=stored).items) == 10
+    assert len(api.recommend("shop", all=True, kind="new", k=1, folder=stored).items) >= 59
+    assert rows_of(stored, "FROM recommendations_new") == []

@@ -50,7 +50,9 @@ def test_a_served_list_needs_no_model_and_is_the_start_of_the_champions_longer_o
     for weights in shop.glob("**/stages/champion/*/*.safetensors"):
         weights.unlink()
     served = api.recommend("shop", user="007", k=5, folder=shop)
-    assert_frame_equal(served.items, longer.items.head(5), abs_tol=1e-5)
+    assert_frame_equal(
+        *(one.items.drop("reason").head(5) for one in (served, longer)), abs_tol=1e-5
+    )
     assert (served.run_id, served.is_champion) == (longer.run_id, True)
 
 

@@ -83,7 +83,21 @@ COMMENT ON TABLE user_metrics IS 'One user''s test recall or NDCG in one run, fo
 CREATE TABLE recommendations (
     dataset VARCHAR, user_id VARCHAR, rank INTEGER, item_id VARCHAR, score FLOAT, run_id VARCHAR
 );
-COMMENT ON TABLE recommendations IS 'One rank in a list that the champion is serving.';
+COMMENT ON TABLE recommendations IS 'One rank in a user''s for_you list that the champion is serving.';
+
+CREATE TABLE recommendations_new AS FROM recommendations;
+COMMENT ON TABLE recommendations_new IS 'One rank in a user''s served list of items that they have not had.';
+
+CREATE TABLE recommendations_again AS FROM recommendations;
+COMMENT ON TABLE recommendations_again IS 'One rank in a user''s served list of items that they have had and liked.';
+
+CREATE TABLE recommendations_together (
+    dataset VARCHAR, for_item_id VARCHAR, rank INTEGER, item_id VARCHAR, score FLOAT, run_id VARCHAR
+);
+COMMENT ON TABLE recommendations_together IS 'One rank in an item''s served list of what goes with it.';
+
+CREATE TABLE recommendations_similar AS FROM recommendations_together;
+COMMENT ON TABLE recommendations_similar IS 'One rank in an item''s served list of substitutes.';
 
 CREATE TABLE promotions (
     dataset VARCHAR, decided_at TIMESTAMP, gate VARCHAR, decision VARCHAR, subject VARCHAR,

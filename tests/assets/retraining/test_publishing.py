@@ -120,10 +120,13 @@ def test_availability_needs_no_training_and_only_listed_items_are_served(feed):
     assert (sold_out in items, withdrawn in items) == (True, False)
 
 
-def test_repeats_are_served_only_where_allowed(feed):
-    configure(feed, "allow_repeats = true")
+def test_repeats_are_served_where_users_come_back_unless_a_setting_forbids_it(feed):
+    repeats = "FROM recommendations JOIN interactions USING (user_id, item_id)"
+    assert rows_of(feed, repeats)
+    configure(feed, "allow_repeats = false")
     retrain(feed)
-    assert rows_of(feed, "FROM recommendations JOIN interactions USING (user_id, item_id)")
+    assert not rows_of(feed, repeats)
+    assert rows_of(feed, "FROM recommendations_again")
 
 
 def test_the_window_is_the_newest_rows_if_they_hold_enough_known_users():

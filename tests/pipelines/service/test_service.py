@@ -75,12 +75,11 @@ def test_an_id_or_a_category_that_holds_a_comma_stays_whole(tmp_path):
     assert (listed(category="a,b"), listed(category="b,a")) == ({"A,B"}, {"A", "B"})
 
 
-def test_an_unknown_user_gets_the_most_liked_items_and_is_told(feed, http):
+def test_an_unknown_user_gets_recent_best_sellers_and_is_told(feed, http):
     answer = http.get(LISTS, params={"user_id": "new"}).json()
-    counts = rows_of(
-        feed, "SELECT count(*) FROM interactions GROUP BY item_id ORDER BY 1 DESC LIMIT 10"
-    )
-    assert [(item["score"],) for item in answer["items"]] == counts
+    sales = "count(DISTINCT (user_id, timestamp::DATE))"
+    counts = rows_of(feed, f"SELECT {sales} FROM events GROUP BY item_id ORDER BY 1 DESC LIMIT 10")
+    assert [(int(item["score"]),) for item in answer["items"]] == counts
     assert (answer["is_popular"], answer["note"][:12]) == (True, "Unknown user")
 
 
