@@ -25,6 +25,7 @@ from winnowrec.models.sparse import SparseMatrix
 from .offer import ListRequest, Offer
 from .reasons import Like, Reasons, likes_of_basket
 from .sales import Sales
+from .title_words import word_vectors
 
 _MOST_CAUSES = 3
 
@@ -50,7 +51,8 @@ class ServedModel:
         A dislike never comes back.
         """
         self.record, self._inputs, self._repeats = loaded.record, loaded.inputs, repeats
-        self._builder, self.offer = ListBuilder(loaded.model).warmed(), Offer(loaded, items)
+        self.offer = offer = Offer(loaded, items)
+        self._builder = ListBuilder(loaded.model, lambda: word_vectors(offer.described)).warmed()
         self.ranks_baskets = isinstance(loaded.model, BasketRecommender)
         self._rows, self._sales, self._users = rows, Sales(log), IdIndex.of(rows["user_id"])
         self._histories, self._trained_rows = self._inputs.histories_of(rows, self._users, log)

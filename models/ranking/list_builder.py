@@ -1,5 +1,6 @@
 """Lists from a trained model for any histories, whether or not it was trained on their users."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -30,6 +31,8 @@ _LEARNED_SHARE = 1 / 3
 @dataclass(frozen=True)
 class ListBuilder:
     model: Recommender[Any]
+    other_content: Callable[[], Tensor | None] = lambda: None
+    """Gives a unit row for each item, for `likeness` where the model reads no content."""
 
     def warmed(self) -> "ListBuilder":
         """With what all lists share computed."""
@@ -123,6 +126,8 @@ class ListBuilder:
     def _content(self) -> list[Tensor]:
         """Reviews say how an item was liked more than what it is, so they come last."""
         modalities = self.model.data.modalities
+        if not modalities and (vectors := self.other_content()) is not None:
+            return [vectors.to(self.model.data.device)]
         names = [name for name in modalities if name != "review"] or list(modalities)
         return [modalities[name].vectors for name in names]
 

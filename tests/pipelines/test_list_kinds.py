@@ -118,6 +118,8 @@ def test_all_lists_need_no_model_unless_one_is_named_or_items_were_left_out(stor
     api.run("shop", models=["popularity"], folder=store)
     named = api.recommend("shop", all=True, k=2, model="popularity", folder=store)
     assert (named.model, len(named.items)) == ("popularity", 2 * 81)
+    by_titles = listed(store, items="cup-red", kind="similar", k=7, model="popularity")
+    assert all("cup" in item_id or "red" in item_id for item_id in by_titles)
     configure(store, "listed_items = 5")
     retrain(store)
     assert rows_of(store, "SELECT count(DISTINCT for_item_id) FROM recommendations_similar") == [

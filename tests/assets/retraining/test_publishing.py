@@ -44,7 +44,9 @@ def test_one_command_accepts_a_drop_and_a_rollback_holds_until_new_rows_pass(fee
     assert champion(feed) != first
     assert api.rollback("shop", folder=feed) == first == champion(feed)
     assert served(feed) != lists  # the old model, for the latest users and without their rows
-    assert rows_of(feed, "FROM recommendations JOIN interactions USING (user_id, item_id)") == []
+    assert (
+        rows_of(feed, "FROM recommendations_new JOIN interactions USING (user_id, item_id)") == []
+    )
     drop(feed, "day-3.csv", shuffled(day(3)))
     with pytest.raises(api.InputError, match="set aside"):
         retrain(feed)
