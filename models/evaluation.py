@@ -1,9 +1,9 @@
 """The one evaluator: rank the whole catalogue, mask each history, average over users."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
@@ -16,12 +16,15 @@ from .sparse import SparseMatrix
 Scorer = Callable[[Tensor], Tensor]
 """User indices to a fresh users × items block of scores."""
 Metrics = dict[tuple[str, int], float]
+ALL, AGAIN, NEW = "all", "again", "new"
+"""The parts of the catalogue that are ranked: all of it, a user's earlier likes, and the rest."""
 
 # A standard error of about 0.002 at most, and far less between two scorers on the same users.
 _MOST_CHOOSING_USERS = 50_000
 _MOST_RATING_USERS = 4000
 _SCREEN_ENDS = (256, 1024, 4096, 8192)
 _ROUNDING = 1e-4
+_OF_PARTS = ("recall", "ndcg")
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,11 @@ class Ranking:
         rows = torch.searchsorted(self.users, users)
         return Ranking(users, self.items[rows], self.scores[rows])
 
+    @classmethod
+    def joined(cls, blocks: Iterable["Ranking"]) -> "Ranking":
+        fields = zip(*((block.users, block.items, block.scores) for block in blocks), strict=True)
+        return cls(*map(torch.cat, fields))
+
 
 def list_metrics(hits: Tensor, wanted: Tensor) -> dict[str, Tensor]:
     """For each list, from which of its places are hits and how many there were to find."""
@@ -50,8 +58,20 @@ def list_metrics(hits: Tensor, wanted: Tensor) -> dict[str, Tensor]:
         "ndcg": hits @ gains / gains.cumsum(0)[reachable - 1],
         "hit_rate": (found > 0).double(),
         "map": (hits * hits.cumsum(1) / ranks).sum(1) / reachable,
+        "mrr": (hits / ranks).amax(1),
         "precision": found / k,
     }
+
+
+def _rows_of(scores: Tensor, users: Tensor, asked: Tensor) -> Tensor:
+    """A copy, which may be overwritten. `users` are those of `scores`, ascending."""
+    return scores[torch.searchsorted(users, asked)]
+
+
+def _only_at(entries: SparseMatrix, score: Scorer, users: Tensor) -> Tensor:
+    scores, kept = score(users), entries.take(users)
+    cells = kept.rows, kept.columns
+    return torch.full_like(scores, -torch.inf).index_put_(cells, scores[cells])
 
 
 @dataclass(frozen=True)
@@ -86,6 +106,8 @@ class Evaluator:
     objective: tuple[str, int] = ("recall", 20)
     rated: HeldOutRatings | None = None
     """For a model whose scores are ratings. Choices are then made on minus their RMSE."""
+    earlier: SparseMatrix | None = None
+    """Where repeats count, users × items: the histories' likes, which are then not in `seen`."""
 
     @property
     def objective_name(self) -> str:
@@ -109,6 +131,21 @@ class Evaluator:
             raise DivergedError("The model's scores are not finite. Lower learning_rate.")
         return Ranking(users, items, scores)
 
+    @torch.no_grad()
+    def rank_parts(self, score: Scorer, k: int, users: Tensor | None = None) -> dict[str, Ranking]:
+        """`ALL`, and where repeats count `AGAIN` and `NEW`. Each user is scored only once."""
+        users = self.users if users is None else users
+        if self.earlier is None:
+            return {ALL: self.rank(score, k, users)}
+        without_earlier = replace(self, seen=self.seen + self.earlier)
+        blocks: dict[str, list[Ranking]] = {ALL: [], AGAIN: [], NEW: []}
+        for block in users.split(block_rows(self.targets.width, users.device)):
+            scored = partial(_rows_of, score(block), block)
+            blocks[ALL].append(self.rank(scored, k, block))
+            blocks[AGAIN].append(self.rank(partial(_only_at, self.earlier, scored), k, block))
+            blocks[NEW].append(without_earlier.rank(scored, k, block))
+        return {part: Ranking.joined(rankings) for part, rankings in blocks.items()}
+
     def per_user(self, ranking: Ranking, k: int) -> dict[str, Tensor]:
         """Each user's value of every metric that is a mean over users."""
         hits = self.hits(ranking.users, ranking.items[:, :k])
@@ -121,6 +158,19 @@ class Evaluator:
                 metrics[name, k] = values.mean().item()
             shown = ranking.items[:, :k].unique()
             metrics["coverage", k] = int((shown >= 0).sum()) / int(self.catalogue.sum())
+        return metrics
+
+    def metrics_of_parts(self, rankings: Mapping[str, Ranking], cutoffs: Sequence[int]) -> Metrics:
+        """From `rank_parts` of at least its users. A part in which nobody has a target has none."""
+        metrics = self.metrics(rankings[ALL].of(self.users), cutoffs)
+        if self.earlier is None:
+            return metrics
+        is_repeat = self.earlier.has(self.targets.rows, self.targets.columns)
+        for part, marks in ((AGAIN, is_repeat), (NEW, ~is_repeat)):
+            if marks.any():
+                within = replace(self, targets=self.targets.keep(marks))
+                found = within.metrics(rankings[part].of(within.users), cutoffs)
+                metrics |= {(f"{m}_{part}", k): found[m, k] for m, k in found if m in _OF_PARTS}
         return metrics
 
     def measure(self, score: Scorer, ranking: Ranking | None = None) -> float:

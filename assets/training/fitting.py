@@ -15,7 +15,7 @@ from winnowrec.data_lake.records.runs import RunRecord
 from winnowrec.data_lake.records.stage_records import CandidateRecord
 from winnowrec.data_lake.storage.store import WEIGHTS, Artifact
 from winnowrec.models.device import computing, pick_device
-from winnowrec.models.evaluation import Evaluator, Ranking
+from winnowrec.models.evaluation import ALL, Evaluator, Ranking, Scorer
 from winnowrec.models.ranking.list_builder import ListBuilder
 from winnowrec.models.recommenders.base import Recommender
 from winnowrec.models.settings import Settings
@@ -92,7 +92,7 @@ class Fitting:
         """Write each validation user's score by the ranking metric, for the model gate."""
         window = self.inputs.evaluator("valid").sampled()
         metric, k = window.objective
-        scores = window.per_user(window.rank(self.model.scorer(), k), k)[metric]
+        scores = window.per_user(window.rank(self.model.validation_scorer(), k), k)[metric]
         pl.DataFrame({"score": scores.numpy(force=True)}).write_parquet(folder / "scores.parquet")
         self.save_weights(folder)
         return CandidateRecord(
@@ -113,18 +113,16 @@ class Fitting:
         self, folder: Path, run_id: str, cutoffs: Sequence[int], whole: bool
     ) -> dict[str, Any]:
         """The metrics, as a `RunRecord` has them. Writes each user's, and if `whole` the rest."""
-        scorer, depth = self.model.scorer(), max(_LEAST_KEPT_RANKS, *cutoffs)
-        test = self.inputs.evaluator("test", self.model.predicts_ratings)
-        evaluators = {"valid": self.validation, "test": test}
-        scorers = dict.fromkeys(evaluators, scorer)
-        if self.model.data.forecasting:
-            scorers["test"] = ListBuilder(self.model).scorer(*self.inputs.histories_before("test"))
-            rankings = {split: evaluators[split].rank(scorers[split], depth) for split in scorers}
-        else:
+        valid, test = self.validation, self.inputs.evaluator("test", self.model.predicts_ratings)
+        evaluators, scorers = {"valid": valid, "test": test}, self._scorers()
+        depth = max(_LEAST_KEPT_RANKS, *cutoffs)
+        if scorers["valid"] is scorers["test"]:
             # Both splits have the training rows as the history, so a user has one list.
-            both = test.rank(scorer, depth, torch.cat([self.validation.users, test.users]).unique())
-            rankings = {split: both.of(evaluator.users) for split, evaluator in evaluators.items()}
-        users, lists = self.inputs.users_before("test"), rankings["test"]
+            both = torch.cat([valid.users, test.users]).unique()
+            rankings = dict.fromkeys(evaluators, test.rank_parts(scorers["test"], depth, both))
+        else:
+            rankings = {s: each.rank_parts(scorers[s], depth) for s, each in evaluators.items()}
+        users, lists = self.inputs.users_before("test"), rankings["test"][ALL].of(test.users)
         scored = IdIndex(users.ids.gather(lists.users.numpy(force=True)))
         tables = {"user_metrics": self._by_user(scored, test, lists, cutoffs)}
         if whole:
@@ -137,14 +135,24 @@ class Fitting:
         metrics = [
             {"split": split, "metric": metric, "k": k, "value": value}
             for split, evaluator in evaluators.items()
-            for (metric, k), value in evaluator.metrics(rankings[split], cutoffs).items()
+            for (metric, k), value in evaluator.metrics_of_parts(rankings[split], cutoffs).items()
         ] + [
             {"split": split, "metric": "rmse", "k": None, "value": rated.rmse(scorers[split])}
             for split, evaluator in evaluators.items()
             if (rated := evaluator.rated)
         ]
-        score = (valid := self.validation).measure(scorer, rankings["valid"])
+        score = valid.measure(scorers["valid"], rankings["valid"][ALL].of(valid.users))
         return {"valid_score": score, "objective": valid.objective_name, "metrics": metrics}
+
+    def _scorers(self) -> dict[str, Scorer]:
+        """By split; the very same one where both are scored alike."""
+        model, valid = self.model, self.model.validation_scorer()
+        if model.data.forecasting:
+            test = ListBuilder(model).scorer(*self.inputs.histories_before("test"))
+        else:
+            is_plain = type(model).validation_scorer is Recommender.validation_scorer
+            test = valid if is_plain else model.scorer()
+        return {"valid": valid, "test": test}
 
     def _by_user(
         self, scored: IdIndex, test: Evaluator, ranking: Ranking, cutoffs: Sequence[int]

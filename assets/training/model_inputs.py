@@ -192,7 +192,10 @@ class ModelInputs:
         users, data = self.users_before(split), self.training_data
         rows = self._rows_in(split).filter(users.has("user_id"))
         masked = self._merged(self._rows_in("train", *self._later_history(split)))
-        masked = masked.filter(~pl.col("is_positive")) if self._split.counts_repeats else masked
+        earlier = None
+        if self._split.counts_repeats:
+            earlier = self.by_user(masked.filter("is_positive"), users=users)
+            masked = masked.filter(~pl.col("is_positive"))
         if self.artifacts["interactions"].has_table("repeats"):
             rows = rows.join(masked, ["user_id", "item_id"], "anti", maintain_order="left")
         # In a tiny catalogue every list of 20 holds every target, and only the order can differ.
@@ -204,7 +207,7 @@ class ModelInputs:
         is_target = pl.col("strength") >= self._split.target_strength
         targets = self.by_user(rows.filter("is_positive", is_target), users=users)
         seen = self.by_user(masked, users=users)
-        return Evaluator(targets, seen, self.catalogue, objective, rated)
+        return Evaluator(targets, seen, self.catalogue, objective, rated, earlier)
 
     def table_of_lists(
         self, users: IdIndex, items: torch.Tensor, scores: torch.Tensor

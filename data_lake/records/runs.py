@@ -14,6 +14,12 @@ from winnowrec.data_lake.storage.store import Artifact, Lake, Place, Record
 STAGE = "run"
 UNFINISHED_STAGE = "unfinished_run"
 """Trials that diverged or were pruned."""
+HEADLINE_METRICS = ("recall", "ndcg", "mrr", "rmse")
+METRICS_APART = {
+    "repeats": ("recall_again", "ndcg_again"),
+    "new items": ("recall_new", "ndcg_new"),
+}
+"""A run has these only where repeats count."""
 
 
 class Attempt(Record):
@@ -54,11 +60,12 @@ class RunRecord(Attempt):
     """The one that first asked for it, if it keeps only each user's scores."""
 
     def headline(self) -> dict[str, float]:
-        """Test recall and NDCG at each k, and a rating model's RMSE."""
+        """The main test metrics, at each k."""
+        names = set(HEADLINE_METRICS).union(*METRICS_APART.values())
         return {
             m["metric"] + (f"@{m['k']}" if m["k"] else ""): m["value"]
             for m in self.metrics
-            if m["split"] == "test" and m["metric"] in ("recall", "ndcg", "rmse")
+            if m["split"] == "test" and m["metric"] in names
         }
 
 

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Iterator
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from .output import printable, show
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from winnowrec.pipelines import api
 
 _AFTER_DEMO = """
@@ -84,10 +87,25 @@ def show_run(result: api.RunResult) -> None:
     if result.modalities:
         print(f"Item modalities: {', '.join(result.modalities)}.")
     if len(result.metrics):
-        print("\nTest metrics:")
-        show(result.metrics)
+        _show_metrics(result.metrics)
     if "rmse" in result.metrics.columns:
         print("A model with an rmse is chosen to predict ratings, not to rank.")
+
+
+def _show_metrics(metrics: pl.DataFrame) -> None:
+    """In several tables, since one would be wider than a terminal."""
+    from winnowrec.data_lake.records.runs import METRICS_APART
+
+    apart = {
+        part: [column for column in metrics.columns if column.partition("@")[0] in names]
+        for part, names in METRICS_APART.items()
+    }
+    print("\nTest metrics:")
+    show(metrics.drop(chain(*apart.values())))
+    for part, columns in apart.items():
+        if columns:
+            print(f"\nOf {part} alone:")
+            show(metrics.select("model", "seed", *columns))
 
 
 def show_demo_list(user_id: str, listed: api.Recommendation) -> None:

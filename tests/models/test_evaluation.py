@@ -1,3 +1,4 @@
+from dataclasses import replace
 from math import log2
 
 import pytest
@@ -33,12 +34,63 @@ def test_metrics_match_values_worked_out_by_hand():
         "ndcg": (1.5 / (1 + 1 / log2(3)) + 0.5) / 2,
         "hit_rate": 1,
         "map": ((1 + 2 / 3) / 2 + 1 / 3) / 2,
+        "mrr": (1 + 1 / 3) / 2,
         "precision": 0.5,
         "coverage": 1,
     }
     at_1 = dict.fromkeys(at_3, 0.5) | {"recall": 0.25, "coverage": 0.4}
     for k, expected in ((1, at_1), (3, at_3), (10, at_3 | {"precision": 0.15})):
         assert {name: metrics[name, k] for name in expected} == pytest.approx(expected)
+
+
+# The first user has a target of each sort, the second a repeat, and the third a new item.
+REPEATING = Evaluator(
+    targets=matrix([[2, 3], [4], [1]], 6),
+    seen=matrix([[], [0], []], 6),
+    catalogue=EVALUATOR.catalogue,
+    earlier=matrix([[0, 2], [4], [0]], 6),
+)
+
+
+def test_repeats_and_new_items_are_ranked_apart_and_averaged_over_those_who_have_them():
+    rankings = REPEATING.rank_parts(in_order, 3)
+    assert {part: ranking.items.tolist() for part, ranking in rankings.items()} == {
+        "all": [[0, 1, 2], [1, 2, 3], [0, 1, 2]],
+        "again": [[0, 2, -1], [4, -1, -1], [0, -1, -1]],
+        "new": [[1, 3, 4], [1, 2, 3], [1, 2, 3]],
+    }
+    metrics, second = REPEATING.metrics_of_parts(rankings, [1, 3]), (1 / log2(3) + 1) / 2
+    assert metrics["recall", 3] == pytest.approx((0.5 + 0 + 1) / 3)
+    for part in ("again", "new"):
+        found = [metrics[f"{name}_{part}", k] for k in (1, 3) for name in ("recall", "ndcg")]
+        assert found == pytest.approx([0.5, 0.5, 1, second])
+
+
+def test_a_part_with_no_target_has_no_metric():
+    def names(evaluator):
+        metrics = evaluator.metrics_of_parts(evaluator.rank_parts(in_order, 3), [3])
+        return {name for name, _ in metrics if name.startswith("recall")}
+
+    assert names(EVALUATOR) == {"recall"}
+    assert names(replace(REPEATING, earlier=matrix([[0], [1], []], 6))) == {"recall", "recall_new"}
+
+
+def test_each_user_is_scored_once_for_all_three_rankings():
+    torch.manual_seed(0)
+    users, items, asked = 600, 20_000, []
+    targets, earlier = (matrix(torch.randint(items, (users, 1)).tolist(), items) for _ in "ab")
+    nothing, catalogue = matrix([[]] * users, items), torch.ones(items, dtype=torch.bool)
+    evaluator, scores = Evaluator(targets, nothing, catalogue), torch.randn(users, items)
+
+    def score(block):
+        asked.append(block)
+        return scores[block]
+
+    rankings = replace(evaluator, earlier=earlier).rank_parts(score, 5)
+    assert (len(asked), torch.cat(asked).tolist()) == (3, list(range(users)))
+    assert torch.equal(rankings["all"].items, evaluator.rank(score, 5).items)
+    assert torch.equal(rankings["new"].items, replace(evaluator, seen=earlier).rank(score, 5).items)
+    assert torch.equal(rankings["again"].items[:, 0], earlier.columns)
 
 
 def test_a_sample_is_of_evenly_spaced_users_with_all_their_targets():

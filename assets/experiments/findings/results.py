@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from winnowrec.data_lake.records.runs import HEADLINE_METRICS
 from winnowrec.data_lake.records.studies import overrides_text, seed_list, table_name
 from winnowrec.data_lake.sql import catalog
 from winnowrec.data_lake.storage.store import Lake
@@ -19,7 +20,6 @@ SAME_SEEDS = (
     "Each result is a mean over the seeds in seed_list. Compare only rows with the same seeds: "
     "a trial that has more seeds than the others appears once for each set."
 )
-_OF_MODELS = ("recall", "ndcg", "rmse")
 OF_SEARCHES = ("liked_found", "rmse", "hit_rate", "map", "ndcg", "diversity")
 _LEAST_ITEMS_FOR_RECALL = 40
 
@@ -92,9 +92,11 @@ def means_of(rows: pl.DataFrame, *keys: str) -> pl.DataFrame:
     return rows.group_by(keys, maintain_order=True).agg(pl.col("value", "valid_value").mean())
 
 
-def metrics_of(rows: pl.DataFrame, *keys: str, more: tuple[str, ...] = ()) -> pl.DataFrame:
+def metrics_of(
+    rows: pl.DataFrame, *keys: str, names: Sequence[str] = HEADLINE_METRICS
+) -> pl.DataFrame:
     """A column for each metric and k, with the mean over the seeds that the rows name."""
-    metrics = OF_SEARCHES if "liked_found" in rows["metric"] else _OF_MODELS + more
+    metrics = OF_SEARCHES if "liked_found" in rows["metric"] else names
     shown = rows.filter(pl.col("metric").is_in(metrics)).with_columns(METRIC)
     order = shown.sort(pl.col("metric").cast(pl.Enum(metrics)), "k")["metric_at_k"]
     index = [*keys, *SEEDS]

@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import polars as pl
 
+from winnowrec.data_lake.records.runs import HEADLINE_METRICS, METRICS_APART
 from winnowrec.data_lake.records.studies import all_studies, overrides_text
 from winnowrec.data_lake.storage.files import digest
 from winnowrec.data_lake.storage.store import Lake
@@ -28,14 +30,29 @@ from .search_section import searches_section
 
 _LISTED_ITEMS = 10
 _DIGITS_IN_A_NAME = 8
+_APART = tuple(chain(*METRICS_APART.values()))
+
+
+def _with_apart(section: Section, rows: pl.DataFrame) -> Section:
+    """Where repeats count, with a table of them and new items, in the order of its first table."""
+    rows, first = rows.filter(pl.col("metric").is_in(_APART)), section.tables[0]
+    if rows.is_empty():
+        return section
+    table = metrics_of(rows, "model", names=_APART)
+    table = first.rows.select("model").join(table, on="model", maintain_order="left")
+    note = (
+        "The _again metrics rank only a user's earlier likes, and the _new ones only the other "
+        "items. Each is a mean over the users who have such held-out likes."
+    )
+    return section + Section("", [note], [Table(f"{first.name} on repeats and new items", table)])
 
 
 def _trained(results: Results) -> Section | None:
     rows = results.table("metrics").filter(split="test")
     if rows.is_empty():
         return None
-    table = metrics_of(with_seeds(rows, "model"), "model")
-    table = table.sort(headline_of(rows), descending=True)
+    rows = with_seeds(rows, "model")
+    table = metrics_of(rows, "model").sort(headline_of(rows), descending=True)
     notes = ["Test metrics with the settings in datasets.toml, as means over seed_list."]
     curves = results.query(
         "SELECT model, model || ', seed ' || seed AS line, epoch AS x, valid_score AS y "
@@ -50,15 +67,15 @@ def _trained(results: Results) -> Section | None:
         theirs = paper.results.filter(variant="whole").drop("variant")
         table = _beside(table, theirs, paper, "model")
         notes += paper.notes
-    return Section("Models", notes, [Table("models", table)], plots)
+    return _with_apart(Section("Models", notes, [Table("models", table)], plots), rows)
 
 
 def _leaderboard(results: Results, rows: pl.DataFrame) -> Section:
     headline = headline_of(rows)
     best = rows.filter(headline == METRIC).sort("mean", descending=True)
     columns = ["deviation", "rival", "lead", "p_value", *SEEDS, "train_seconds", "settings_tried"]
-    others = metrics_of(rows.with_columns(value="mean"), "model", more=("hit_rate", "map"))
-    others = others.drop(headline)
+    rows = rows.with_columns(value="mean")
+    others = metrics_of(rows, "model", names=(*HEADLINE_METRICS, "hit_rate", "map")).drop(headline)
     table = best.select("model", pl.col("mean").alias(headline), *columns, "settings")
     notes = [
         "Test metrics of each model, with the hyperparameters that did best on validation out of "
@@ -72,9 +89,8 @@ def _leaderboard(results: Results, rows: pl.DataFrame) -> Section:
         table = table.select("model", headline, "published", *columns, "settings")
         notes += paper.notes
     others = table.select("model").join(others, on="model", maintain_order="left")
-    return Section(
-        "Leaderboard", notes, [Table("leaderboard", table), Table("leaderboard metrics", others)]
-    )
+    tables = [Table("leaderboard", table), Table("leaderboard metrics", others)]
+    return _with_apart(Section("Leaderboard", notes, tables), rows)
 
 
 def _robustness(results: Results, rows: pl.DataFrame) -> Section:
