@@ -16,9 +16,8 @@ import polars as pl
 import torch
 from torch.nn.functional import normalize
 
+from winnowrec.data_lake.demo import FILES
 from winnowrec.data_lake.demo.shop import write_shop
-from winnowrec.data_lake.sources.recognise import recognise
-from winnowrec.data_lake.storage.store import Lake
 from winnowrec.models.data import Modality, TrainingData
 from winnowrec.models.recommenders.winnow import Winnow, WinnowConfig
 from winnowrec.models.sparse import SparseMatrix
@@ -33,7 +32,7 @@ NEIGHBOURS, FEATURE_WIDTH = 10, 128
 def generated(users: int) -> TrainingData:
     with tempfile.TemporaryDirectory() as folder:
         write_shop(Path(folder), users, images=False)
-        rows = recognise(Path(folder), Lake.of(Path(folder))).read().interactions
+        rows = pl.read_csv(Path(folder) / FILES["interactions"], columns=["user_id", "item_id"])
     rows = rows.unique(["user_id", "item_id"], maintain_order=True)
     owners, items = rows.select(pl.col("user_id", "item_id").rank("dense") - 1).to_torch().long().T
     count = int(items.max()) + 1

@@ -6,7 +6,6 @@ from winnowrec.assets.cache.context import RunContext
 from winnowrec.data_lake.clock import now
 from winnowrec.data_lake.errors import InputError, unknown
 from winnowrec.data_lake.records.serving import FeedFile, Serving, State
-from winnowrec.data_lake.sources.shop.tables import TablesSource
 
 from . import ingestion
 from .data_gate import DataGate
@@ -15,11 +14,11 @@ from .dataset_gate import accept_loss
 
 def accept(context: RunContext, files: Sequence[str]) -> None:
     """With no file, it is the dataset's loss of rows or users that is accepted."""
-    source = ingestion.source(context)
+    source = ingestion.gated_tables(context)
     with Serving(context.lake, context.name).editing() as state:
 
         def read() -> None:
-            if isinstance(source, TablesSource) and state.champions:
+            if source and state.champions:
                 DataGate(context, source, state).vet()
                 context.chosen_files = state.admitted_files()
 

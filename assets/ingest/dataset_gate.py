@@ -15,6 +15,8 @@ from . import ingestion
 
 def too_much_lost(context: RunContext, state: State, rows: Artifact) -> Loss | None:
     """What `rows` lack of the champion's, or of those that an operator has accepted since."""
+    if context.dataset.generated_users:  # another size or release makes another shop
+        return None
     champion = context.lake.find(CHAMPION, state.champions[-1]) if state.champions else None
     place = state.accepted_rows or (champion and RunRecord.of(champion).inputs["interactions"])
     then = context.lake.find(*place) if place else None

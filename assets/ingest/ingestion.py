@@ -10,11 +10,13 @@ import polars as pl
 from winnowrec.assets.cache.checks import require_no_faults
 from winnowrec.assets.cache.code_digest import code_digest
 from winnowrec.assets.cache.context import Result, RunContext, stage
+from winnowrec.data_lake.demo import FILES
 from winnowrec.data_lake.errors import InputError, SetAsideError
 from winnowrec.data_lake.prepare.catalogue import catalogue
 from winnowrec.data_lake.prepare.interactions import EmptyCellsError, InteractionSettings, prepare
 from winnowrec.data_lake.prepare.summaries import write_tables
 from winnowrec.data_lake.records.answers import Answers, as_rows
+from winnowrec.data_lake.records.datasets import Dataset
 from winnowrec.data_lake.records.serving import FEED_FILE, FeedFile, Serving
 from winnowrec.data_lake.records.stage_records import (
     InteractionsRecord,
@@ -25,7 +27,6 @@ from winnowrec.data_lake.records.stage_records import (
 from winnowrec.data_lake.sources.forgotten import Forgotten
 from winnowrec.data_lake.sources.formats.blocks import content_of
 from winnowrec.data_lake.sources.raw import Source
-from winnowrec.data_lake.sources.recognise import recognise
 from winnowrec.data_lake.sources.shop.tables import TablesSource
 from winnowrec.data_lake.storage.files import digest, write_atomically
 from winnowrec.data_lake.storage.store import Counts
@@ -53,8 +54,16 @@ def source(context: RunContext) -> Source:
     return found
 
 
+def gated_tables(context: RunContext) -> TablesSource | None:
+    """The source, unless it is a dump or generated: no faulty export can get into those."""
+    found = source(context)
+    return (
+        found if isinstance(found, TablesSource) and not context.dataset.generated_users else None
+    )
+
+
 def admitted_files(context: RunContext) -> list[FeedFile]:
-    """None for a dump."""
+    """None for a dump or a generated shop."""
     return _reading(context)[0]
 
 
@@ -75,10 +84,12 @@ def require_all_files(context: RunContext) -> None:
 @stage
 def _reading(context: RunContext) -> tuple[list[FeedFile], list[FeedFile]]:
     """Until there is a champion to protect, every file is admitted, and a bad one is an error."""
-    found, serving = source(context), Serving(context.lake, context.name)
+    found, serving = gated_tables(context), Serving(context.lake, context.name)
     if context.chosen_files is not None:
         return context.chosen_files, []
-    if not isinstance(found, TablesSource) or not serving.state().champions:
+    if not found:
+        return [], []
+    if not serving.state().champions:
         return all_parsed(context, found), []
     with serving.editing() as state:
         (gate := DataGate(context, found, state)).vet()
@@ -91,11 +102,11 @@ def _reading(context: RunContext) -> tuple[list[FeedFile], list[FeedFile]]:
 @stage
 def admitted_source(context: RunContext) -> Source:
     """Without any own file that the data gate has set aside."""
-    if isinstance(found := source(context), TablesSource):
-        found = copy(found)
-        found.parsed = {role: [] for role in found.tables}
-        for feed_file in admitted_files(context):
-            found.parsed[feed_file.role].append(context.lake.get(FEED_FILE, str(feed_file.key)))
+    if not (found := copy(gated_tables(context))):
+        return source(context)
+    found.parsed = {role: [] for role in found.tables}
+    for feed_file in admitted_files(context):
+        found.parsed[feed_file.role].append(context.lake.get(FEED_FILE, str(feed_file.key)))
     return found
 
 
@@ -108,7 +119,7 @@ def _generated(context: RunContext, users: int) -> Source:
         return {}
 
     generated = context.cached("demo_shop", [users, code("demo_shop")], build)
-    return recognise(generated.artifact.folder / "shop", context.lake)
+    return Dataset.model_validate(FILES).source(generated.artifact.folder / "shop", context.lake)
 
 
 @stage

@@ -98,6 +98,17 @@ def test_adding_again_keeps_comments_and_other_settings(tmp_path):
     assert DatasetsFile(tmp_path).names() == ["demo", "shop"]
 
 
+def test_a_generated_shop_of_another_size_passes_the_gates(tmp_path):
+    for users in (100, 30):
+        (tmp_path / "datasets.toml").write_text(
+            f"[datasets.demo]\ngenerated_users = {users}\nsettings.candidates = ['popularity']"
+        )
+        api.run("demo", select=["recommendations"], folder=tmp_path)
+        assert rows_of(tmp_path, "SELECT count(DISTINCT user_id) FROM recommendations") == [
+            (users,)
+        ]
+
+
 def test_the_demo_labels_itself_and_content_beats_popularity(tmp_path):
     (tmp_path / "datasets.toml").write_text(
         "[datasets.demo]\ngenerated_users = 400\n"
