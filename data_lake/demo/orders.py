@@ -15,8 +15,8 @@ _LOYALTY, _SECOND_KIND_SHARE = (0.9, 0.7, 0.7), 0.35
 _ACCESSORY_CHANCE = 0.3
 _GAP_DAYS, _RESTOCKS, _GOOD_WITH_RESTOCK_CHANCE = (21, 14, 28, 42), (4, 9), 0.5
 # The year runs from December to November, so it ends as winter begins.
-_PEAK_DAYS, _PEAK_CHANCE, _SEASON_SHARPNESS = {"summer": 225, "winter": 30}, 0.3, 4
-_RISING_CHANCES, _RISING_DAYS = (0.004, 0.3), 10
+_PEAK_DAYS, _PEAK_CHANCE, _SEASON_SHARPNESS = {"summer": 225, "winter": 30}, 0.2, 4
+_RISING_CHANCES, _RISING_DAYS = (0.002, 0.2), 10
 _SIZES = [len(values) for values in TRAITS.values()]
 
 

@@ -17,8 +17,8 @@ TRAITS = {"kind": list(ACCESSORIES), "material": MATERIALS, "colour": list(COLOU
 # Each role's share of the items, outline, department and kinds. Goods are the rest.
 _EXTRAS = {
     "consumable": (0.05, "jar", "Refills", ["coffee", "tea", "soap", "cat food", "shampoo"]),
-    "summer": (0.015, "parasol", "Summer", ["parasol"]),
-    "winter": (0.015, "scarf", "Winter", ["scarf"]),
+    "summer": (0.03, "parasol", "Summer", ["parasol"]),
+    "winter": (0.03, "scarf", "Winter", ["scarf"]),
     "rising": (0.005, "star", "Puzzles", ["star puzzle"]),
 }
 _ACCESSORY_SHARE = 0.055

@@ -109,7 +109,7 @@ def test_adding_a_model(tmp_path):
     site, folder = tmp_path / "site", tmp_path / "lab"
     folder.mkdir()
     (folder / "datasets.toml").write_text(
-        "[datasets.demo]\ngenerated_users = 300\nsettings = {epochs = 30}"
+        "[datasets.demo]\ngenerated_users = 600\nsettings = {epochs = 40, allow_repeats = true}"
     )
     variables = {
         "PYTHONPATH": os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")])),

@@ -112,10 +112,11 @@ def test_a_generated_shop_of_another_size_passes_the_gates(tmp_path):
 def test_the_demo_labels_itself_and_content_beats_popularity(tmp_path):
     (tmp_path / "datasets.toml").write_text(
         "[datasets.demo]\ngenerated_users = 400\n"
-        "settings = {epochs = 8, image_encoder = 'timm/resnet18.a1_in1k', winnow.width = 32}"
+        "settings = {epochs = 8, image_encoder = 'timm/resnet18.a1_in1k', winnow.width = 32, "
+        "allow_repeats = true}"
     )
     result = api.demo(folder=tmp_path)
-    recall = dict(result.metrics.select("model", "recall@10").rows())
+    recall = dict(result.metrics.select("model", "recall_new@10").rows())
     assert min(recall["winnow"], recall["jbm_diff"]) > 1.25 * recall["popularity"]
     assert result.modalities == ["text", "review", "image", "category"]
     assert rows_of(tmp_path, "SELECT bool_and(description LIKE 'A generated %') FROM items") == [
