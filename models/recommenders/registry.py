@@ -13,6 +13,7 @@ ENTRY_POINT_GROUP = "winnowrec.models"
 DEFAULT_MODEL = "blend"
 
 BUILT_IN = {
+    "als": "baselines.simple.als:ALS",
     "biases": "baselines.simple.biases:Biases",
     "blend": "blend.model:Blend",
     "bm3": "baselines.multimodal.bm3:BM3",
@@ -24,6 +25,7 @@ BUILT_IN = {
     "freedom": "baselines.multimodal.freedom:Freedom",
     "grcn": "baselines.multimodal.grcn:GRCN",
     "hccf": "baselines.collaborative.hccf:HCCF",
+    "item_knn": "baselines.simple.item_knn:ItemKNN",
     "jbm_diff": "jbm_diff:JBMDiff",
     "lattice": "baselines.multimodal.lattice:Lattice",
     "lgmrec": "baselines.multimodal.lgmrec:LGMRec",
@@ -42,9 +44,11 @@ BUILT_IN = {
     "rbm_preference": "ddm_aeda.rival_preferences:RbmPreference",
     "recent_bestsellers": "baselines.simple.recent_bestsellers:RecentBestsellers",
     "sasrec": "baselines.sequential.sasrec:SASRec",
+    "session_knn": "baselines.simple.session_knn:SessionKNN",
     "sgl": "baselines.collaborative.sgl:SGL",
     "sht": "baselines.collaborative.sht:SHT",
     "slmrec": "baselines.multimodal.slmrec:SLMRec",
+    "tifu_knn": "baselines.simple.tifu_knn:TifuKNN",
     "tim4rec": "baselines.sequential.tim4rec:TiM4Rec",
     "truthsr": "baselines.sequential.truthsr:TruthSR",
     "vbpr": "baselines.multimodal.vbpr:VBPR",

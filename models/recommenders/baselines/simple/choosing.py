@@ -2,9 +2,9 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 
 import torch
-from scipy.sparse import csr_array
 from torch import Tensor
 
 from winnowrec.models.data import TrainingData
@@ -36,19 +36,24 @@ class Choosing(HistoryRecommender[ConfigT]):
     def chosen(self, name: str) -> float:
         return self.get_buffer(name).item()
 
+    def solve(self) -> None:
+        """Fill any other buffers to suit the choices."""
+
     def fit(self, validation: Evaluator) -> None:
         """One hyperparameter after another, each with the best of those before it."""
+        self.solve()
         if not any(self._open.values()):
             return
         validation = validation.sampled(_CHOOSING_USERS)
-        best = validation.measure(self.scorer())
+        best, kept = validation.measure(self.scorer()), deepcopy(self.state_dict())
         for name, values in self._open.items():
-            kept = self.chosen(name)
             for value in values:
                 self.get_buffer(name).fill_(value)
+                self.solve()
                 if (score := validation.measure(self.scorer())) > best:
-                    best, kept = score, value
-            self.get_buffer(name).fill_(kept)
+                    best, kept = score, deepcopy(self.state_dict())
+            self.load_state_dict(kept)
 
-    def dense(self, scores: csr_array) -> Tensor:
-        return torch.as_tensor(scores.toarray(), dtype=torch.float, device=self.data.device)
+    def refit(self, validated: Mapping[str, Tensor]) -> None:
+        super().refit(validated)
+        self.solve()

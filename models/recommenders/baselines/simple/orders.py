@@ -13,6 +13,8 @@ from winnowrec.models.events import DAY_SECONDS, Events, Floats
 
 # Timestamps that all fall in 1970 only count places.
 _LEAST_REAL_SECONDS = 365 * DAY_SECONDS
+# So that no order fades to zero in float32.
+_MOST_HALVINGS = 60
 
 
 @dataclass(frozen=True)
@@ -67,4 +69,5 @@ def _latest(events: Events) -> Floats:
 
 def _fading(age_seconds: Floats, half_life_days: float) -> Floats:
     """What has no time counts as new."""
-    return np.asarray(np.exp2(-np.nan_to_num(age_seconds) / (half_life_days * DAY_SECONDS)))
+    halvings = np.nan_to_num(age_seconds) / (half_life_days * DAY_SECONDS)
+    return np.asarray(np.exp2(-halvings.clip(max=_MOST_HALVINGS)))
