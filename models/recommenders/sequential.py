@@ -76,14 +76,19 @@ class SequentialRecommender(GradientRecommender[SequentialConfigT]):
         """Windows × places × state_width, each from its like and the earlier ones alone."""
 
     @abstractmethod
-    def loss(self, states: Tensor, following: Tensor) -> Tensor: ...
+    def loss(self, states: Tensor, entries: Tensor) -> Tensor:
+        """Of predicting the likes at these entries, each from its state."""
+
+    def is_read(self, ahead: Tensor) -> Tensor:
+        """Marks this epoch's windows, from how many likes follow the start of each."""
+        return ahead > 0
 
     def losses(self) -> Iterator[Tensor]:
         likes = self.data.likes
         for windows in self._batches():
             entries, filled = windows.entries, windows.filled
             states = self.states(likes.columns[entries], entries)
-            yield self.loss(states[filled], likes.columns[entries[filled] + 1])
+            yield self.loss(states[filled], entries[filled] + 1)
 
     def latest_states(
         self, likes: SparseMatrix, rows: Tensor, states_of: States | None = None
@@ -106,6 +111,7 @@ class SequentialRecommender(GradientRecommender[SequentialConfigT]):
         likes, size = self.data.likes, self.config.window
         ahead = likes.lengths[likes.rows] - 1 - likes.places
         starts = ((ahead > 0) & ((ahead % size == 0) | (likes.places == 0))).nonzero().flatten()
+        starts = starts[self.is_read(ahead[starts])]
         starts = starts[torch.randperm(len(starts), device=starts.device)]
         lengths, order = ((ahead[starts] - 1) % size + 1).sort(stable=True)
         budget = max(1, min(self.config.batch_size, int(lengths.sum()) // _LEAST_STEPS))

@@ -1,10 +1,15 @@
 """SASRec: Kang and McAuley, "Self-Attentive Sequential Recommendation", ICDM 2018.
 
 It is trained with a softmax over all items, in place of the paper's one negative.
+So that it needs fewer epochs, attention falls off with distance where the paper learns a vector for
+each place, scores start from popularity, and the softmax leaves out what will be masked.
 """
 
+import math
+from dataclasses import replace
+
 import torch
-from pydantic import PositiveInt
+from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
@@ -20,6 +25,11 @@ from winnowrec.models.sparse import SparseMatrix
 class SASRecConfig(SequentialConfig):
     layers: PositiveInt = 2
     heads: PositiveInt = 2
+    recency: NonNegativeFloat = 1.5
+    popularity_weight: float = 0.5
+    full_softmax_items: PositiveInt = 20_000
+    sampled_items: PositiveInt = 1024
+    recent_likes: PositiveInt = 100
 
 
 class _Block(nn.Module):
@@ -32,12 +42,12 @@ class _Block(nn.Module):
             nn.LayerNorm(width), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width)
         )
 
-    def forward(self, hidden: Tensor) -> Tensor:
-        parts = self.project(hidden).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        attended = scaled_dot_product_attention(*parts, is_causal=True)
+    def forward(self, hidden: Tensor, nearness: Tensor) -> Tensor:
+        parts = self.project(hidden).unflatten(2, (3, self.heads, -1)).unbind(2)
+        queries, keys, values = (part.transpose(1, 2) for part in parts)
+        attended = scaled_dot_product_attention(queries, keys, values, nearness)
         hidden = hidden + self.dropout(self.join(attended.transpose(1, 2).flatten(2)))
-        hidden = hidden + self.dropout(self.feed_forward(hidden))
-        return hidden
+        return torch.add(hidden, self.dropout(self.feed_forward(hidden)))
 
 
 class SASRec(SequentialRecommender[SASRecConfig], BasketRecommender[SASRecConfig]):
@@ -48,24 +58,67 @@ class SASRec(SequentialRecommender[SASRecConfig], BasketRecommender[SASRecConfig
         self.state_width = width = config.width
         self.ids = nn.Embedding(data.items, width)
         nn.init.normal_(self.ids.weight, std=0.02)
-        self.places = nn.Parameter(0.02 * torch.randn(config.window, width))
         self.bias = nn.Parameter(torch.zeros(data.items))
-        blocks = (_Block(config) for _ in range(config.layers))
-        self.network = nn.Sequential(
-            nn.LayerNorm(width), Dropout(config.dropout), *blocks, nn.LayerNorm(width)
+        self.prior = data.likes.column_counts.log1p() * config.popularity_weight
+        self.enter = nn.Sequential(nn.LayerNorm(width), Dropout(config.dropout))
+        self.blocks = nn.ModuleList(_Block(config) for _ in range(config.layers))
+        self.leave = nn.LayerNorm(width)
+        self.entries = data.likes.with_values(
+            torch.arange(len(data.likes.columns), device=data.device)
         )
+        self.nearness = _nearness(config).to(data.device)
 
     def states(self, items: Tensor, entries: Tensor) -> Tensor:
-        states: Tensor = self.network(self.ids(items) + self.places[: items.shape[1]])
+        hidden, places = self.enter(self.ids(items)), items.shape[1]
+        for block in self.blocks:
+            hidden = block(hidden, self.nearness[..., :places, :places].contiguous())
+        states: Tensor = self.leave(hidden)
         return states
 
-    def loss(self, states: Tensor, following: Tensor) -> Tensor:
-        wanted = SparseMatrix.picking(following, self.data.items)
-        unmasked = SparseMatrix.empty((len(states), self.data.items), self.data.device)
-        return softmax_loss(states, self.ids.weight, self.bias, wanted, unmasked)
+    def is_read(self, ahead: Tensor) -> Tensor:
+        """A history's end is most like what is asked for, so earlier windows are thinned."""
+        config = self.config
+        latest = max(config.recent_likes, config.window)
+        return torch.rand_like(ahead, dtype=torch.float) * ahead < latest
+
+    def loss(self, states: Tensor, entries: Tensor) -> Tensor:
+        following = self.data.likes.columns[entries]
+        vectors, bias, items = self.ids.weight, self.bias + self.prior, None
+        if self.data.items > self.config.full_softmax_items:
+            items, chances = self._sample(following)
+            vectors, bias = vectors.index_select(0, items), bias[items] - chances.log()
+            following = torch.searchsorted(items, following)
+        wanted = SparseMatrix.picking(following, len(bias))
+        return softmax_loss(states, vectors, bias, wanted, self._earlier(entries, items))
 
     def basket_scorer(self) -> BasketScorer:
         def queries(baskets: SparseMatrix) -> Tensor:
             return self.latest_states(baskets, torch.arange(len(baskets), device=self.data.device))
 
-        return DotProducts(queries, self.ids.weight, self.bias)
+        return DotProducts(queries, self.ids.weight, self.bias + self.prior)
+
+    def _earlier(self, entries: Tensor, items: Tensor | None) -> SparseMatrix:
+        """For each entry, its user's likes before it: all, or those `within` these items."""
+        users, owners = self.data.likes.rows[entries].unique(return_inverse=True)
+        likes = self.entries.take(users)
+        likes = likes if items is None else likes.within(items)
+        # Every other row of this runs from a history's start up to one of the entries.
+        edges = torch.stack([likes.offsets[owners], torch.searchsorted(likes.values, entries)], 1)
+        rows = torch.arange(0, edges.numel(), 2, device=edges.device)
+        return replace(likes, offsets=edges.flatten()).take(rows)
+
+    def _sample(self, following: Tensor) -> tuple[Tensor, Tensor]:
+        """The step's targets and some drawn items, ascending; and each one's chance to be there."""
+        data, count = self.data, self.config.sampled_items
+        drawn = torch.randint(data.items, (count,), device=data.device)
+        items = torch.cat([following, drawn]).unique()
+        shares = data.likes.column_counts[items] / len(data.likes.columns)
+        return items, -torch.expm1(-len(following) * shares - count / data.items)
+
+
+def _nearness(config: SASRecConfig) -> Tensor:
+    """1 × heads × places × places: what attention adds for distance, and -inf for the future."""
+    places = torch.arange(config.window)
+    distances = places.unsqueeze(1) - places
+    powers = torch.arange(1, config.heads + 1).view(1, -1, 1, 1) * config.recency / config.heads
+    return (-powers * distances.log1p()).masked_fill(distances < 0, -math.inf)
