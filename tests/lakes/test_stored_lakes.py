@@ -69,9 +69,7 @@ def test_a_blend_of_format_1_opens_as_its_first_stage(tmp_path):
             manifest["files"][weights.name] = file_digest(weights)
             path.write_text(json.dumps(manifest))
     listed = api.recommend("shop", user="001", model="blend", folder=tmp_path).items
-    assert listed["score"].to_list() == pytest.approx(
-        scores["winnow"], abs=1e-3
-    )
+    assert listed["score"].to_list() == pytest.approx(scores["winnow"], abs=1e-3)
     together = api.recommend("shop", items=listed["item_id"][0], kind="together", folder=tmp_path)
     assert (together.model, len(together.items)) == ("blend", 10)
 
