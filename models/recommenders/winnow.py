@@ -21,7 +21,7 @@ from winnowrec.models.settings import Fraction, Range
 from winnowrec.models.sparse import SparseMatrix
 from winnowrec.models.training.row_adamw import RowAdamW
 
-from .base import GradientRecommender, SearchableRecommender, Taste, TrainingConfig
+from .base import BasketScorer, GradientRecommender, SearchableRecommender, Taste, TrainingConfig
 
 _STEPS_AN_EPOCH = 20
 _LARGEST_BATCH = 2048
@@ -127,7 +127,10 @@ class Winnow(GradientRecommender[WinnowConfig], SearchableRecommender[WinnowConf
             else:
                 yield self._full_loss(kept, hidden)
 
-    def basket_scorer(self) -> DotProducts[SparseMatrix]:
+    def basket_scorer(self) -> BasketScorer:
+        return self.likeness_scorer()
+
+    def likeness_scorer(self) -> DotProducts[SparseMatrix]:
         vectors = self.smoother @ self.table
         queries = partial(self._queries, vectors=vectors, content=self.content)
         bias = self.prior + self.bias.flatten()

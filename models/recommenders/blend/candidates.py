@@ -61,10 +61,8 @@ class FirstStage:
         barred = signs.keep(signs.values == 0) if self.allows_repeats else signs
         readings, merits = [signal(histories) for signal in self.signals], scores.clone()
         for proposal in (each for reading in readings for each in reading.proposals):
-            rows, columns = (
-                torch.tensor(each).to(signs.columns) for each in proposal.tocoo().coords
-            )
-            merits[rows, columns] = scores[rows, columns] + _PROPOSAL_BONUS
+            cells = tuple(torch.tensor(each).to(signs.columns) for each in proposal.tocoo().coords)
+            merits[cells] = scores[cells] + _PROPOSAL_BONUS
         merits[barred.rows, barred.columns] = -torch.inf
         best, items = largest(merits, min(self.size, signs.width))
         rest = torch.where(merits.scatter_(1, items, -torch.inf).isfinite(), scores, merits)

@@ -74,7 +74,7 @@ class Cases:
 
     @cached_property
     def _starts(self) -> Integers:
-        return self.sizes.cumsum() - self.sizes
+        return np.asarray(self.sizes.cumsum() - self.sizes)
 
     @cached_property
     def _weights(self) -> tuple[Floats, Floats]:

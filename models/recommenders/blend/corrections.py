@@ -62,7 +62,8 @@ class Correction:
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> Self:
         trees = saved["trees"] and _read(saved["trees"])
-        return cls(*(np.array(saved[name], np.float32) for name in ("scales", "weights")), trees)
+        scales, weights = (np.array(saved[name], np.float32) for name in ("scales", "weights"))
+        return cls(scales, weights, trees)
 
 
 def _tamed(features: Floats, scales: Floats) -> Floats:
@@ -81,7 +82,7 @@ def _weights(cases: Cases, features: Floats) -> Floats:
         sums = np.einsum("rc,c->r", standard, weights.astype(np.float32))
         slopes = np.einsum("rc,r->c", standard, cases.derivatives(sums)[0].astype(np.float32))
         prior = _PRIOR_STRENGTH * weights
-        return cases.loss(sums) + prior @ weights, slopes + 2 * prior
+        return cases.loss(sums) + float(prior @ weights), slopes + 2 * prior
 
     start = np.zeros(len(spreads))
     best = minimize(loss, start, method="L-BFGS-B", jac=True, options={"maxiter": _LINEAR_STEPS})

@@ -13,7 +13,6 @@ from torch import Tensor
 from winnowrec.models.data import TrainingData
 from winnowrec.models.evaluation import Evaluator, Scorer
 from winnowrec.models.histories import Histories
-from winnowrec.models.ranking.top_items import DotProducts
 from winnowrec.models.recommenders.base import (
     BasketScorer,
     HistoryReader,
@@ -24,7 +23,6 @@ from winnowrec.models.recommenders.base import (
 from winnowrec.models.recommenders.baselines.sequential.sasrec import SASRec, SASRecConfig
 from winnowrec.models.recommenders.winnow import Winnow, WinnowConfig
 from winnowrec.models.settings import Range
-from winnowrec.models.sparse import SparseMatrix
 from winnowrec.models.training import trainer
 
 from .candidates import FirstStage
@@ -72,8 +70,8 @@ class Blend(Winnow, HistoryReader[WinnowConfig]):
                 candidates = stage(data.histories.take(users))
                 names = names or list(candidates.columns)
                 facts = users, window.hits(users, candidates.items), window.targets.lengths[users]
-                arrays = [each.numpy(force=True) for each in facts]
-                found.append(Cases.by_fold(candidates, names, *arrays, random))
+                rows, hits, targets = (each.numpy(force=True) for each in facts)
+                found.append(Cases.by_fold(candidates, names, rows, hits, targets, random))
         config, folds = self.config, list(map(Cases.joined, zip(*found, strict=True)))
         shape = {"num_leaves": config.leaves, "learning_rate": config.tree_rate}
         self.ranker.fit(folds, names, config.trees, seed=int(random.integers(1 << 30)), **shape)
@@ -107,9 +105,6 @@ class Blend(Winnow, HistoryReader[WinnowConfig]):
     def completion_scorer(self) -> BasketScorer:
         return completion(self.data.events, self.likeness_scorer())
 
-    def likeness_scorer(self) -> DotProducts[SparseMatrix]:
-        return super().basket_scorer()
-
     def _first_stage(self) -> FirstStage:
         sequence = self.sequence.basket_scorer() if self.sequence else None
         return self.signals.first_stage(self.likeness_scorer(), sequence)
@@ -133,13 +128,13 @@ class Blend(Winnow, HistoryReader[WinnowConfig]):
         winnow = sequence = None
         for data, window in earlier_windows(self.data, self.config.earlier_windows):
             if winnow is None:
-                winnow = self._trained(Winnow(self.config, data), window)
-                sequence = self.sequence and self._trained(
-                    SASRec(self.sequence.config, data), window
-                )
+                winnow = self._trained(Winnow(self.config, data), window).likeness_scorer()
+                if self.sequence:
+                    earlier = self._trained(SASRec(self.sequence.config, data), window)
+                    sequence = earlier.basket_scorer()
             yield Signals(self.config, data).first_stage(winnow, sequence), data, window
 
-    def _trained(self, model: Winnow | SASRec, window: Evaluator) -> DotProducts[SparseMatrix]:
+    def _trained(self, model: trainer.Model, window: Evaluator) -> trainer.Model:
         with torch.enable_grad():
             trainer.train(model.to(self.data.device), window, self.seed)
-        return model.basket_scorer()
+        return model

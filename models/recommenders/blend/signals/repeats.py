@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from winnowrec.models.events import DAY_SECONDS, Events, Floats, Marks
+from winnowrec.models.events import DAY_SECONDS, Events, Floats, Integers, Marks
 from winnowrec.models.histories import Histories
 from winnowrec.models.neighbours.item_counts import strongest
 
@@ -119,7 +119,7 @@ class _Pairs:
     def sum(self, values: Floats | Marks) -> Floats:
         return np.asarray(np.add.reduceat(values.astype(float), self._starts))
 
-    def least(self, values: Floats) -> Floats:
+    def least(self, values: Floats | Integers) -> Floats:
         return np.asarray(np.minimum.reduceat(values.astype(float), self._starts))
 
     def matrix(self, values: Floats) -> csr_array:
