@@ -228,7 +228,7 @@ def run(
 ) -> RunResult:
     """Build the dataset's assets, reusing what is cached.
 
-    With no option it trains five models, and publishes a champion and its lists. With an
+    With no option it trains six models, and publishes a champion and its lists. With an
     experiment in `select`, `models`, `seeds` and `settings` are the experiment's.
 
     Args:

@@ -10,20 +10,22 @@ from winnowrec.data_lake.errors import InputError
 
 from .options import FormatOption, Name, pairs
 from .output import Format, show
-from .summaries import show_demo_list, show_run
+from .summaries import show_demo_lists, show_run
 
 app = Typer()
 
 
 @app.command()
 def demo() -> None:
-    """Compare five models on a generated shop, and publish its lists."""
+    """Compare six models on a generated shop, and publish its lists."""
     from winnowrec.data_lake.records.datasets import DEMO
     from winnowrec.pipelines import api
 
     show_run(api.demo())
     [user] = api.sql(f"SELECT min(user_id) FROM interactions WHERE dataset = '{DEMO}'").row(0)
-    show_demo_list(user, api.recommend(DEMO, user=user))
+    again, new = (api.recommend(DEMO, user=user, kind=kind, k=5) for kind in ("again", "new"))
+    item = new.items["item_id"][0]
+    show_demo_lists(user, again, new, api.recommend(DEMO, items=[item], kind="together", k=5))
 
 
 @app.command()

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _AFTER_DEMO = """
 Try next, after `source .venv/bin/activate` if you used make:
   winnowrec sql "SELECT model, metric, k, value FROM metrics WHERE split = 'test'"
-  winnowrec recommend demo --items {item}
+  winnowrec recommend demo --items {item} --kind similar
   winnowrec serve                                  # interactive search, in a browser
   dagster asset materialize --select robustness    # then: winnowrec report
   winnowrec add NAME PATH && winnowrec run NAME    # your own data
@@ -108,8 +108,18 @@ def _show_metrics(metrics: pl.DataFrame) -> None:
             show(metrics.select("model", "seed", *columns))
 
 
-def show_demo_list(user_id: str, listed: api.Recommendation) -> None:
-    whose = f"{listed.model}'s list for {printable(user_id)}"
-    print(f"\nThe shop and its shoppers are generated. {whose}:")
-    show(listed.items)
-    print(_AFTER_DEMO.format(item=shlex.quote(printable(listed.items["item_id"][0]))))
+def show_demo_lists(
+    user_id: str, again: api.Recommendation, new: api.Recommendation, together: api.Recommendation
+) -> None:
+    """`together` is for the first of `new`."""
+    user, item = printable(user_id), printable(new.items["item_id"][0])
+    print(f"\nThe shop and its shoppers are generated. These are {new.model}'s lists.")
+    lists = {
+        f"Again, for {user}": again,
+        f"New, for {user}": new,
+        f"Together with {item}": together,
+    }
+    for title, listed in lists.items():
+        print(f"\n{title}:")
+        show(listed.items)
+    print(_AFTER_DEMO.format(item=shlex.quote(item)))
