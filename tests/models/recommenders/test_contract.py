@@ -25,7 +25,7 @@ from winnowrec.models.training import trainer
 
 VARIANTS = [pytest.param(name, {}, id=name) for name in registered()] + [
     pytest.param(name, {"full_softmax_items": 1, "sampled_items": 30}, id=f"{name}-sampled")
-    for name in ("winnow", "truthsr")
+    for name in ("winnow", "truthsr", "sasrec")
 ]
 IDLE_BY_DESIGN = (
     "critic.network.2.bias",  # mmssl: it cancels between real and generated rows

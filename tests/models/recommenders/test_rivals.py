@@ -9,6 +9,7 @@ import torch
 
 from tests.models.planted import built, matrix, planted
 from winnowrec.models.data import TrainingData
+from winnowrec.models.errors import ModelError
 from winnowrec.models.evaluation import Evaluator
 from winnowrec.models.events import DAY_SECONDS, Events
 from winnowrec.models.sparse import SparseMatrix
@@ -145,3 +146,26 @@ def test_a_score_does_not_depend_on_who_else_is_asked_for(name):
     model, users = built(name, data), torch.arange(data.users).repeat(2)
     model.solve()
     torch.testing.assert_close(model.scorer()(users)[-1], model.scorer()(users[-1:])[0])
+
+
+def test_sasrec_leaves_only_a_users_earlier_likes_out_of_the_softmax():
+    model = built("sasrec", shop(in_order(4, 2, 7), in_order(7, 1, 4, 3)))
+    entries = torch.tensor([6, 1, 2, 4])
+
+    def rows(items):
+        earlier = model._earlier(entries, items)
+        return [part.tolist() for part in earlier.columns.split(earlier.lengths.tolist())]
+
+    assert rows(None) == [[7, 1, 4], [4], [4, 2], [7]]
+    assert rows(torch.tensor([1, 2, 4])) == [[0, 2], [2], [2, 1], []]
+
+
+def test_sasrec_always_reads_the_end_of_a_history_and_thins_its_start():
+    model = built("sasrec", shop(in_order(0, 1)), window=50, recent_likes=20)
+    shares = model.is_read(torch.tensor([[50], [500]]).repeat(1, 2000)).float().mean(1)
+    assert shares.tolist() == [1, pytest.approx(0.1, abs=0.03)]
+
+
+def test_sasrec_refuses_heads_that_do_not_divide_its_width():
+    with pytest.raises(ModelError, match="must divide"):
+        built("sasrec", shop(in_order(0, 1)), heads=3)

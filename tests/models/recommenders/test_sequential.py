@@ -13,7 +13,7 @@ from winnowrec.models.recommenders.baselines.sequential.tim4rec import state_spa
 from winnowrec.models.recommenders.baselines.sequential.truthsr import dempster
 from winnowrec.models.training.trainer import train
 
-both = pytest.mark.parametrize("name", ["truthsr", "tim4rec"])
+each = pytest.mark.parametrize("name", ["sasrec", "truthsr", "tim4rec"])
 
 
 def next_item_accuracy(name, walks, seconds, **settings):
@@ -27,7 +27,7 @@ def next_item_accuracy(name, walks, seconds, **settings):
     return max(epoch.valid_score for epoch in train(model, validation, 0).epochs)
 
 
-@both
+@each
 def test_learns_which_way_a_history_runs(name):
     torch.manual_seed(0)
     steps = (2 * torch.randint(2, (600, 1)) - 1) * torch.arange(5)
@@ -66,12 +66,12 @@ def test_tim4rec_reads_a_longer_history_as_if_it_had_been_built_with_it():
     assert not model.history_scorer()(untimed.keep(untimed.signs.values < 0)).any()
 
 
-@both
+@each
 def test_no_state_sees_a_later_like_or_time(name):
     data, _ = planted(forecasting=True)
     model, entries = built(name, data), torch.arange(6, device=data.device).unsqueeze(0)
     changed = torch.cat([entries[:, :4], entries[:, 4:] + 7], 1)
-    first, second = (model.states(data.likes.columns[each], each) for each in (entries, changed))
+    first, second = (model.states(data.likes.columns[one], one) for one in (entries, changed))
     torch.testing.assert_close(first[:, :4], second[:, :4])
     assert not torch.allclose(first[:, 4], second[:, 4])
 
@@ -85,7 +85,7 @@ def test_an_epoch_predicts_each_like_but_the_first_once_from_its_own_history():
     assert not any(likes.rows[windows.entries].diff().any() for windows in batches)
 
 
-@both
+@each
 def test_a_split_that_is_not_by_time_is_refused(name):
     with pytest.raises(ModelError, match=f"{name} .* would show it the future"):
         built(name, planted()[0])

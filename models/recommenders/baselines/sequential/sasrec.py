@@ -9,35 +9,51 @@ import math
 from dataclasses import replace
 
 import torch
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
 from winnowrec.models.data import TrainingData
+from winnowrec.models.errors import ModelError
 from winnowrec.models.layers import Dropout
 from winnowrec.models.losses import softmax_loss
 from winnowrec.models.ranking.top_items import DotProducts
 from winnowrec.models.recommenders.base import BasketRecommender, BasketScorer
 from winnowrec.models.recommenders.sequential import SequentialConfig, SequentialRecommender
+from winnowrec.models.settings import Fraction
 from winnowrec.models.sparse import SparseMatrix
+
+_LONG_HISTORY = 30
 
 
 class SASRecConfig(SequentialConfig):
     layers: PositiveInt = 2
     heads: PositiveInt = 2
+    """Of attention; they must divide `width`."""
     recency: NonNegativeFloat = 1.5
+    """The most short-sighted head starts by weighing the n-th latest like 1 ÷ n to this power."""
     popularity_weight: float = 0.5
+    """An item's bias starts at this times log(1 + its likes)."""
     full_softmax_items: PositiveInt = 20_000
-    sampled_items: PositiveInt = 1024
+    """Above this many items, a step weighs only its own targets and some drawn items."""
+    sampled_items: PositiveInt = 512
     recent_likes: PositiveInt = 100
+    """An epoch reads a window that starts n likes from the end with a chance of this ÷ n."""
+    dropout: Fraction | None = None  # type: ignore[assignment]
+    """By default 0.5, or 0.1 where the mean history has 30 likes or more."""
+    batch_size: PositiveInt = 512
+    learning_rate: PositiveFloat = 0.005
+    rate_decay: NonNegativeFloat = 0.5
+    weight_decay: NonNegativeFloat = 0.2
+    patience: PositiveInt = 3
 
 
 class _Block(nn.Module):
-    def __init__(self, config: SASRecConfig) -> None:
+    def __init__(self, config: SASRecConfig, dropout: float) -> None:
         super().__init__()
         width, self.heads = config.width, config.heads
         self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width, bias=False))
-        self.join, self.dropout = nn.Linear(width, width), Dropout(config.dropout)
+        self.join, self.dropout = nn.Linear(width, width), Dropout(dropout)
         self.feed_forward = nn.Sequential(
             nn.LayerNorm(width), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width)
         )
@@ -55,13 +71,20 @@ class SASRec(SequentialRecommender[SASRecConfig], BasketRecommender[SASRecConfig
 
     def __init__(self, config: SASRecConfig, data: TrainingData) -> None:
         super().__init__(config, data)
+        if config.width % config.heads:
+            raise ModelError(
+                f"sasrec's heads, {config.heads}, must divide its width, {config.width}."
+            )
+        dropout = config.dropout
+        if dropout is None:
+            dropout = 0.1 if len(data.likes.columns) >= _LONG_HISTORY * data.users else 0.5
         self.state_width = width = config.width
         self.ids = nn.Embedding(data.items, width)
         nn.init.normal_(self.ids.weight, std=0.02)
         self.bias = nn.Parameter(torch.zeros(data.items))
         self.prior = data.likes.column_counts.log1p() * config.popularity_weight
-        self.enter = nn.Sequential(nn.LayerNorm(width), Dropout(config.dropout))
-        self.blocks = nn.ModuleList(_Block(config) for _ in range(config.layers))
+        self.enter = nn.Sequential(nn.LayerNorm(width), Dropout(dropout))
+        self.blocks = nn.ModuleList(_Block(config, dropout) for _ in range(config.layers))
         self.leave = nn.LayerNorm(width)
         self.entries = data.likes.with_values(
             torch.arange(len(data.likes.columns), device=data.device)
