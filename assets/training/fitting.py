@@ -17,7 +17,7 @@ from winnowrec.data_lake.storage.store import WEIGHTS, Artifact
 from winnowrec.models.device import computing, pick_device
 from winnowrec.models.evaluation import ALL, Evaluator, Ranking, Scorer
 from winnowrec.models.ranking.list_builder import ListBuilder
-from winnowrec.models.recommenders.base import Recommender
+from winnowrec.models.recommenders.base import GradientRecommender, Recommender
 from winnowrec.models.settings import Settings
 from winnowrec.models.training.trainer import Epoch, History, build, fit, refit, train
 
@@ -49,6 +49,12 @@ class Fitting:
     @cached_property
     def validation(self) -> Evaluator:
         return self.inputs.evaluator("valid", self.model.predicts_ratings)
+
+    @property
+    def is_steered_plainly(self) -> bool:
+        """Whether all of validation chooses the best epoch."""
+        model, whole = self.model, self.validation
+        return not isinstance(model, GradientRecommender) or model.steering(whole) is whole
 
     def train(self, watcher: Callable[[float], None] | None = None) -> None:
         """A watcher must see every epoch's validation score, so its run is never resumed."""

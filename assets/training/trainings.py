@@ -75,7 +75,7 @@ class Training:
         recipe, base = self.recipe, registry.model_type(self.model).trains_as
 
         def work(fitting: "Fitting", folder: Path) -> runs.RunRecord:
-            if base and not experiment and self._trains_like(base):
+            if base and not experiment and self._trains_like(base) and fitting.is_steered_plainly:
                 fitting.continue_from(trained(self.context, base, self.seed).artifact)
             else:
                 fitting.train(watcher)

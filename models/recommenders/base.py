@@ -187,6 +187,10 @@ class GradientRecommender(Recommender[TrainingConfigT]):
     def prepare(self, validation: Evaluator) -> None:
         """Called before the first epoch, and again on resuming."""
 
+    def steering(self, validation: Evaluator) -> Evaluator:
+        """What chooses the best epoch."""
+        return validation
+
     @abstractmethod
     def losses(self) -> Iterator[Tensor]:
         """One epoch: the loss of each batch. The trainer takes a step after each."""

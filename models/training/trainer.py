@@ -71,7 +71,8 @@ def train(
     history = History()
     if isinstance(model, GradientRecommender):
         model.prepare(validation)
-        history = _Descent(model, seed).run(validation.sampled(), checkpoint, on_epoch)
+        steering = model.steering(validation).sampled()
+        history = _Descent(model, seed).run(steering, checkpoint, on_epoch)
     fit(model, validation, history, seed, checkpoint)
     return history
 

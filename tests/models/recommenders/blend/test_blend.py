@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from tests.models.planted import USERS, built, matrix, planted
-from tests.models.recommenders.blend.shops import chains, data_of, events_of, refill_shop
+from tests.models.recommenders.blend.shops import chains, data_of, events_of, refill_shop, window_of
 from winnowrec.models.recommenders.blend.model import Blend
 from winnowrec.models.training import trainer
 
@@ -54,6 +54,13 @@ def test_it_finds_a_signal_that_winnow_was_denied(precision):
 def test_it_learns_when_an_item_is_due_again():
     assert refills()[0] > 0.85
     assert refills(without_signals=("repeats", *COUNTED))[0] < 0.6
+
+
+def test_where_repeats_count_the_epochs_are_chosen_on_new_items():
+    data = data_of(events_of([(0, 0, 1), (1, 1, 1)], 2, 3, today=1))
+    steering = built("blend", data).steering(window_of([(0, 0), (0, 2), (1, 1)], data))
+    assert steering.targets.dense().tolist() == [[0, 0, 1], [0, 0, 0]]
+    assert torch.equal(steering.seen.dense(), data.seen.dense())
 
 
 def test_a_users_scores_do_not_depend_on_who_is_scored_with_them():
