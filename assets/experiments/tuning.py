@@ -76,7 +76,12 @@ class Tuning(Experiment[TuningSettings]):
 
     def conclude(self, outcomes: Sequence[Outcome]) -> None:
         context = self.context
-        for model, winner in self._winners(outcomes).items():
+        winners = self._winners(outcomes)
+        # A model that inherits settings goes last, so that its own are pinned where they differ.
+        for model in sorted(
+            winners, key=lambda m: bool(Subject(m).model_type.config_type.inherits)
+        ):
+            winner = winners[model]
             context.log(f"Best on validation, {winner.valid_score:.4f}: {winner.trial}")
             if self.settings.adopt:
                 # With what this run overrode, since the winner won under those settings too.

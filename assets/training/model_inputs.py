@@ -23,7 +23,7 @@ from winnowrec.models.features import REDUCED_FILE
 from winnowrec.models.histories import Histories
 from winnowrec.models.sparse import SparseMatrix
 
-from .event_inputs import indexed_events, latest_seconds
+from .event_inputs import end_of, indexed_events
 
 _TINY_CATALOGUE = 40
 _SECONDS = pl.col("timestamp").dt.epoch("s").cast(pl.Float64)
@@ -102,8 +102,8 @@ class ModelInputs:
 
     def _events(self, pairs: pl.DataFrame, users: IdIndex, splits: list[str]) -> Events:
         log = self.artifacts["interactions"].scan("events").filter(pl.col("split").is_in(splits))
-        now = latest_seconds(log) if self._split.split_method == "time" else math.nan
-        return indexed_events(log, pairs, users, self.items, now)
+        shares_end = self._split.split_method == "time"
+        return indexed_events(log, pairs, users, self.items, end_of(log), shares_end)
 
     def histories(self, *splits: str) -> Histories:
         rows = self.rows.filter(pl.col("split").is_in(splits))
@@ -151,7 +151,7 @@ class ModelInputs:
         def events() -> Events:
             every = log.scan("events")
             theirs = every.filter(users.has("user_id"))
-            return indexed_events(theirs, rows, users, self.items, latest_seconds(every))
+            return indexed_events(theirs, rows, users, self.items, end_of(every), shares_end=True)
 
         return self._histories(rows, users, events)
 

@@ -87,4 +87,3 @@ def _keep_blends_first_stage(folder: Path, manifest: Json) -> None:
             write_atomically(path, save(weights))
         if "ranker._extra_state" in weights:
             manifest["files"][path.name] = file_digest(path)
-            facts["config"]["without_signals"] = ["sequence"]

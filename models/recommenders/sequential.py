@@ -76,8 +76,11 @@ class SequentialRecommender(GradientRecommender[SequentialConfigT]):
         """Windows × places × state_width, each from its like and the earlier ones alone."""
 
     @abstractmethod
-    def loss(self, states: Tensor, entries: Tensor) -> Tensor:
+    def loss(self, states: Tensor, following: Tensor) -> Tensor: ...
+
+    def loss_at(self, states: Tensor, entries: Tensor) -> Tensor:
         """Of predicting the likes at these entries, each from its state."""
+        return self.loss(states, self.data.likes.columns[entries])
 
     def is_read(self, ahead: Tensor) -> Tensor:
         """Marks this epoch's windows, from how many likes follow the start of each."""
@@ -88,7 +91,7 @@ class SequentialRecommender(GradientRecommender[SequentialConfigT]):
         for windows in self._batches():
             entries, filled = windows.entries, windows.filled
             states = self.states(likes.columns[entries], entries)
-            yield self.loss(states[filled], entries[filled] + 1)
+            yield self.loss_at(states[filled], entries[filled] + 1)
 
     def latest_states(
         self, likes: SparseMatrix, rows: Tensor, states_of: States | None = None

@@ -92,8 +92,7 @@ def refit(
     with torch.no_grad():
         model.refit(validated)
     for name, part in model.parts().items():
-        epochs = int(part.best_epoch) or part.model.config.patience
-        refit(part.model, {}, epochs, seed, _of_part(checkpoint, name))
+        refit(part.model, {}, int(part.best_epoch), seed, _of_part(checkpoint, name))
     return history
 
 

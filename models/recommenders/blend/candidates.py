@@ -36,7 +36,7 @@ class Candidates:
         """Users × candidates × these columns."""
         table = np.empty((len(names), *self.items.shape), np.float32)
         for place, name in enumerate(names):
-            table[place] = self.columns.get(name, np.nan)
+            table[place] = self.columns[name]
         return table.transpose(1, 2, 0)
 
     def rescored(self, ranked: Floats) -> Tensor:

@@ -11,7 +11,14 @@ from winnowrec.models.events import Floats, Integers, Marks
 from .candidates import FIRST_SCORE, Candidates
 
 FOLDS = 2
+_ODD_MULTIPLIER = 2_654_435_761
 _SAMPLED_MISSES, _MORE_MISSES_A_HIT = 36, 4
+
+
+def folds_of(users: Integers) -> Integers:
+    """Scrambled, since validation may be of every second user."""
+    mixed = users * _ODD_MULTIPLIER % (1 << 31)
+    return np.asarray(((mixed ^ (mixed >> 15)) * _ODD_MULTIPLIER >> 24) % FOLDS)
 
 
 @dataclass(frozen=True)
@@ -50,7 +57,7 @@ class Cases:
             weights = targets[rows] ** -0.5
             return cls(table[kept], hits[kept], offsets[kept], kept.sum(1)[rows], weights)
 
-        return [of(hits.any(1) & (users % FOLDS == fold)) for fold in range(FOLDS)]
+        return [of(hits.any(1) & (folds_of(users) == fold)) for fold in range(FOLDS)]
 
     @classmethod
     def joined(cls, parts: Sequence["Cases"]) -> "Cases":

@@ -14,6 +14,7 @@ from torch import Tensor
 from winnowrec.models.data import TrainingData
 from winnowrec.models.evaluation import Evaluator, Scorer
 from winnowrec.models.histories import Histories
+from winnowrec.models.ranking.top_items import block_rows
 from winnowrec.models.recommenders.base import (
     BasketScorer,
     HistoryReader,
@@ -62,9 +63,9 @@ class Blend(Winnow, HistoryReader[WinnowConfig]):
     def __init__(self, config: BlendConfig, data: TrainingData) -> None:
         super().__init__(config, data)
         self.seed, self.signals, self.ranker = torch.initial_seed(), Signals(config, data), Ranker()
-        sequence = _SEQUENCE.model_copy(update={"epochs": config.epochs})
-        self.sequence = SASRec(sequence, data) if self.signals.wants_sequence else None
+        self.sequence = self._new_sequence() if self.signals.wants_sequence else None
         self.register_buffer("sequence_epochs", torch.tensor(0))
+        self.register_load_state_dict_pre_hook(lambda model, state, *_: model._shape_like(state))
 
     def parts(self) -> dict[str, Part]:
         return {"sequence": Part(self.sequence, self.sequence_epochs)} if self.sequence else {}
@@ -75,7 +76,9 @@ class Blend(Winnow, HistoryReader[WinnowConfig]):
     def fit(self, validation: Evaluator) -> None:
         random, found, names = np.random.default_rng(self.seed), [], list[str]()
         for stage, data, window in self._windows(validation.sampled(_MOST_FITTED_USERS)):
-            for users in filter(len, window.users.split(_BLOCK_USERS)):
+            for users in filter(
+                len, window.users.split(min(_BLOCK_USERS, block_rows(data.items, data.device)))
+            ):
                 candidates = stage(data.histories.take(users))
                 names = names or list(candidates.columns)
                 facts = users, window.hits(users, candidates.items), window.targets.lengths[users]
@@ -87,6 +90,7 @@ class Blend(Winnow, HistoryReader[WinnowConfig]):
 
     def refit(self, validated: Mapping[str, Tensor]) -> None:
         super().refit(validated)
+        self._shape_like(validated)
         self.ranker.set_extra_state(validated["ranker._extra_state"])
 
     def scorer(self) -> Scorer:
@@ -113,6 +117,15 @@ class Blend(Winnow, HistoryReader[WinnowConfig]):
 
     def completion_scorer(self) -> BasketScorer:
         return completion(self.data.events, self.likeness_scorer())
+
+    def _new_sequence(self) -> SASRec:
+        config = _SEQUENCE.model_copy(update={"epochs": self.config.epochs})
+        return SASRec(config, self.data).to(self.data.device).eval()
+
+    def _shape_like(self, state: Mapping[str, Tensor]) -> None:
+        """A ranker needs the signals that it learned from, whatever more rows would choose."""
+        if (epochs := state.get("sequence_epochs")) is not None:
+            self.sequence = (self.sequence or self._new_sequence()) if epochs else None
 
     def _first_stage(self) -> FirstStage:
         sequence = self.sequence.basket_scorer() if self.sequence else None

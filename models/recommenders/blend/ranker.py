@@ -5,6 +5,7 @@ validation rows are scored by another fold's alone, which did not learn from the
 """
 
 import json
+import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -16,7 +17,7 @@ from torch import Tensor, nn
 from winnowrec.models.events import Floats, Integers
 
 from .candidates import FIRST_SCORE, Candidates
-from .cases import FOLDS, Cases
+from .cases import FOLDS, Cases, folds_of
 from .corrections import Correction
 
 _LEAST_HITS = 30
@@ -45,6 +46,8 @@ class Ranker(nn.Module):
 
         if min((fold.is_hit.sum() for fold in folds), default=0) >= _LEAST_HITS:
             self.names, self.corrections = names, _side_by_side(fitted, range(FOLDS))
+        else:
+            logging.getLogger("winnowrec").info("Too few targets for a ranker: blend is winnow.")
 
     def scores(self, candidates: Candidates, validated_users: Integers | None = None) -> Floats:
         """Users × candidates."""
@@ -52,7 +55,7 @@ class Ranker(nn.Module):
         users, width, columns = table.shape
         shares = np.full((users, FOLDS), 1 / FOLDS)
         if validated_users is not None:
-            shares = np.eye(FOLDS)[(validated_users + 1) % FOLDS]
+            shares = np.eye(FOLDS)[(folds_of(validated_users) + 1) % FOLDS]
         size = max(1, _PREDICTED_ROWS // width)
 
         def of_block(start: int) -> Floats:

@@ -104,15 +104,21 @@ class SASRec(SequentialRecommender[SASRecConfig], BasketRecommender[SASRecConfig
         latest = max(config.recent_likes, config.window)
         return torch.rand_like(ahead, dtype=torch.float) * ahead < latest
 
-    def loss(self, states: Tensor, entries: Tensor) -> Tensor:
-        following = self.data.likes.columns[entries]
+    def loss_at(self, states: Tensor, entries: Tensor) -> Tensor:
+        return self.loss(states, self.data.likes.columns[entries], entries)
+
+    def loss(self, states: Tensor, following: Tensor, entries: Tensor | None = None) -> Tensor:
+        """With the targets' `entries`, what their users liked before them is left out."""
         vectors, bias, items = self.ids.weight, self.bias + self.prior, None
         if self.data.items > self.config.full_softmax_items:
             items, chances = self._sample(following)
             vectors, bias = vectors.index_select(0, items), bias[items] - chances.log()
             following = torch.searchsorted(items, following)
         wanted = SparseMatrix.picking(following, len(bias))
-        return softmax_loss(states, vectors, bias, wanted, self._earlier(entries, items))
+        masked = (
+            wanted.keep(wanted.values < 0) if entries is None else self._earlier(entries, items)
+        )
+        return softmax_loss(states, vectors, bias, wanted, masked)
 
     def basket_scorer(self) -> BasketScorer:
         def queries(baskets: SparseMatrix) -> Tensor:

@@ -112,9 +112,9 @@ class TiM4Rec(SequentialRecommender[TiM4RecConfig], HistoryReader[TiM4RecConfig]
     def states(self, items: Tensor, entries: Tensor) -> Tensor:
         return self._states(self.gaps, items, entries)
 
-    def loss(self, states: Tensor, entries: Tensor) -> Tensor:
+    def loss(self, states: Tensor, following: Tensor) -> Tensor:
         items, device = self.data.items, self.data.device
-        wanted = SparseMatrix.picking(self.data.likes.columns[entries], items)
+        wanted = SparseMatrix.picking(following, items)
         unmasked = SparseMatrix.empty((len(states), items), device)
         return softmax_loss(states, self.ids.weight, states.new_zeros(items), wanted, unmasked)
 

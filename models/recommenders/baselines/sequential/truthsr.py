@@ -71,8 +71,7 @@ class TruthSR(SequentialRecommender[TruthSRConfig], BasketRecommender[TruthSRCon
         sides = self.objective(ids, [*content.values()]), self.subjective(ids, reviews)
         return torch.cat(sides, 2)
 
-    def loss(self, states: Tensor, entries: Tensor) -> Tensor:
-        following = self.data.likes.columns[entries]
+    def loss(self, states: Tensor, following: Tensor) -> Tensor:
         items, counts = self._candidates(following)
         right = torch.searchsorted(items, following).unsqueeze(1)
         evidence = self._evidence(states, items)

@@ -53,7 +53,7 @@ class Meetings:
 def transitions(events: Events) -> Meetings:
     """A step is a click, a rating or a whole order, so fewer of the larger kinds are in reach."""
     events = events.likes
-    steps = _grouped(events, events.steps)
+    steps = strongest(_grouped(events, events.steps), _LONGEST)
     owners = events.users[np.flatnonzero(np.diff(events.steps, prepend=-1))]
     reach = max(1, round(_REACH_EVENTS * len(owners) / max(len(events), 1)))
 
@@ -66,10 +66,9 @@ def transitions(events: Events) -> Meetings:
     following = ahead(1) @ steps
     later = sum(map(ahead, range(2, reach + 1)), ahead(1)) @ steps
     tables = {"after": _cosines(steps, later, steps), "before": _cosines(later, steps, steps)}
-    if reach > 1:
-        near = strongest(tables["after"] + tables["before"], _HOP_PARTNERS)
-        tables["next"] = _cosines(steps, following, steps)
-        tables["two_hops"] = pair_counts(csr_array(near.T), near, _PARTNERS)
+    near = strongest(tables["after"] + tables["before"], _HOP_PARTNERS)
+    tables["next"] = _cosines(steps, following, steps) if reach > 1 else tables["after"]
+    tables["two_hops"] = pair_counts(csr_array(near.T), near, _PARTNERS)
     return Meetings(tables, _RECENT_EVENTS, _STEP_DECAY)
 
 

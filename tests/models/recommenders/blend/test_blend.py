@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 import torch
 
-from tests.models.planted import USERS, built, matrix, planted
+from tests.models.planted import built, matrix, planted
 from tests.models.recommenders.blend.shops import chains, data_of, events_of, refill_shop, window_of
+from winnowrec.models.recommenders.blend.cases import folds_of
 from winnowrec.models.recommenders.blend.model import Blend
 from winnowrec.models.training import trainer
 
@@ -84,11 +85,11 @@ def test_it_learns_what_follows_what():
 
 def test_validation_is_scored_by_a_ranker_that_never_saw_the_users_targets():
     data, validation = planted()
-    odd = validation.targets.rows % 2 == 1
+    odd = torch.as_tensor(folds_of(validation.targets.rows.numpy(force=True)) == 1).to(data.device)
     moved = torch.where(odd, validation.targets.columns.roll(2), validation.targets.columns)
     other = replace(validation, targets=replace(validation.targets, columns=moved))
     models = [trained(data, each, epochs=1, trees=0, shortlist=200) for each in (validation, other)]
-    users = torch.arange(1, USERS, 2, device=data.device)
+    users = validation.targets.rows[odd]
     with torch.no_grad():
         fair, flattered = (
             [scorer(model)(users) for model in models]
@@ -96,6 +97,22 @@ def test_validation_is_scored_by_a_ranker_that_never_saw_the_users_targets():
         )
     assert torch.equal(*fair)
     assert not torch.allclose(*flattered, atol=0.1)
+
+
+@pytest.mark.parametrize("stride", [1, 2, 5, 20, 64, 1000])
+def test_evenly_spaced_users_fill_both_folds(stride):
+    assert 0.45 < folds_of(np.arange(2000) * stride).mean() < 0.55
+
+
+@pytest.mark.parametrize("lengths", [(10, 50), (50, 10)])
+def test_a_refit_and_a_load_have_a_sequence_model_if_the_validated_run_had(lengths):
+    data, window = chains()
+    validated = trained(data, window, long_history=lengths[0])
+    refitted, loaded = (built("blend", data, long_history=lengths[1], **SMALL) for _ in range(2))
+    trainer.refit(refitted, validated.state_dict(), epochs=3, seed=0)
+    loaded.load_state_dict(refitted.state_dict())
+    assert (refitted.sequence is None) == (validated.sequence is None)
+    assert torch.equal(all_scores(loaded), all_scores(refitted))
 
 
 def test_with_too_few_cases_it_is_winnow():
