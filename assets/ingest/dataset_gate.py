@@ -28,12 +28,13 @@ def too_much_lost(context: RunContext, state: State, rows: Artifact) -> Loss | N
     return loss if loss.share > most else None
 
 
-def items_to_offer(context: RunContext, latest: Mapping[str, Artifact]) -> Artifact:
-    """The latest items, or the published ones while a loss of rows is not accepted."""
-    serving, items = Serving(context.lake, context.name), latest["items"]
-    published = serving.inputs().get("items", items)
-    is_new, rows = published.key != items.key, latest["interactions"]
-    return published if is_new and too_much_lost(context, serving.state(), rows) else items
+def inputs_to_serve(context: RunContext, latest: Mapping[str, Artifact]) -> Mapping[str, Artifact]:
+    """The latest rows and items, or the published ones while a loss of rows is not accepted."""
+    serving = Serving(context.lake, context.name)
+    published = serving.inputs()
+    is_new = any(part.key != latest[name].key for name, part in published.items())
+    is_refused = is_new and too_much_lost(context, serving.state(), latest["interactions"])
+    return {**latest, **published} if is_refused else latest
 
 
 def require_little_lost(context: RunContext, state: State) -> None:

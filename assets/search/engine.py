@@ -11,7 +11,7 @@ import torch
 from cachetools import LRUCache
 
 from winnowrec.assets.cache.context import RunContext
-from winnowrec.assets.ingest.dataset_gate import items_to_offer
+from winnowrec.assets.ingest.dataset_gate import inputs_to_serve
 from winnowrec.assets.ingest.images import images_of
 from winnowrec.assets.training.loaded import Loaded
 from winnowrec.data_lake.clock import now
@@ -34,7 +34,7 @@ class SearchEngine:
 
     def __init__(self, context: RunContext, method: str, run: Artifact) -> None:
         self.context, self.method, self.run_key = context, method, run.key
-        self.loaded = Loaded(context.lake, run, context.device)
+        self.loaded = Loaded(context.lake, run, context.device, methods.known(method).model)
         self.store = Answers(context.lake, context.name)
         settings = context.settings("search", SearchSettings)
         self.searcher = Searcher(self.loaded.model, methods.known(method).strategy, settings)
@@ -113,7 +113,7 @@ class SearchEngine:
         """An item that has sold out is in no later round, even of a search that is under way."""
         latest, state = self.loaded.latest, Serving(self.context.lake, self.context.name).state()
         if (seen := (latest["items"].key, state.lists)) != self._followed:
-            items = items_to_offer(self.context, latest)
+            items = inputs_to_serve(self.context, latest)["items"]
             self.titles = dict(items.read("items", "item_id", "title").rows())
             self._on_offer, self._followed = self.loaded.on_offer(items), seen
             self._live.clear()

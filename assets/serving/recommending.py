@@ -8,7 +8,7 @@ import polars as pl
 
 from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.cache.settings import ListSettings
-from winnowrec.assets.ingest.dataset_gate import items_to_offer
+from winnowrec.assets.ingest.dataset_gate import inputs_to_serve
 from winnowrec.data_lake.ids import separated
 from winnowrec.data_lake.prepare.summaries import whole_histories
 from winnowrec.data_lake.records.list_kinds import Kind
@@ -66,7 +66,7 @@ def one_list(
         return _of(stored.champion, _ranked(found))
     from .offer import ListRequest
 
-    def rows(loaded: "Loaded") -> pl.DataFrame:
+    def rows(loaded: "Loaded", log: Artifact) -> pl.DataFrame:
         return loaded.inputs.rows.clear() if user_id is None else loaded.rows_of(user_id)
 
     (run, served), request = _load(context, model, rows), ListRequest(k, kind=kind)
@@ -86,8 +86,8 @@ def all_lists(context: RunContext, kind: Kind, k: int | None, model: str | None)
         run, titles = stored.champion, stored.items.read("items", "item_id", "title")
     else:
 
-        def rows(loaded: "Loaded") -> pl.DataFrame:
-            every = whole_histories(loaded.latest["interactions"])
+        def rows(loaded: "Loaded", log: Artifact) -> pl.DataFrame:
+            every = whole_histories(log)
             return (every if kind.is_for_users else every.clear()).collect()
 
         run, served = _load(context, model, rows)
@@ -98,7 +98,7 @@ def all_lists(context: RunContext, kind: Kind, k: int | None, model: str | None)
 
 
 def _load(
-    context: RunContext, model: str | None, rows: Callable[["Loaded"], pl.DataFrame]
+    context: RunContext, model: str | None, rows: Callable[["Loaded", Artifact], pl.DataFrame]
 ) -> tuple[Artifact, "ServedModel"]:
     from winnowrec.assets.training.loaded import Loaded, latest_run, serving_run
 
@@ -106,9 +106,9 @@ def _load(
 
     run = (latest_run if model else serving_run)(context.lake, context.name, model)
     loaded = Loaded(context.lake, run, context.device)
-    latest, repeats = loaded.latest, holds_repeats(context, run)
-    items = items_to_offer(context, latest)
-    return run, ServedModel(loaded, rows(loaded), latest["interactions"], items, repeats)
+    inputs, repeats = inputs_to_serve(context, loaded.latest), holds_repeats(context, run)
+    log = inputs["interactions"]
+    return run, ServedModel(loaded, rows(loaded, log), log, inputs["items"], repeats)
 
 
 def _ranked(items: pl.DataFrame) -> pl.DataFrame:

@@ -120,7 +120,7 @@ ASSETS = [
     _model_asset(
         "baselines",
         "Any other models that the launchpad names",
-        ["user_neighbours", "winnow"],  # a plug-in may go on from winnow's epochs
+        ["user_neighbours"],
         *(name for name in registry.BUILT_IN if name not in OWN_ASSETS),
     ),
 ]

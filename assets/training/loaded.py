@@ -1,5 +1,6 @@
 """A stored run's model, back in memory."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import polars as pl
@@ -26,11 +27,16 @@ from .model_inputs import ModelInputs
 
 
 def serving_run(lake: Lake, dataset: str, model: str | None) -> Artifact:
-    """The champion, if there is one and it is of `model`; else the latest evaluated run."""
-    champion = Serving(lake, dataset).champion()
-    if champion and model in (None, RunRecord.of(champion).model):
-        return champion
+    """The champion, if it is of `model` or built on it; else the latest evaluated run."""
+    if champion := Serving(lake, dataset).champion():
+        name = RunRecord.of(champion).model
+        if model in (None, name) or model == _base_of(name):
+            return champion
     return latest_run(lake, dataset, model)
+
+
+def _base_of(model: str) -> str | None:
+    return registry.model_type(model).trains_as if model in registry.registered() else None
 
 
 def latest_run(lake: Lake, dataset: str, model: str | None) -> Artifact:
@@ -54,14 +60,17 @@ def latest_run(lake: Lake, dataset: str, model: str | None) -> Artifact:
 
 class Loaded:
     @computing()
-    def __init__(self, lake: Lake, run: Artifact, device: str) -> None:
+    def __init__(self, lake: Lake, run: Artifact, device: str, model: str | None = None) -> None:
+        """`model` may name the one that the run's is built on, to load that part alone."""
         self.record = record = RunRecord.of(run)
         artifacts = lake.get_all(record.inputs)
         for artifact in (run, *artifacts.values()):
             artifact.require_undamaged()
         self._lake, self.inputs = lake, ModelInputs(artifacts, pick_device(device))
         has_weights = (run.folder / WEIGHTS).exists()
-        self.model = self._trained(run) if has_weights else self._as_it_listed(run)
+        self.model = (
+            self._trained(run, model or record.model) if has_weights else self._as_it_listed(run)
+        )
 
     @property
     def latest(self) -> dict[str, Artifact]:
@@ -72,19 +81,25 @@ class Loaded:
         """Not once what it was loaded from has been cleared away."""
         return all(part.folder.exists() for part in self.inputs.artifacts.values())
 
-    def _trained(self, run: Artifact) -> Recommender[Any]:
-        record, kind = self.record, registry.model_type(self.record.model)
+    def _trained(self, run: Artifact, name: str) -> Recommender[Any]:
+        record, kind = self.record, registry.model_type(name)
+
+        def own(values: Mapping[str, Any], names: Iterable[str]) -> Mapping[str, Any]:
+            return values if name == record.model else {n: values[n] for n in names if n in values}
+
         damaged = InputError(
             f"Run {record.run_id} is damaged, or its model has changed since. "
             f"Train it again: winnowrec run {record.dataset} --model {record.model}"
         )
         try:
-            config = kind.config_type.model_validate(record.config)
+            config = kind.config_type.model_validate(
+                own(record.config, kind.config_type.model_fields)
+            )
         except ValidationError as error:
             raise damaged from error
         model = build(kind, config, self.inputs.training_data, record.seed)
         try:
-            model.load_state_dict(load_file(run.folder / WEIGHTS))
+            model.load_state_dict(own(load_file(run.folder / WEIGHTS), model.state_dict()))
         except (RuntimeError, SafetensorError) as error:
             raise damaged from error
         return model

@@ -21,7 +21,7 @@ from winnowrec.data_lake.storage.current import Current
 from winnowrec.data_lake.storage.store import Lake
 from winnowrec.pipelines import api
 
-CONTENT_MODELS = {"preference_denoiser", "modal_denoiser", "jbm_diff", "winnow"}
+CONTENT_MODELS = {"preference_denoiser", "modal_denoiser", "jbm_diff", "winnow", "blend"}
 MODELS_IN_METRICS = "SELECT DISTINCT model FROM metrics ORDER BY 1"
 
 
@@ -35,8 +35,9 @@ def facts(folder, name):
 
 def test_a_second_run_computes_nothing(shop):
     result = api.run("shop", folder=shop)
-    assert (result.computed, len(result.cached)) == ([], 17)
+    assert (result.computed, len(result.cached)) == ([], 18)
     assert result.metrics["model"].to_list() == [
+        "blend",
         "jbm_diff",
         "lightgcn",
         "popularity",
@@ -97,7 +98,7 @@ def test_the_best_epochs_score_is_the_validation_metric(shop):
         WHERE epoch = best_epoch AND split = 'valid' AND runs.model != 'preference_denoiser'
         AND metric = 'recall' AND k = 20""",
     )
-    assert [score == value for score, value in pairs] == [True] * 3
+    assert [score == value for score, value in pairs] == [True] * 4
 
 
 def test_other_neighbours_rebuild_graphs_and_models_and_stay_out_of_metrics(shop):
@@ -108,7 +109,7 @@ def test_other_neighbours_rebuild_graphs_and_models_and_stay_out_of_metrics(shop
         "SELECT DISTINCT t.model, purpose, overrides FROM trial_metrics t JOIN runs USING (run_id)"
     )
     assert set(rows_of(shop, trials)) == {
-        (m, "override", '{"neighbours": 5}') for m in ("jbm_diff", "preference_denoiser", "winnow")
+        (m, "override", '{"neighbours": 5}') for m in CONTENT_MODELS - {"modal_denoiser"}
     }
 
     set_own_settings(shop, QUICK | {"neighbours": 5})
@@ -142,7 +143,7 @@ def test_new_data_moves_every_old_run_out_of_metrics(shop):
     purposes = (
         "SELECT purpose, count(*), count(DISTINCT dataset_version) FROM runs GROUP BY 1 ORDER BY 1"
     )
-    assert rows_of(shop, purposes) == [("champion", 1, 1), ("clean", 1, 1), ("superseded", 5, 1)]
+    assert rows_of(shop, purposes) == [("champion", 1, 1), ("clean", 1, 1), ("superseded", 6, 1)]
 
 
 def test_another_seed_trains_again_on_the_same_split(tmp_path):
@@ -155,7 +156,7 @@ def test_another_seed_trains_again_on_the_same_split(tmp_path):
 def test_a_dataset_without_content_runs_on_what_there_is(tmp_path):
     result = api.run("shop", settings={"cutoffs": "1,50"}, folder=add_shop(tmp_path))
     assert result.modalities == []
-    assert result.metrics["recall@50"].to_list() == [1] * 5
+    assert result.metrics["recall@50"].to_list() == [1] * 6
 
 
 def test_a_dislike_is_neither_counted_nor_a_target(tmp_path):
@@ -214,7 +215,7 @@ def test_a_trial_on_new_files_leaves_the_current_results(shop):
     interactions()[1:].write_csv(shop / "rows.csv")
     api.run("shop", models=["popularity"], settings={"split": "random"}, folder=shop)
     assert rows_of(shop, "SELECT interactions FROM datasets") == [(600,)]
-    assert len(rows_of(shop, MODELS_IN_METRICS)) == 5
+    assert len(rows_of(shop, MODELS_IN_METRICS)) == 6
 
 
 def test_one_shared_image_is_no_modality_and_a_new_modality_outdates_a_run(tmp_path):

@@ -42,7 +42,7 @@ def test_a_list_holds_all_but_what_the_user_has_touched(shop, model):
     touched = set(interactions().filter(user_id="007")["item_id"])
     assert set(listed.items["item_id"]) == {f"i{n:02}" for n in range(ITEMS + 1)} - touched
     assert listed.items["score"].is_sorted(descending=True)
-    assert listed.model == (model or "winnow")
+    assert listed.model == (model or "blend")
 
 
 def test_a_served_list_needs_no_model_and_is_the_start_of_the_champions_longer_one(shop):
@@ -78,7 +78,7 @@ def test_a_basket_gets_items_of_its_kind_with_no_training(shop):
     listed = api.recommend("shop", items=["i05", "i09"], k=5, folder=shop).items
     assert [title.split()[0] for title in listed["title"]] == ["lamp"] * 5
     assert not {"i05", "i09"} & set(listed["item_id"])
-    assert rows_of(shop, "SELECT count(*) FROM runs") == [(6,)]
+    assert rows_of(shop, "SELECT count(*) FROM runs") == [(7,)]
 
 
 def test_a_trial_does_not_take_over_the_lists(shop):

@@ -54,7 +54,7 @@ def test_every_model_sees_one_corruption_and_is_judged_as_the_clean_run_is(shop)
     assert len({tuple(record.inputs["noisy_interactions"]) for record in removed}) == 1
     scored = "SELECT list(user_id ORDER BY user_id) FROM user_metrics GROUP BY run_id"
     assert len(rows_of(shop, f"SELECT DISTINCT * FROM ({scored})")) == 1
-    assert rows_of(shop, "SELECT count(DISTINCT run_id) FROM rankings") == [(5,)]
+    assert rows_of(shop, "SELECT count(DISTINCT run_id) FROM rankings") == [(6,)]
     assert before == (
         rows_of(shop, "FROM metrics ORDER BY ALL"), rows_of(shop, "FROM features ORDER BY ALL")
     )  # fmt: skip

@@ -1,7 +1,9 @@
 """The model gate, rollbacks and what reaches the served lists."""
 
+from datetime import datetime, timedelta
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -89,12 +91,12 @@ def test_a_worse_candidate_leaves_the_champions_settings_serving(feed, setting):
     first = champion(feed)
     configure(feed, setting)
     retrain(feed)
-    *others, last = decisions(feed, "model")[2:]
-    assert (last, champion(feed)) == (("winnow (the champion's settings)", "kept"), first)
+    *others, last = decisions(feed, "model")[3:]
+    assert (last, champion(feed)) == (("blend (the champion's settings)", "kept"), first)
     assert [made for subject, made in others if "candidate" in subject] == ["rejected"]
     drop(feed, "day-2.csv", day(2))
     retrain(feed)
-    assert decisions(feed, "model")[-1] == ("winnow (the champion's settings)", "promoted")
+    assert decisions(feed, "model")[-1] == ("blend (the champion's settings)", "promoted")
 
 
 @pytest.mark.parametrize("settings", [{"winnow.epochs": 1}, {"list_length": 3}, {"core": 3}])
@@ -163,3 +165,20 @@ def test_rows_and_items_that_were_refused_reach_no_command(feed):
     with pytest.raises(api.InputError, match="Nothing is published"):
         retrain(feed)
     assert listed().equals(before)
+    everyones = api.recommend("shop", all=True, k=30, folder=feed).items
+    assert everyones.filter(user_id="u1")["item_id"].equals(before["item_id"])
+
+
+def test_a_simple_rival_serves_where_it_is_clearly_better(tmp_path):
+    """Users keep to three items of their own, and the candidate cannot tell users apart."""
+    random = np.random.default_rng(0)
+    users = random.integers(100, size=1500)
+    rows = {"user_id": users, "item_id": 3 * users + random.integers(3, size=len(users))}
+    times = [datetime(2024, 1, 1) + timedelta(hours=hour) for hour in range(len(users))]
+    pl.DataFrame(rows | {"timestamp": times}).write_csv(tmp_path / "orders.csv")
+    api.add("shop", interactions=tmp_path / "orders.csv", folder=tmp_path)
+    configure(tmp_path, '[datasets.shop.settings]\ncandidates = "popularity"\nwindow_users = 50')
+    retrain(tmp_path)
+    assert decisions(tmp_path, "model")[-1] == ("most_ordered (baseline)", "promoted")
+    listed = api.recommend("shop", user=7, k=3, folder=tmp_path).items
+    assert sorted(listed["item_id"]) == ["21", "22", "23"]

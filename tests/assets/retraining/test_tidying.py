@@ -72,7 +72,7 @@ def test_a_retraining_clears_what_it_supersedes_but_not_what_is_read_or_anothers
     search.answer(liked=search.shown["item_id"][:1])
     assert (len(search.liked), len(search.shown)) == (1, 10)
     kept = {stage: len(lake.keys(stage)) for stage in ("candidate", "window", "lists", "champion")}
-    assert kept == {"candidate": 2, "window": 1, "lists": 3, "champion": 4}
+    assert kept == {"candidate": 3, "window": 1, "lists": 3, "champion": 4}
     assert retrain(feed).computed == []
 
 
@@ -147,7 +147,7 @@ def test_after_forget_a_champion_with_a_vector_for_each_user_serves_the_others_o
         longer = ask(http, "u1", 30)["items"]
         assert (len(longer), longer[:20]) == (30, before["items"])
     [left] = Lake.of(feed).root.rglob("*.safetensors")
-    assert Lake.of(feed).get("champion", left.parent.name).facts["model"] == "winnow"
+    assert Lake.of(feed).get("champion", left.parent.name).facts["model"] == "blend"
     assert "champion" in retrain(feed).computed
     with pytest.raises(api.InputError, match="Remove the file at fault"):
         api.rollback("shop", folder=feed)

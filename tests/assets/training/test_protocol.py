@@ -53,7 +53,10 @@ def stored(tables, **facts):
     def read(name, *columns):
         return tables[name].select(columns or pl.all())
 
-    return SimpleNamespace(read=read, has_table=tables.__contains__, facts=facts)
+    def scan(events):
+        return tables["interactions"].lazy()
+
+    return SimpleNamespace(read=read, scan=scan, has_table=tables.__contains__, facts=facts)
 
 
 @pytest.fixture

@@ -71,7 +71,7 @@ def test_models_get_counts_strengths_orders_and_times_of_training_alone(tmp_path
         {2},
     )
     noisy = inputs_of(tmp_path, Noise("remove", 0.5, 0)).training_data
-    assert noisy.seen.dense()[noisy.events.users, noisy.events.items].all()
+    assert noisy.seen.dense().numpy()[noisy.events.users, noisy.events.items].all()
     assert len(noisy.events.users) < len(events.users)
 
 

@@ -63,9 +63,9 @@ def test_a_moved_lake_is_published_again(shop):
 @pytest.mark.parametrize("read_only", [True, False])
 def test_an_open_shell_fails_neither_a_query_nor_a_run(shop, read_only):
     with shell(Lake.of(shop), read_only) as ask:
-        assert rows_of(shop, "SELECT count(*) FROM runs") == [(6,)]
-        api.run("shop", models=["popularity"], seeds=[1], folder=shop)
         assert rows_of(shop, "SELECT count(*) FROM runs") == [(7,)]
+        api.run("shop", models=["popularity"], seeds=[1], folder=shop)
+        assert rows_of(shop, "SELECT count(*) FROM runs") == [(8,)]
         assert ask("SELECT count(*) FROM runs") == "[(6,)]"
 
 

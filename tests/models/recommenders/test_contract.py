@@ -154,6 +154,9 @@ def test_ranks_a_basket_like_a_user_with_that_history(name, settings):
     if not issubclass(model_type(name), BasketRecommender):
         pytest.skip("has per-user parameters")
     model, _ = trained(name, settings)
+    if name == "blend":  # it reads times, and a basket has none
+        data, validation = planted()
+        model, _ = fitted(name, settings, replace(data, like_seconds=None), validation)
     items = model.data.likes.columns[model.data.likes.rows == GROUPS]
     basket = SparseMatrix.from_entries(torch.zeros_like(items), items, (1, ITEMS))
     with torch.no_grad():

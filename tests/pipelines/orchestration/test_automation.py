@@ -72,7 +72,9 @@ def test_a_replay_with_two_bad_drops_and_a_quiet_day(feed, instance, server, sch
         "set aside",
         "accepted",
     ]
-    assert rows_of(feed, "FROM recommendations JOIN interactions USING (user_id, item_id)") == []
+    assert (
+        rows_of(feed, "FROM recommendations_new JOIN interactions USING (user_id, item_id)") == []
+    )
     assert rows_of(feed, "SELECT DISTINCT purpose FROM runs") == [("champion",)]
 
 

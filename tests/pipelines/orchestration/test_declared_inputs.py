@@ -16,7 +16,7 @@ from winnowrec.data_lake.storage.store import Lake
 from winnowrec.pipelines.orchestration.assembly import build_assets
 
 OTHER_NAMES = {"_item_graph": "item_graphs", "joint_training": "jbm_diff"}
-WIDEST = ["winnow", "jbm_diff", "preference_denoiser", "blend"]
+WIDEST = ["winnow", "jbm_diff", "preference_denoiser", "blend", "lightgcn"]
 
 
 class Tracer(dict):
@@ -72,7 +72,7 @@ def traced(shop, monkeypatch):
     monkeypatch.setattr(Training, "_stored", trained)
     monkeypatch.setattr(Lake, "find", found)
     monkeypatch.setattr("winnowrec.data_lake.sql.catalog.publish", lambda lake: None)
-    pipeline = Pipeline(folder=str(shop), baselines=["blend", "mlp_preference"])
+    pipeline = Pipeline(folder=str(shop), baselines=["mlp_preference"])
     dg.materialize(
         assets,
         selection=dg.AssetSelection.assets("recommendations", "baselines", *OWN_ASSETS).upstream(),
