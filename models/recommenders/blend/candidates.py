@@ -28,6 +28,7 @@ class Candidates:
     """Users × candidates."""
     is_open: Tensor
     """False for an item that the user may not be given, where too few others are left."""
+    is_liked: Tensor
     best_of_rest: Tensor
     """Each user's highest score among the open items that are not candidates."""
     columns: Columns
@@ -79,4 +80,6 @@ class FirstStage:
         }
         for reading in readings:
             columns |= reading.columns(shortlist)
-        return Candidates(scores, items, is_open, rest.amax(1), columns)
+        rows = torch.arange(len(items), device=items.device).unsqueeze(1)
+        is_liked = histories.likes.has(rows, items)
+        return Candidates(scores, items, is_open, is_liked, rest.amax(1), columns)

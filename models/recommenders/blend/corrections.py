@@ -46,14 +46,19 @@ class Correction:
         scales = (
             (sizes.sum(0) / (np.count_nonzero(sizes, 0) + 1)).clip(min=1e-12).astype(np.float32)
         )
-        summed = cls(scales, _weights(own, _tamed(own.features, scales)), None)
-        own, other = (replace(c, offsets=c.offsets + summed(c.features)) for c in (own, other))
-        return replace(summed, trees=_grown(own, other, trees, _GROWTH | dict(growth)))
+        plain = cls(scales, _weights(own, _tamed(own.features, scales)), None)
+        own, other = (
+            replace(c, offsets=c.offsets + plain.summed(c.features)) for c in (own, other)
+        )
+        return replace(plain, trees=_grown(own, other, trees, _GROWTH | dict(growth)))
 
-    def __call__(self, features: Floats) -> Floats:
-        summed = np.einsum("rc,c->r", _tamed(features, self.scales), self.weights)
-        grown = self.trees.predict(features, raw_score=True, **_ALONE) if self.trees else 0
-        return np.asarray(summed + grown)
+    def summed(self, features: Floats) -> Floats:
+        return np.asarray(np.einsum("rc,c->r", _tamed(features, self.scales), self.weights))
+
+    def grown(self, features: Floats) -> Floats:
+        if not self.trees:
+            return np.zeros(len(features))
+        return np.asarray(self.trees.predict(features, raw_score=True, **_ALONE))
 
     def as_json(self) -> dict[str, Any]:
         trees = self.trees and self.trees.model_to_string()

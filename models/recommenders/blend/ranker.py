@@ -14,14 +14,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from winnowrec.models.events import Floats, Integers
+from winnowrec.models.events import Floats, Integers, Marks
 
 from .candidates import FIRST_SCORE, Candidates
 from .cases import FOLDS, Cases, folds_of
 from .corrections import Correction
 
 _LEAST_HITS = 30
-_PREDICTED_ROWS = 4096
+_FINALISTS, _CLEARANCE = 64, 0.01
+_BLOCK_CANDIDATES = 8192
 
 _Result = TypeVar("_Result")
 
@@ -51,24 +52,43 @@ class Ranker(nn.Module):
 
     def scores(self, candidates: Candidates, validated_users: Integers | None = None) -> Floats:
         """Users × candidates."""
-        table = candidates.table(self.names)
-        users, width, columns = table.shape
-        shares = np.full((users, FOLDS), 1 / FOLDS)
+        table, first = candidates.table(self.names), candidates.columns[FIRST_SCORE]
+        is_liked = candidates.is_liked.numpy(force=True)
+        shares = np.full((len(table), FOLDS), 1 / FOLDS)
         if validated_users is not None:
             shares = np.eye(FOLDS)[(folds_of(validated_users) + 1) % FOLDS]
-        size = max(1, _PREDICTED_ROWS // width)
+        size = max(1, _BLOCK_CANDIDATES // table.shape[1])
 
         def of_block(start: int) -> Floats:
-            block, weights = table[start : start + size], shares[start : start + size]
-            found = np.zeros(block.shape[:2])
-            for correction, share in zip(self.corrections, weights.T, strict=True):
-                if (rows := share > 0).any():
-                    flat = correction(np.ascontiguousarray(block[rows]).reshape(-1, columns))
-                    found[rows] += share[rows, None] * flat.reshape(-1, width)
-            return found
+            rows = slice(start, start + size)
+            return self._corrected(table[rows], first[rows], is_liked[rows], shares[rows])
 
-        corrections = np.concatenate(_side_by_side(of_block, range(0, users, size)))
-        return np.asarray(candidates.columns[FIRST_SCORE] + corrections)
+        return np.concatenate(_side_by_side(of_block, range(0, len(table), size)))
+
+    def _corrected(self, table: Floats, first: Floats, is_liked: Marks, shares: Floats) -> Floats:
+        """The trees are most of the work, so they see only the best by the weighted sum.
+
+        New and liked items have their own finalists, since each make a kind of list.
+        """
+        scores, table = first.astype(float), np.ascontiguousarray(table)
+
+        def add(part: Callable[[Correction, Floats], Floats], chosen: Marks) -> None:
+            for correction, share in zip(self.corrections, shares.T, strict=True):
+                if (cells := chosen & (share > 0)[:, None]).any():
+                    scores[cells] += share.max() * part(correction, table[cells])
+
+        add(Correction.summed, np.ones_like(is_liked))
+        kinds, is_finalist = (is_liked, ~is_liked), np.zeros_like(is_liked)
+        for kind in kinds:
+            best = np.where(kind, -scores, np.inf).argsort(1, stable=True)[:, :_FINALISTS]
+            is_finalist[np.arange(len(best))[:, None], best] |= np.take_along_axis(kind, best, 1)
+        add(Correction.grown, is_finalist)
+        for kind in kinds:
+            lowest = scores.min(1, where=kind & is_finalist, initial=np.inf)
+            others = kind & ~is_finalist
+            excess = scores.max(1, where=others, initial=-np.inf) - lowest + _CLEARANCE
+            scores -= others * excess.clip(min=0)[:, None]
+        return scores
 
     def get_extra_state(self) -> Tensor:
         state = {"names": self.names, "corrections": [c.as_json() for c in self.corrections]}

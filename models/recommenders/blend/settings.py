@@ -18,10 +18,10 @@ class BlendConfig(WinnowConfig):
     without_signals: Several[SignalName] = ()
     shortlist: int = Field(default=150, ge=2, le=10_000)
     """The candidates of each user; half as many again where repeats count."""
-    trees: NonNegativeInt = 200
+    trees: NonNegativeInt = 150
     """The most for each fold of users."""
     leaves: int = Field(default=20, ge=2, le=1024)
-    tree_rate: PositiveFloat = 0.1
+    tree_rate: PositiveFloat = 0.13
     earlier_windows: NonNegativeInt = Field(default=4, le=12)
     """How many more moments the ranker learns from, where validation has few users."""
     long_history: PositiveInt = 50

@@ -159,7 +159,7 @@ state, ranker = torch.load({str(tmp_path / "state")!r}), Ranker()
 before = len(os.listdir("/proc/self/task"))
 ranker.set_extra_state(state)
 grown = next(correction for correction in ranker.corrections if correction.trees)
-grown(numpy.ones((5000, len(ranker.names)), numpy.float32)), grown.as_json()
+grown.grown(numpy.ones((5000, len(ranker.names)), numpy.float32)), grown.as_json()
 print(len(os.listdir("/proc/self/task")) - before)"""
     ran = subprocess.run(
         [sys.executable, "-c", program], env={"OMP_NUM_THREADS": "2"}, capture_output=True
