@@ -50,11 +50,11 @@ class Fitting:
     def validation(self) -> Evaluator:
         return self.inputs.evaluator("valid", self.model.predicts_ratings)
 
-    @property
-    def is_steered_plainly(self) -> bool:
-        """Whether all of validation chooses the best epoch."""
+    @cached_property
+    def steering(self) -> Evaluator:
+        """What chooses the best epoch."""
         model, whole = self.model, self.validation
-        return not isinstance(model, GradientRecommender) or model.steering(whole) is whole
+        return model.steering(whole) if isinstance(model, GradientRecommender) else whole
 
     def train(self, watcher: Callable[[float], None] | None = None) -> None:
         """A watcher must see every epoch's validation score, so its run is never resumed."""
@@ -65,7 +65,7 @@ class Fitting:
         with epoch_progress(self.label, getattr(self.model.config, "epochs", 0), self.log) as show:
 
             def report(epoch: Epoch) -> None:
-                score = f"validation {self.validation.objective_name} {epoch.valid_score:.4f}"
+                score = f"validation {self.steering.objective_name} {epoch.valid_score:.4f}"
                 took = f"({epoch.train_seconds + epoch.eval_seconds:.1f} s)"
                 show(epoch.epoch, f"epoch {epoch.epoch}, loss {epoch.loss:.4f}, {score} {took}")
                 if watcher:

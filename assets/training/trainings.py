@@ -75,7 +75,8 @@ class Training:
         recipe, base = self.recipe, registry.model_type(self.model).trains_as
 
         def work(fitting: "Fitting", folder: Path) -> runs.RunRecord:
-            if base and not experiment and self._trains_like(base) and fitting.is_steered_plainly:
+            is_alike = base and self._trains_like(base) and fitting.steering is fitting.validation
+            if base and is_alike and not experiment:
                 fitting.continue_from(trained(self.context, base, self.seed).artifact)
             else:
                 fitting.train(watcher)

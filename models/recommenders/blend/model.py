@@ -38,6 +38,8 @@ from .windows import earlier_windows
 _BLOCK_USERS = 512
 _MOST_FITTED_USERS = 40_000
 _ENOUGH_USERS = 3000
+# As deep as winnow's share of a shortlist, which is also steadier on a few hundred users.
+_DEEP = ("ndcg", 100)
 # A sampled softmax leaves the time for a wider model.
 _SEQUENCE = SASRecConfig(
     full_softmax_items=1, sampled_items=256, width=96, heads=3, batch_size=1024, patience=2
@@ -170,4 +172,4 @@ def _of_new_items(window: Evaluator, data: TrainingData) -> Evaluator:
     targets = window.targets.keep(~data.seen.has(window.targets.rows, window.targets.columns))
     if not len(targets.columns):
         return window
-    return replace(window, targets=targets, seen=data.seen, earlier=None)
+    return replace(window, targets=targets, seen=data.seen, objective=_DEEP, earlier=None)
