@@ -10,16 +10,14 @@ from winnowrec.models.events import Events
 from winnowrec.models.recommenders.base import BasketScorer
 from winnowrec.models.sparse import SparseMatrix
 
-from .signals.meetings import ordered_together
+from .signals.meetings import SHARPNESS, ordered_together
 
-# One close partner of one item says more than a loose tie to every item of a large basket.
-_SHARPNESS = 3
 _FALLBACK_WEIGHT = 1e-4
 
 
 def completion(events: Events, fallback: BasketScorer) -> BasketScorer:
     """`fallback` decides among items that no order has joined to the basket, such as new ones."""
-    partners = ordered_together(events).power(_SHARPNESS)
+    partners = ordered_together(events).power(SHARPNESS)
 
     def score(baskets: SparseMatrix) -> Tensor:
         parts = (

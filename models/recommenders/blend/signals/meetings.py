@@ -16,7 +16,10 @@ _PARTNERS, _HOP_PARTNERS, _PROPOSED = 200, 30, 20
 _REACH_EVENTS, _STEP_DECAY = 10, 0.7
 # Pairs grow with the square of a history's or an order's length.
 _LONGEST = 200
-_RECENT_EVENTS, _EARLIER_EVENTS = 20, 60
+_RECENT_EVENTS, _EARLIER_EVENTS = 20, 150
+_LATELY_DAYS = 21
+# One close partner of one item says more than a loose tie to every item of a large basket.
+SHARPNESS = 3
 _ORDER_HALF_LIFE_DAYS, _LEAST_ORDER_WEIGHT = 60, 0.02
 
 
@@ -73,22 +76,33 @@ def transitions(events: Events) -> Meetings:
 
 
 def co_orders(events: Events) -> Meetings:
-    return Meetings({"ordered_with": ordered_together(events)}, _EARLIER_EVENTS, 0.9)
+    table = ordered_together(events)
+    tables = {"ordered_closely": table.power(SHARPNESS), "ordered_with": table}
+    return Meetings(tables, _EARLIER_EVENTS, 0.9)
 
 
 def co_likes(events: Events) -> Meetings:
+    """Where all histories end at one moment, also what an item's users have liked of late."""
     events = events.likes.last(_LONGEST)
     users = _grouped(events, events.users)
-    return Meetings({"liked_with": _cosines(users, users, users)}, _EARLIER_EVENTS, 0.97)
+    tables = {"liked_with": _cosines(users, users, users)}
+    if not np.isnan(events.now):
+        lately = _grouped(events, events.users, _faded(events, _LATELY_DAYS) + 1e-3)
+        tables = {"liked_lately": _cosines(users, lately, users)} | tables
+    return Meetings(tables, _EARLIER_EVENTS, 0.97)
 
 
 def ordered_together(events: Events) -> csr_array:
     """Items × items. What goes together changes with the range and the season, so orders fade."""
     events = events.likes
-    ages = np.nan_to_num(np.fmax.reduce(events.seconds, initial=0) - events.seconds) / DAY_SECONDS
-    faded = np.sqrt(0.5 ** (ages / _ORDER_HALF_LIFE_DAYS) + _LEAST_ORDER_WEIGHT)
-    orders = strongest(_grouped(events, events.baskets, faded), _LONGEST)
+    weights = np.sqrt(_faded(events, _ORDER_HALF_LIFE_DAYS) + _LEAST_ORDER_WEIGHT)
+    orders = strongest(_grouped(events, events.baskets, weights), _LONGEST)
     return _cosines(orders, orders, orders)
+
+
+def _faded(events: Events, half_life_days: float) -> Floats:
+    ages = np.nan_to_num(np.fmax.reduce(events.seconds, initial=0) - events.seconds)
+    return np.asarray(0.5 ** (ages / DAY_SECONDS / half_life_days))
 
 
 def _grouped(events: Events, groups: Integers, weights: Floats | float = 1) -> csr_array:
