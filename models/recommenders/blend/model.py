@@ -67,7 +67,9 @@ class Blend(Winnow, HistoryReader[WinnowConfig]):
         self.seed, self.signals, self.ranker = torch.initial_seed(), Signals(config, data), Ranker()
         self.sequence = self._new_sequence() if self.signals.wants_sequence else None
         self.register_buffer("sequence_epochs", torch.tensor(0))
-        self.register_load_state_dict_pre_hook(lambda model, state, *_: model._shape_like(state))
+        self.register_load_state_dict_pre_hook(  # type: ignore[no-untyped-call]
+            lambda model, state, *_: model._shape_like(state)
+        )
 
     def parts(self) -> dict[str, Part]:
         return {"sequence": Part(self.sequence, self.sequence_epochs)} if self.sequence else {}
