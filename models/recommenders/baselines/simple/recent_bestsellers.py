@@ -13,7 +13,8 @@ from torch import Tensor
 
 from winnowrec.models.events import Events
 from winnowrec.models.histories import Histories
-from winnowrec.models.recommenders.base import HistoryScorer
+from winnowrec.models.recommenders.base import BasketScorer, HistoryScorer
+from winnowrec.models.recommenders.blend.completion import completion
 from winnowrec.models.settings import Settings
 
 from .choosing import Choosing, Options
@@ -74,3 +75,7 @@ class RecentBestsellers(Choosing[BestsellersConfigT]):
             return scores
 
         return score
+
+    def completion_scorer(self) -> BasketScorer:
+        """A simple rival that the model gate has chosen must still know what goes together."""
+        return completion(self.data.events, self.basket_scorer())

@@ -137,11 +137,12 @@ def test_long_histories_get_a_sequence_model_that_resumes_and_refits(tmp_path, m
     assert torch.equal(all_scores(resumed), all_scores(first))
 
 
-def test_a_basket_is_completed_from_orders_and_not_from_what_its_buyers_also_like():
+@pytest.mark.parametrize("name", ["blend", "most_ordered", "recent_bestsellers"])
+def test_a_basket_is_completed_from_orders_and_not_from_what_its_buyers_also_like(name):
     """Everyone buys item 0 and item 2 on different days, and a few order item 1 with item 0."""
     rows = [(user, item, day) for user in range(40) for item, day in ((0, 1), (2, 5))]
     rows += [(user, 1, 1) for user in range(8)] + [(user, 3 + user, 9) for user in range(40)]
-    model = built("blend", data_of(events_of(rows, 40, 43, today=9)))
+    model = built(name, data_of(events_of(rows, 40, 43, today=9)))
     with torch.no_grad():
         basket = matrix([[0]], 43, model.data.device)
         together, liked = model.completion_scorer()(basket), model.basket_scorer()(basket)
