@@ -51,8 +51,7 @@ class Fitting:
         return self.inputs.evaluator("valid", self.model.predicts_ratings)
 
     @cached_property
-    def steering(self) -> Evaluator:
-        """What chooses the best epoch."""
+    def _steering(self) -> Evaluator:
         model, whole = self.model, self.validation
         return model.steering(whole) if isinstance(model, GradientRecommender) else whole
 
@@ -65,7 +64,7 @@ class Fitting:
         with epoch_progress(self.label, getattr(self.model.config, "epochs", 0), self.log) as show:
 
             def report(epoch: Epoch) -> None:
-                score = f"validation {self.steering.objective_name} {epoch.valid_score:.4f}"
+                score = f"validation {self._steering.objective_name} {epoch.valid_score:.4f}"
                 took = f"({epoch.train_seconds + epoch.eval_seconds:.1f} s)"
                 show(epoch.epoch, f"epoch {epoch.epoch}, loss {epoch.loss:.4f}, {score} {took}")
                 if watcher:

@@ -75,8 +75,7 @@ class Training:
         recipe, base = self.recipe, registry.model_type(self.model).trains_as
 
         def work(fitting: "Fitting", folder: Path) -> runs.RunRecord:
-            is_alike = base and self._trains_like(base) and fitting.steering is fitting.validation
-            if base and is_alike and not experiment:
+            if base and not experiment and self._trains_like(base):
                 fitting.continue_from(trained(self.context, base, self.seed).artifact)
             else:
                 fitting.train(watcher)

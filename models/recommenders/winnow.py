@@ -5,6 +5,7 @@ Each step hides part of every history and predicts it from the rest. docs/models
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -27,6 +28,8 @@ _STEPS_AN_EPOCH = 20
 _LARGEST_BATCH = 2048
 _INITIAL_DEVIATION = 0.005
 _CALIBRATION_USERS = 256
+# Steadier than Recall@20 on the new items of a few hundred users.
+_DEEP = ("ndcg", 100)
 
 
 class WinnowConfig(TrainingConfig):
@@ -113,6 +116,17 @@ class Winnow(GradientRecommender[WinnowConfig], SearchableRecommender[WinnowConf
     def prepare(self, validation: Evaluator) -> None:
         cold = self.cold[validation.targets.columns]
         self.cold_share.fill_((cold.sum() + 0.5) / (len(cold) + 1))
+
+    def steering(self, validation: Evaluator) -> Evaluator:
+        """It learns to find new items. On repeats, it can look its best before it has learned."""
+        seen, targets = self.data.seen, validation.targets
+        if (
+            not self.data.counts_repeats
+            or (is_repeat := seen.has(targets.rows, targets.columns)).all()
+        ):
+            return validation
+        new = targets.keep(~is_repeat)
+        return replace(validation, targets=new, seen=seen, objective=_DEEP, earlier=None)
 
     def losses(self) -> Iterator[Tensor]:
         likes, config = self.data.likes, self.config

@@ -4,7 +4,6 @@ docs/models.md has the whole.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import get_args
 
 import numpy as np
@@ -38,8 +37,6 @@ from .windows import earlier_windows
 _BLOCK_USERS = 512
 _MOST_FITTED_USERS = 40_000
 _ENOUGH_USERS = 3000
-# As deep as winnow's share of a shortlist, which is also steadier on a few hundred users.
-_DEEP = ("ndcg", 100)
 # A sampled softmax leaves the time for a wider model.
 _SEQUENCE = SASRecConfig(
     full_softmax_items=1, sampled_items=256, width=96, heads=3, batch_size=1024, patience=2
@@ -73,9 +70,6 @@ class Blend(Winnow, HistoryReader[WinnowConfig]):
 
     def parts(self) -> dict[str, Part]:
         return {"sequence": Part(self.sequence, self.sequence_epochs)} if self.sequence else {}
-
-    def steering(self, validation: Evaluator) -> Evaluator:
-        return _of_new_items(validation, self.data)
 
     def fit(self, validation: Evaluator) -> None:
         random, found, names = np.random.default_rng(self.seed), [], list[str]()
@@ -154,8 +148,7 @@ class Blend(Winnow, HistoryReader[WinnowConfig]):
         winnow = sequence = None
         for data, window in earlier_windows(self.data, self.config.earlier_windows):
             if winnow is None:
-                steering = _of_new_items(window, data)
-                winnow = self._trained(Winnow(self.config, data), steering).likeness_scorer()
+                winnow = self._trained(Winnow(self.config, data), window).likeness_scorer()
                 if self.sequence:
                     earlier = self._trained(SASRec(self.sequence.config, data), window)
                     sequence = earlier.basket_scorer()
@@ -165,13 +158,3 @@ class Blend(Winnow, HistoryReader[WinnowConfig]):
         with torch.enable_grad():
             trainer.train(model.to(self.data.device), window, self.seed)
         return model
-
-
-def _of_new_items(window: Evaluator, data: TrainingData) -> Evaluator:
-    """Repeats have a signal of their own. On them an untrained winnow can look the best."""
-    if not data.counts_repeats:
-        return window
-    targets = window.targets.keep(~data.seen.has(window.targets.rows, window.targets.columns))
-    if not len(targets.columns):
-        return window
-    return replace(window, targets=targets, seen=data.seen, objective=_DEEP, earlier=None)
