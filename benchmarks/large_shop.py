@@ -1,6 +1,6 @@
 """From raw files to served lists: 5 M rows, 500,000 users and 100,000 items with text.
 
-python benchmarks/large_shop.py EMPTY_FOLDER [USERS]
+python benchmarks/large_shop.py EMPTY_FOLDER [USERS [MODEL]]
 """
 
 import shlex
@@ -15,9 +15,9 @@ from winnowrec.data_lake.records.datasets import Dataset, DatasetsFile
 EPOCHS = 3
 
 
-def main(folder: Path, users: int = 500_000) -> None:
-    write_shop(folder, users)
-    dataset = Dataset(interactions="orders.csv", settings={"epochs": EPOCHS})
+def main(folder: Path, users: str = "500000", model: str = "blend") -> None:
+    write_shop(folder, int(users))
+    dataset = Dataset(interactions="orders.csv", settings={"epochs": EPOCHS, "candidates": model})
     DatasetsFile(folder).put("shop", dataset)
     for words in (
         "add shop --interactions orders.csv --items products.csv",
@@ -32,4 +32,4 @@ def main(folder: Path, users: int = 500_000) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), *map(int, sys.argv[2:]))
+    main(Path(sys.argv[1]), *sys.argv[2:])
