@@ -68,6 +68,7 @@ PRELOADED = (
 )
 SETTINGS = f"""
 [datasets.shop.settings]
+candidates = "winnow"
 epochs = {peers.EPOCHS}
 [experiments]
 models = ["bpr"]
@@ -113,7 +114,7 @@ def in_a_shell(folder: Path) -> None:
 def through_python(folder: Path) -> Iterator[Row]:
     """Each in a new process that has done its imports."""
     (bare := folder / "rows alone").mkdir()  # all that the peers are given
-    settings, rows = {"epochs": peers.EPOCHS}, folder / "orders.csv"
+    settings, rows = {"epochs": peers.EPOCHS, "candidates": "winnow"}, folder / "orders.csv"
     # Its own too, or nothing would be published.
     DatasetsFile(bare).put("shop", Dataset(interactions=str(rows), settings=settings))
     run = partial(api.run, "shop", settings=settings)
