@@ -5,7 +5,6 @@ import logging
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from importlib.resources import files
 from pathlib import Path
 
 import torch
@@ -20,17 +19,12 @@ from winnowrec.models.errors import DeviceError, ModelError
 
 from . import list_routes, search_routes
 from .guard import Guard
+from .pages import routes as page_routes
 from .served_models import ServedModels
 
 _LOOPBACK = ("127.0.0.1", "localhost")
 _SHORTEST_TOKEN, _BACKLOG = 16, 2048
 _STATUSES: dict[type[Exception], int] = {NotFoundError: 404, ConflictError: 409, DeviceError: 503}
-_PAGE_FILES = {
-    "/": ("search.html", "text/html"),
-    "/search.js": ("search.js", "text/javascript"),
-    "/search.css": ("search.css", "text/css"),
-}
-_PAGE_HEADERS = {"Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'"}
 
 
 def build_app(folder: Path, token: str | None = None) -> FastAPI:
@@ -41,7 +35,7 @@ def build_app(folder: Path, token: str | None = None) -> FastAPI:
         with models.watching():
             yield
 
-    app = FastAPI(title="winnowrec", lifespan=lifespan, redoc_url=None)
+    app = FastAPI(title="winnowrec", lifespan=lifespan, docs_url=None, redoc_url=None)
     app.add_middleware(Guard, token)
     if not token:  # or any site could read from here, by pointing a name of its own at this machine
         app.add_middleware(TrustedHostMiddleware, allowed_hosts=_LOOPBACK)
@@ -51,8 +45,7 @@ def build_app(folder: Path, token: str | None = None) -> FastAPI:
     app.include_router(list_routes.router(models))
     app.include_router(search_routes.router(folder))
     app.add_route("/health", lambda request: Response("ok"))
-    for path in _PAGE_FILES:
-        app.add_route(path, _page_file, include_in_schema=False)
+    app.include_router(page_routes.router(folder, models))
     return app
 
 
@@ -88,8 +81,3 @@ def _list_problems(request: Request, error: RequestValidationError) -> Response:
     """Without the input, which may be NaN or bytes, and in ASCII, which can hold any key."""
     problems = [{key: one[key] for key in ("type", "loc", "msg")} for one in error.errors()]
     return Response(json.dumps({"detail": problems}), 422, media_type="application/json")
-
-
-def _page_file(request: Request) -> Response:
-    name, kind = _PAGE_FILES[request.url.path]
-    return Response((files(__package__) / name).read_bytes(), 200, _PAGE_HEADERS, kind)

@@ -1,0 +1,1 @@
+"""Send served lists to where a shop reads them."""
