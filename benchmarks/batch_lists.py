@@ -12,6 +12,8 @@ from pathlib import Path
 import numpy as np
 from scipy.sparse import csr_matrix
 
+from winnowrec.assets.serving.batch_lists import user_lists
+from winnowrec.assets.serving.offer import ListRequest
 from winnowrec.assets.serving.served_model import ServedModel
 from winnowrec.assets.training.loaded import Loaded, serving_run
 from winnowrec.data_lake.storage.store import Lake
@@ -46,7 +48,7 @@ def main(dataset: str) -> None:
     )
     parts = data.seen.values.numpy(), data.seen.columns.numpy(), data.seen.offsets.numpy()
     seen = csr_matrix(parts, (data.users, data.items))[: len(users)]
-    ours = best_seconds(lambda: served.user_lists(K))
+    ours = best_seconds(lambda: user_lists(served, ListRequest(K)))
     theirs = best_seconds(lambda: peer.recommend(np.arange(len(users)), seen, K))
     print(
         f"width {width}: {len(users) / ours:,.0f} users a second against "

@@ -17,6 +17,7 @@ from scipy.sparse import csr_array
 from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.ingest import ingestion
 from winnowrec.assets.retraining.candidates import Candidate
+from winnowrec.assets.serving.batch_lists import user_lists
 from winnowrec.assets.serving.offer import ListRequest
 from winnowrec.assets.serving.served_model import ServedModel
 from winnowrec.assets.training.loaded import Loaded
@@ -91,7 +92,7 @@ def main(folder: Path, file: Path, time_column: str, cut: str, models: list[str]
         print(f"co-occurrence by {name}, together: {scored(lists, orders.select(PAIR))}")
     for model in models:
         server = served(RunContext(folder, "past"), model)
-        by_kind, new = server.user_lists(K), wanted.join(past, PAIR, "anti")
+        by_kind, new = user_lists(server, ListRequest(K)), wanted.join(past, PAIR, "anti")
         print(f"{model}, for_you: {scored(by_kind[Kind.FOR_YOU], wanted)}")
         print(f"{model}, new: {scored(by_kind[Kind.NEW], new)}", flush=True)
         if model == "blend" and len(orders):

@@ -5,3 +5,7 @@ from datetime import UTC, datetime
 
 def now() -> datetime:
     return datetime.now(UTC).replace(tzinfo=None)
+
+
+def in_utc(epoch_seconds: float) -> datetime:
+    return datetime.fromtimestamp(epoch_seconds, UTC).replace(tzinfo=None)

@@ -25,6 +25,10 @@ class ConflictError(InputError):
     """The request rests on a state that has since changed."""
 
 
+class UnavailableError(InputError):
+    """It cannot be done just now, and may be tried again."""
+
+
 class SetAsideError(InputError):
     """A result would not be of the dataset's files as they are."""
 

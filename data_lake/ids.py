@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterable
 from numbers import Integral
-from typing import SupportsFloat
+from typing import Annotated, SupportsFloat
 
 import numpy as np
+from pydantic import BeforeValidator
 
 from .errors import InputError
 
@@ -24,6 +25,16 @@ def id_text(value: object) -> str:
         if value.is_integer() and -exact_below < int(value) < exact_below:
             return str(int(value))
     raise InputError(f"{ascii(value)[:60]} is not an id. Give text, or an exact whole number.")
+
+
+def _as_field(value: object) -> str:
+    try:
+        return id_text(value)
+    except InputError as error:
+        raise ValueError(str(error)) from None  # so that pydantic names the field
+
+
+IdField = Annotated[str, BeforeValidator(_as_field, json_schema_input_type=str | int)]
 
 
 def id_texts(values: Id | Iterable[Id]) -> list[str]:

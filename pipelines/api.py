@@ -23,6 +23,7 @@ from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.ids import Id, id_text, id_texts
 from winnowrec.data_lake.records.datasets import DEMO, DatasetsFile
 from winnowrec.data_lake.records.list_kinds import Kind
+from winnowrec.data_lake.records.rules import read_rules
 from winnowrec.data_lake.records.runs import all_runs, summary_table
 from winnowrec.data_lake.sources.shop.frames import Frame
 from winnowrec.data_lake.sql import catalog
@@ -320,7 +321,10 @@ def recommend(
     name: str,
     *,
     user: Id | None = None,
+    session: Id | None = None,
     items: Id | Iterable[Id] = (),
+    rank: Id | Iterable[Id] = (),
+    rules: str | Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
     all: bool = False,
     kind: str = "for_you",
     k: int | None = None,
@@ -332,29 +336,36 @@ def recommend(
     Args:
         name: The dataset's name.
         user: A user's id, as text or a whole number.
-        items: In place of `user`: a basket's item ids, oldest first. Text that is no item's id
-            is split at its commas.
-        all: In place of both: every user's list, or for together and similar every item's.
+        session: The id of a session that has live events.
+        items: A basket's item ids, oldest first; alone, or with `user` or `session`. Text that is
+            no item's id is split at its commas.
+        rank: Only put these items in order.
+        rules: Business rules for this call, beside the standing ones. Text is read as JSON.
+        all: In place of a user or basket: every user's list, or for together and similar every
+            item's.
         kind: For a user for_you, new or again. For a basket for_you or together, and for one
             item similar.
         k: The length of a list; None for 10, or with `all` for the setting list_length.
         model: Use its latest evaluated run; None for the champion, if there is one.
         folder: The working folder.
     Raises:
-        InputError: Not exactly one of `user`, `items` and `all`, a kind that does not go with it,
-            `k` under 1, an unknown dataset, user or item, no sound trained model, or one that
-            ranks no baskets.
+        InputError: Nobody and nothing to list for, or `all` as well, a kind that does not go with
+            it, `k` under 1, bad rules, an unknown dataset, user or item, no sound trained model,
+            or one that ranks no baskets.
         ModelError: An unknown model, or an unusable device.
     """
-    user_id, basket = None if user is None else id_text(user), id_texts(items)
-    if (user is not None) + any(item.strip(", ") for item in basket) + all != 1:
-        raise InputError("Give either --user ID or --items ID,ID or --all.")
+    user_id, session_id = (None if one is None else id_text(one) for one in (user, session))
+    basket, ranked = ([i for i in id_texts(ids) if i.strip(", ")] for ids in (items, rank))
+    if all == (user is not None or session is not None or bool(basket)) or (all and ranked):
+        raise InputError("Give either --all, or any of --user ID, --session ID and --items ID,ID.")
     if k is not None and k < 1:
         raise InputError("-k must be 1 or more.")
-    asked, context = Kind.named(kind), _context(name, folder)
+    asked = _context(name, folder), Kind.named(kind), k, model, read_rules(rules)
     if all:
-        return recommending.all_lists(context, asked, k, model)
-    return recommending.one_list(context, asked, user_id, basket, k or 10, model)
+        return recommending.all_lists(*asked)
+    return recommending.one_list(
+        *asked, user_id=user_id, session_id=session_id, basket=basket, rank=ranked
+    )
 
 
 def search(
@@ -387,21 +398,29 @@ def search(
 
 
 def serve(
-    port: int = 8000, *, host: str = "127.0.0.1", token: str | None = None, folder: AnyPath = "."
+    port: int = 8000,
+    *,
+    host: str = "127.0.0.1",
+    token: str | None = None,
+    workers: int = 1,
+    access_log: bool = True,
+    folder: AnyPath = ".",
 ) -> None:
-    """Serve lists and the search page over HTTP, until interrupted.
+    """Serve lists and pages, and take live events, over HTTP until interrupted.
 
     Args:
         port: 0 takes any free one.
         host: The address to listen on.
         token: What requests must send. Beyond loopback it is required: 16 characters or more.
+        workers: How many processes answer. Each has its own copy of the models.
+        access_log: Whether each request is a line of JSON on standard output.
         folder: The working folder.
     Raises:
         InputError: `host` needs a token, or the port cannot be opened.
     """
-    from .service.app import serve
+    from .service.server import serve
 
-    serve(Path(folder).resolve(), host, port, token)
+    serve(Path(folder).resolve(), host, port, token, workers, access_log)
 
 
 def accept(name: str, files: Sequence[str] = (), *, folder: AnyPath = ".") -> None:

@@ -27,6 +27,8 @@ from winnowrec.data_lake.sql import catalog
 from .copies import dropping_unused_mirrors
 
 AnyPath = str | PathLike[str]
+_KEPT = ("retrain", "rules")
+"""When a dataset is added again."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ def add(
     if path and is_published_name(str(path)) and not Path(path).exists():
         block |= {"path": None, "download": str(path), "base_url": base_url}
     block |= {
-        "retrain": earlier.retrain if earlier else None,
+        **{key: getattr(earlier, key) for key in _KEPT if earlier},
         "settings": {key: value for key, value in settings.items() if value is not None},
     }
     context = RunContext(base, name)

@@ -3,6 +3,7 @@
 import json
 import shlex
 from copy import copy
+from datetime import datetime
 from pathlib import Path
 
 import polars as pl
@@ -10,8 +11,12 @@ import polars as pl
 from winnowrec.assets.cache.checks import require_no_faults
 from winnowrec.assets.cache.code_digest import code_digest
 from winnowrec.assets.cache.context import Result, RunContext, stage
+from winnowrec.data_lake.clock import in_utc
 from winnowrec.data_lake.demo import FILES
 from winnowrec.data_lake.errors import InputError, SetAsideError
+from winnowrec.data_lake.live.merging import with_live_events
+from winnowrec.data_lake.live.stock import with_changes
+from winnowrec.data_lake.live.store import LiveStore, note_taken
 from winnowrec.data_lake.prepare.catalogue import catalogue
 from winnowrec.data_lake.prepare.interactions import EmptyCellsError, InteractionSettings, prepare
 from winnowrec.data_lake.prepare.summaries import write_tables
@@ -37,8 +42,8 @@ from .feed_files import all_parsed
 _MODULES = {
     "demo_shop": ["demo.shop"],
     "raw_data": ["sources.recognise", "sources.shop.tables"],
-    "interactions": ["prepare.interactions"],
-    "items": ["prepare.catalogue"],
+    "interactions": ["prepare.interactions", "live.merging"],
+    "items": ["prepare.catalogue", "live.stock"],
 }
 
 
@@ -161,16 +166,15 @@ def interactions(context: RunContext) -> Result:
     raw, is_dump = raw_data(context), source(context).is_dump
     settings = context.settings("interactions", InteractionSettings)
     answers = as_rows(Answers(context.lake, context.name).all() if settings.use_answers else [])
+    live, weights = LiveStore(context.lake, context.name), context.dataset.events
+    last_live = live.last_event(context.started_at)
+
+    def events() -> pl.DataFrame:
+        return with_live_events(raw.artifact.read("interactions"), live.events(last_live), weights)
 
     def build(folder: Path) -> InteractionsRecord:
         try:
-            prepared = prepare(
-                raw.artifact.read("interactions"),
-                settings,
-                is_dump,
-                context.dataset.events,
-                answers,
-            )
+            prepared = prepare(events(), settings, is_dump, weights, answers)
         except EmptyCellsError as error:
             raise InputError(f"{_files_lacking(context, error.column)}{error}") from error
         write_tables(prepared.tables, folder)
@@ -179,12 +183,14 @@ def interactions(context: RunContext) -> Result:
         repeats = len(rows) - rows.n_unique(["user_id", "item_id"])
         require_no_faults("interactions", disjoint_splits=repeats)
         # The only way back to a review's text, so no later stage can read a held-out one.
-        sources = rows.select(pl.when(pl.col("split") == "train").then("source_row"))
+        is_exported = pl.col("source_row") < RawRecord.of(raw.artifact).rows
+        sources = rows.select(pl.when(is_exported, split="train").then("source_row"))
+        note_taken(folder, last_live)
         sources.write_parquet(folder / "source_rows.parquet", compression="lz4")
         return prepared.record
 
     key = [raw.artifact.table_digest("interactions"), settings, is_dump, code("interactions")]
-    key.append(context.dataset.events)
+    key += [weights, live.version(last_live)]
     result = context.cached("interactions", [*key, digest(answers.write_json())], build)
     if result.computed and context.chosen_files is None:  # `add` says them itself
         for note in InteractionsRecord.of(result.artifact).notes:
@@ -211,14 +217,20 @@ def items(context: RunContext) -> Result:
     raw, rows = raw_data(context), interactions(context)
     keep_unsold = source(context).lists_unsold_items
     keep_unsold &= InteractionsRecord.of(rows.artifact).core == 1
+    changes = LiveStore(context.lake, context.name).changes()
+    last_change = max(changes["number"], default=0)
+    changes = changes.filter(pl.col("received_at") > _items_written_at(context))
 
     def build(folder: Path) -> ItemsRecord:
         interacted = rows.artifact.read("interactions", "item_id").to_series()
         listed = raw.artifact.read("items")
         table = catalogue(listed.drop("available"), interacted, keep_unsold=keep_unsold)
-        in_stock = listed.filter(pl.col("available").fill_null(True))
-        offered = in_stock if context.dataset.items else table
-        offered.select("item_id").write_parquet(folder / "offered.parquet")
+        in_stock = listed.filter(pl.col("available").fill_null(True))["item_id"].implode()
+        available = pl.col("item_id").is_in(in_stock) if context.dataset.items else pl.lit(True)
+        table = with_changes(table.with_columns(available=available), changes)
+        table.filter("available").select("item_id").write_parquet(folder / "offered.parquet")
+        note_taken(folder, last_change)
+        table = table.drop("available")
         table.write_parquet(folder / "items.parquet")
         # Apart, so that a new title retrains only the models that read titles.
         table.select("item_id").write_parquet(folder / "ids.parquet")
@@ -229,4 +241,14 @@ def items(context: RunContext) -> Result:
 
     inputs = [raw.only("items"), rows.only("interactions")]
     key = [[part.artifact.digest for part in inputs], keep_unsold, code("items")]
+    key += [last_change, digest(changes.write_json())]
     return context.offer(context.cached("items", key, build), inputs, {})
+
+
+def _items_written_at(context: RunContext) -> datetime:
+    """Of the items file in use, which overrules the live changes from before it."""
+    found = gated_tables(context)
+    names = {one.file for one in admitted_files(context) if one.role == "items"}
+    names -= {one.file for one in set_aside_files(context)}  # then an earlier copy stands in
+    paths = [path for name, path in found.tables["items"].items() if name in names] if found else []
+    return in_utc(max((path.stat().st_mtime for path in paths), default=0))

@@ -18,7 +18,7 @@ from winnowrec.data_lake.storage.store import Artifact
 
 
 def code() -> str:
-    return code_digest(__name__, f"{__package__}.served_model")
+    return code_digest(__name__, f"{__package__}.batch_lists")
 
 
 def holds_repeats(context: RunContext, run: Artifact) -> bool:
@@ -34,10 +34,13 @@ def listed(context: RunContext, serving: Artifact, inputs: dict[str, Artifact]) 
     """A champion's lists for these rows and items."""
     settings = context.settings("recommendations", ListSettings)
     places = {name: part.place for name, part in inputs.items()}
+    rules = context.dataset.rules
 
     def build(folder: Path) -> ListsRecord:
         from winnowrec.assets.training.loaded import Loaded
 
+        from .batch_lists import item_lists, user_lists, with_reasons
+        from .offer import ListRequest
         from .served_model import ServedModel
 
         context.log(f"Listing {settings.list_length} items for each user")
@@ -45,16 +48,21 @@ def listed(context: RunContext, serving: Artifact, inputs: dict[str, Artifact]) 
         loaded = Loaded(context.lake, serving, context.device)
         repeats = holds_repeats(context, serving)
         served = ServedModel(loaded, rows, inputs["interactions"], inputs["items"], repeats)
-        tables = served.user_lists(settings.list_length)
+        served.steer(rules)
+        tables = user_lists(served, ListRequest(settings.list_length))
         if (table := tables[Kind.FOR_YOU]).is_empty():
             raise InputError(
-                "No item is on offer to anyone. Check the items file's column available."
+                "No item is on offer to anyone. Check the items file's column available, and the "
+                "dataset's rules."
             )
         for kind in (kind for kind in Kind if not kind.is_for_users and served.ranks_baskets):
-            tables[kind] = served.item_lists(kind, settings.list_length, settings.listed_items)
+            request = ListRequest(settings.list_length, kind=kind)
+            tables[kind] = item_lists(served, request, settings.listed_items)
         run_id = pl.lit(RunRecord.of(serving).run_id)
         for kind, lists in tables.items():
-            list_files.write(lists.with_columns(run_id=run_id), kind, folder)
+            lists = with_reasons(served, kind, lists.with_columns(run_id=run_id))
+            list_files.write(lists, kind, folder)
+        list_files.write_rules(rules, folder)
         return ListsRecord(
             users=table["user_id"].n_unique(),
             rows=len(table),
@@ -64,4 +72,4 @@ def listed(context: RunContext, serving: Artifact, inputs: dict[str, Artifact]) 
             has_every_item=len(served.offer.index) <= settings.listed_items,
         )
 
-    return context.cached(LISTS, [serving.key, places, settings, code()], build)
+    return context.cached(LISTS, [serving.key, places, settings, rules, code()], build)

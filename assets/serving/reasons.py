@@ -11,50 +11,81 @@ from .sales import Sales
 
 _UNIT_DAYS = {"month": 365.25 / 12, "week": 7}
 _ROUNDING = 0.07
+_PAIR = ["user_id", "item_id"]
 
 
-class Like(NamedTuple):
-    is_sale: bool
+class Facts(NamedTuple):
+    """All that decides a reason."""
+
+    is_sale: bool | None
+    """Whether the user has had the item or only looked at it; None if neither."""
     gap_days: float | None
+    is_fast: bool
+    cause_title: str | None
+    cause_is_sale: bool | None
 
 
 class Reasons:
     def __init__(self, sales: Sales, rows: pl.DataFrame, titles: Mapping[str, str | None]) -> None:
         """For the users of `rows`, their summaries. All is computed now, to be looked up later."""
         likes = sales.marked(rows).filter(pl.col("is_sale") | pl.col("is_weak"))
-        likes = likes.select("user_id", "item_id", "is_sale")
-        habits = sales.habits(likes["user_id"])
-        self._likes = likes.join(habits, ["user_id", "item_id"], "left").sort("user_id").rechunk()
+        self._likes = likes.select(*_PAIR, "is_sale")
+        self._habits = sales.habits(likes["user_id"])
+        self._gaps = {(user, item): gap for user, item, gap in self._habits.rows()}
         self._fast, self._titles = sales.selling_fast(), titles
         self._verb = "buy" if sales.are_purchases else "come back to"
 
-    def likes_of(self, user_id: str) -> dict[str, Like]:
-        users = self._likes["user_id"]
-        start, end = users.search_sorted(user_id, "left"), users.search_sorted(user_id, "right")
-        return {item: Like(*rest) for _, item, *rest in self._likes[start:end].rows()}
-
     def of(
-        self, kind: Kind, item_id: str, because: Sequence[str], likes: Mapping[str, Like]
+        self,
+        kind: Kind,
+        user_id: str | None,
+        item_id: str,
+        because: Sequence[str],
+        likes: Mapping[str, bool],
     ) -> str | None:
-        """The most personal one. `because` are the items that led to it, the strongest first."""
-        if own := likes.get(item_id):
-            if not own.is_sale:
-                return "you looked at this"
-            if own.gap_days:
-                return f"you {self._verb} this about every {span(own.gap_days)}"
-        if item_id in self._fast:
+        """`because` led to it, the strongest first. `likes` says of each whether it is a sale."""
+        cause = next((one for one in because if one in likes and self._titles.get(one)), "")
+        gap, is_fast = self._gaps.get((user_id, item_id)), item_id in self._fast
+        title = self._titles[cause] if cause else None
+        return self._words(kind, Facts(likes.get(item_id), gap, is_fast, title, likes.get(cause)))
+
+    def of_table(self, kind: Kind, lists: pl.DataFrame) -> pl.Series:
+        """For lists with the column `cause`: the item with a title that did most for each row."""
+        if kind.is_for_users:
+            causes = self._likes.rename({"item_id": "cause", "is_sale": "cause_is_sale"})
+            for known, keys in ((self._likes, _PAIR), (self._habits, _PAIR)):
+                lists = lists.join(known, keys, "left", maintain_order="left")
+            lists = lists.join(causes, ["user_id", "cause"], "left", maintain_order="left")
+        else:
+            lists = lists.with_columns(
+                is_sale=pl.lit(None, pl.Boolean), gap_days=pl.lit(None, float), cause_is_sale=True
+            )
+        titles = pl.col("cause").replace_strict(self._titles, default=None, return_dtype=pl.String)
+        facts = lists.with_columns(
+            is_fast=pl.col("item_id").is_in(list(self._fast)),
+            cause_title=pl.when(pl.col("cause_is_sale").is_not_null()).then(titles),
+        ).select(Facts._fields)
+        distinct = facts.unique()
+        words = [self._words(kind, Facts(*row)) for row in distinct.rows()]
+        worded = distinct.with_columns(reason=pl.Series(words, dtype=pl.String))
+        found = facts.join(worded, Facts._fields, "left", nulls_equal=True, maintain_order="left")
+        return found["reason"]
+
+    def _words(self, kind: Kind, facts: Facts) -> str | None:
+        """The most personal reason."""
+        if facts.is_sale is False:
+            return "you looked at this"
+        if facts.is_sale and facts.gap_days:
+            return f"you {self._verb} this about every {span(facts.gap_days)}"
+        if facts.is_fast:
             return "selling fast"
-        if own:
+        if facts.is_sale:
             return "you have had this before"
-        for cause in (cause for cause in because if cause in likes and self._titles.get(cause)):
-            verb = "liked" if likes[cause].is_sale else "looked at"
-            words = "goes with" if kind is Kind.TOGETHER else f"because you {verb}"
-            return f"{words} {self._titles[cause]}"
-        return None
-
-
-def likes_of_basket(item_ids: Sequence[str]) -> dict[str, Like]:
-    return dict.fromkeys(item_ids, Like(is_sale=True, gap_days=None))
+        if not facts.cause_title:
+            return None
+        verb = "liked" if facts.cause_is_sale else "looked at"
+        words = "goes with" if kind is Kind.TOGETHER else f"because you {verb}"
+        return f"{words} {facts.cause_title}"
 
 
 def span(days: float) -> str:

@@ -9,9 +9,12 @@ import polars as pl
 from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.cache.settings import ListSettings
 from winnowrec.assets.ingest.dataset_gate import inputs_to_serve
+from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.ids import separated
+from winnowrec.data_lake.live.store import LiveStore
 from winnowrec.data_lake.prepare.summaries import whole_histories
 from winnowrec.data_lake.records.list_kinds import Kind
+from winnowrec.data_lake.records.rules import Rules
 from winnowrec.data_lake.records.runs import RunRecord
 from winnowrec.data_lake.records.serving import CHAMPION
 from winnowrec.data_lake.storage.store import Artifact
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
 
     from .served_model import ServedModel
 
+_LENGTH = 10
 _COLUMNS = pl.Schema(
     {"item_id": pl.String(), "title": pl.String(), "score": pl.Float32(), "reason": pl.String()}
 )
@@ -50,49 +54,68 @@ class Recommendation:
 def one_list(
     context: RunContext,
     kind: Kind,
-    user_id: str | None,
-    basket: Sequence[str],
-    k: int,
+    k: int | None,
     model: str | None,
+    rules: Sequence[Rules],
+    *,
+    user_id: str | None,
+    session_id: str | None,
+    basket: Sequence[str],
+    rank: Sequence[str],
 ) -> Recommendation:
-    if user_id is None:
-        kind.require_for_basket(1)  # its size is known only once commas are told from ids
-        owner = basket[0] if len(basket) == 1 and not kind.is_for_users else None
-    else:
+    """`rank` are items to put in order."""
+    if not basket:
         kind.require_for_user()
         owner = user_id
-    stored = None if model or owner is None else ServedLists.up_to_date(context)
-    if stored and (found := stored.one(kind, str(owner), k)) is not None:
+    else:  # its size is known only once commas are told from ids
+        is_alone = len(basket) == 1 and user_id is None
+        owner = basket[0] if is_alone and not kind.is_for_users else None
+    is_plain = owner is not None and not (model or rules or rank or session_id)
+    stored = ServedLists.up_to_date(context) if is_plain else None
+    if stored and (found := stored.one(kind, str(owner), k or _LENGTH)) is not None:
         return _of(stored.champion, _ranked(found))
     from .offer import ListRequest
+    from .served_model import Asker
 
     def rows(loaded: "Loaded", log: Artifact) -> pl.DataFrame:
-        return loaded.inputs.rows.clear() if user_id is None else loaded.rows_of(user_id)
+        person, live = user_id or session_id, LiveStore(context.lake, context.name)
+        try:
+            return loaded.inputs.rows.clear() if person is None else loaded.rows_of(person)
+        except InputError:
+            if session_id is None and not live.recent_events(person, 0, None, 0):
+                raise
+            return loaded.inputs.rows.clear()
 
-    (run, served), request = _load(context, model, rows), ListRequest(k, kind=kind)
-    if user_id is None:
-        items = served.for_basket(separated(basket, served.offer.has_item), request)
-    else:
-        items = served.for_user(user_id, request)
+    run, served = _load(context, model, rows)
+    basket, rank = (separated(ids, served.offer.has_item) for ids in (basket, rank))
+    request = ListRequest(k or _LENGTH, kind=kind, rules=rules)
+    request = request.ranking(rank, k) if rank else request
+    items = served.answer(Asker(user_id, session_id, basket), request).items
     listed = [(one.item_id, one.title, one.score, one.reason) for one in items]
     return _of(run, _ranked(pl.DataFrame(listed, _COLUMNS, orient="row")))
 
 
-def all_lists(context: RunContext, kind: Kind, k: int | None, model: str | None) -> Recommendation:
+def all_lists(
+    context: RunContext, kind: Kind, k: int | None, model: str | None, rules: Sequence[Rules]
+) -> Recommendation:
     """Every user's, or every item's. Without `k`, as long as the served ones."""
     k = k or context.settings("recommendations", ListSettings).list_length
-    stored = None if model else ServedLists.up_to_date(context)
+    stored = None if model or rules else ServedLists.up_to_date(context)
     if stored and (table := stored.every(kind, k)) is not None:
         run, titles = stored.champion, stored.items.read("items", "item_id", "title")
     else:
+        from .batch_lists import item_lists, user_lists
+        from .offer import ListRequest
 
         def rows(loaded: "Loaded", log: Artifact) -> pl.DataFrame:
             every = whole_histories(log)
             return (every if kind.is_for_users else every.clear()).collect()
 
-        run, served = _load(context, model, rows)
-        table = served.user_lists(k)[kind] if kind.is_for_users else served.item_lists(kind, k)
-        titles = served.offer.described
+        (run, served), request = _load(context, model, rows), ListRequest(k, kind=kind, rules=rules)
+        table = (
+            user_lists(served, request)[kind] if kind.is_for_users else item_lists(served, request)
+        )
+        titles = served.offer.described.select("item_id", "title")
     titled = table.join(titles, "item_id", "left", maintain_order="left")
     return _of(run, titled.select(kind.owner, "rank", "item_id", "title", "score"))
 
@@ -107,8 +130,12 @@ def _load(
     run = (latest_run if model else serving_run)(context.lake, context.name, model)
     loaded = Loaded(context.lake, run, context.device)
     inputs, repeats = inputs_to_serve(context, loaded.latest), holds_repeats(context, run)
-    log = inputs["interactions"]
-    return run, ServedModel(loaded, rows(loaded, log), log, inputs["items"], repeats)
+    log, dataset = inputs["interactions"], context.dataset
+    served = ServedModel(loaded, rows(loaded, log), log, inputs["items"], repeats)
+    served.customers.weigh(dataset.events)
+    served.follow_stock()
+    served.steer(dataset.rules)
+    return run, served
 
 
 def _ranked(items: pl.DataFrame) -> pl.DataFrame:

@@ -34,6 +34,15 @@ class Sales:
     def are_purchases(self) -> bool:
         return self._rules.target_strength >= 1
 
+    @property
+    def target_strength(self) -> float:
+        return self._rules.target_strength
+
+    @property
+    def least_liked_rating(self) -> float:
+        threshold = self._rules.like_threshold
+        return -math.inf if threshold is None else threshold
+
     def marked(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Events or their summaries, with `is_sale`, and `is_weak` for a like such as a view."""
         is_strong = pl.col("strength").fill_null(1) >= self._rules.target_strength

@@ -6,7 +6,8 @@ from typing import Self
 import polars as pl
 
 from winnowrec.assets.cache.context import RunContext
-from winnowrec.data_lake.prepare.summaries import whole_histories
+from winnowrec.data_lake.live.store import LiveStore, taken_by
+from winnowrec.data_lake.records.list_files import rules_of
 from winnowrec.data_lake.records.list_kinds import Kind
 from winnowrec.data_lake.records.serving import CHAMPION, Serving
 from winnowrec.data_lake.records.stage_records import ListsRecord
@@ -14,8 +15,6 @@ from winnowrec.data_lake.storage.current import Current
 from winnowrec.data_lake.storage.store import Artifact
 
 from .listing import holds_repeats
-from .reasons import Reasons, likes_of_basket
-from .sales import Sales
 
 
 @dataclass(frozen=True)
@@ -24,10 +23,11 @@ class ServedLists:
     champion: Artifact
     rows: Artifact
     items: Artifact
+    live: LiveStore
 
     @classmethod
     def up_to_date(cls, context: RunContext) -> Self | None:
-        """None if there are none, or they are older than the rows, the items or the settings."""
+        """None if there are none, or they are older than the rows, items, settings or rules."""
         lake, lists = context.lake, Serving(context.lake, context.name).lists()
         if not lists:
             return None
@@ -35,10 +35,14 @@ class ServedLists:
         places = {name: part.place for name, part in current.items()}
         if not record.inputs.items() <= places.items() or current["items"].damaged_files():
             return None
-        champion = lake.get(CHAMPION, record.champion)
-        if record.allow_repeats != holds_repeats(context, champion):
+        champion, live = lake.get(CHAMPION, record.champion), LiveStore(lake, context.name)
+        if (
+            record.allow_repeats != holds_repeats(context, champion)
+            or rules_of(lists) != context.dataset.rules
+            or live.last_change() != taken_by(current["items"])
+        ):
             return None
-        return cls(lists, champion, current["interactions"], current["items"])
+        return cls(lists, champion, current["interactions"], current["items"], live)
 
     def every(self, kind: Kind, k: int) -> pl.DataFrame | None:
         """None unless they have everyone's, and are long enough."""
@@ -48,25 +52,14 @@ class ServedLists:
 
     def one(self, kind: Kind, owner: str, k: int) -> pl.DataFrame | None:
         """item_id, title, score and reason. None if there is no such list, or it is too short."""
-        if (table := self._table(kind, k)) is None:
+        taken, table = taken_by(self.rows), self._table(kind, k)
+        has_news = kind.is_for_users and self.live.recent_events(owner, taken, owner, taken)
+        if table is None or has_news or "reason" not in table.collect_schema():
             return None
         if (found := table.filter(pl.col(kind.owner) == owner).collect()).is_empty():
             return None
-        self.rows.require_undamaged()
-        rows = whole_histories(self.rows)
-        rows = rows.filter(user_id=owner) if kind.is_for_users else rows.clear()
-        titles = dict(self.items.read("items", "item_id", "title").rows())
-        reasons = Reasons(Sales(self.rows), rows.collect(), titles)
-        item_ids = found["item_id"].to_list()
-        if kind.is_for_users:
-            likes = reasons.likes_of(owner)
-            causes = self._causes(list(likes), item_ids)
-        else:
-            likes = likes_of_basket([owner])
-            causes = {item: [owner] for item in item_ids if kind is Kind.TOGETHER}
-        words = [reasons.of(kind, item, causes.get(item, []), likes) for item in item_ids]
-        title = pl.Series([titles.get(item) for item in item_ids], dtype=pl.String)
-        return found.with_columns(title=title, reason=pl.Series(words, dtype=pl.String))
+        titles = self.items.read("items", "item_id", "title")
+        return found.join(titles, "item_id", "left", maintain_order="left")
 
     def _table(self, kind: Kind, k: int) -> pl.LazyFrame | None:
         if not self._is_sound(kind) or not self._is_sound(Kind.FOR_YOU):
@@ -76,18 +69,6 @@ class ServedLists:
         if not isinstance(longest, int) or k > longest:
             return None
         return self.lists.scan(kind.table).filter(pl.col("rank") <= k).drop("run_id")
-
-    def _causes(self, likes: list[str], item_ids: list[str]) -> dict[str, list[str]]:
-        """For each item, the likes that it is `similar` to, the nearest first."""
-        if not self._is_sound(Kind.SIMILAR):
-            return {}
-        owner, item = pl.col(Kind.SIMILAR.owner), pl.col("item_id")
-        # Popularity gives an item the same score beside every other, which explains nothing.
-        is_constant = (pl.len() > 1) & (pl.max("score") == pl.min("score"))
-        found = self.lists.scan(Kind.SIMILAR.table).filter(item.is_in(item_ids))
-        found = found.filter(~is_constant.over(item), owner.is_in(likes))
-        found = found.sort("score", owner, descending=True).group_by(item).agg(owner)
-        return dict(found.collect().rows())
 
     def _is_sound(self, kind: Kind) -> bool:
         """Lists of an earlier version have only `for_you`."""

@@ -66,7 +66,7 @@ class Loaded:
         artifacts = lake.get_all(record.inputs)
         for artifact in (run, *artifacts.values()):
             artifact.require_undamaged()
-        self._lake, self.inputs = lake, ModelInputs(artifacts, pick_device(device))
+        self.lake, self.inputs = lake, ModelInputs(artifacts, pick_device(device))
         has_weights = (run.folder / WEIGHTS).exists()
         self.model = (
             self._trained(run, model or record.model) if has_weights else self._as_it_listed(run)
@@ -75,7 +75,7 @@ class Loaded:
     @property
     def latest(self) -> dict[str, Artifact]:
         """The dataset's current results, or where it has none, those that the model read."""
-        return {**self.inputs.artifacts, **Current(self._lake, self.record.dataset).artifacts()}
+        return {**self.inputs.artifacts, **Current(self.lake, self.record.dataset).artifacts()}
 
     def is_stored(self) -> bool:
         """Not once what it was loaded from has been cleared away."""
@@ -106,7 +106,7 @@ class Loaded:
 
     def _as_it_listed(self, run: Artifact) -> Recommender[Any]:
         """A champion whose weights went with a forgotten person serves on until the next."""
-        lists, inputs = Serving(self._lake, self.record.dataset).lists(), self.inputs
+        lists, inputs = Serving(self.lake, self.record.dataset).lists(), self.inputs
         if not lists or ListsRecord.of(lists).champion != run.key:
             raise InputError(
                 f"Run {self.record.run_id} lost its weights when a person was forgotten. "

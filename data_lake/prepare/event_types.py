@@ -34,6 +34,13 @@ _FILLERS = frozenset({"item", "items", "product", "products", "content", "to", "
 _LEAST_TARGETS, _LEAST_TARGET_SHARE = 1000, 0.01
 
 
+class Meaning(NamedTuple):
+    kind: str
+    """Our name for the type, or its own if it is unknown."""
+    weight: float | None
+    """None for an unknown type that has been given none."""
+
+
 class Weighed(NamedTuple):
     events: pl.DataFrame
     """With `strength`. `event` has our name for each type that is known."""
@@ -47,14 +54,13 @@ def weighed(rows: pl.DataFrame, weights: Mapping[str, float]) -> Weighed:
     if "event" not in rows and "quantity" not in rows and "order_id" not in rows:
         return Weighed(rows.with_columns(strength=pl.lit(1, pl.Float32)), 1, [])
     names = rows["event"].unique().drop_nulls().sort().to_list() if "event" in rows else []
-    own = {_words(name): float(weight) for name, weight in weights.items()}
-    kinds = {name: _kind(name, own.get(_words(name), 0)) for name in names}
-    by_kind = {kind: own.get(_words(kind), weight) for kind, (weight, _) in _KINDS.items()}
-    strengths = {name: own.get(_words(name), by_kind.get(kinds[name])) for name in names}
+    meanings = {name: meaning(name, weights) for name in names}
+    kinds = {name: meant.kind for name, meant in meanings.items()}
+    strengths = {name: meant.weight for name, meant in meanings.items()}
     name = pl.col("event") if "event" in rows else pl.lit(None, pl.String)
     kind = name.replace(kinds)
     typed = name.replace_strict(strengths, default=0, return_dtype=pl.Float32)
-    strength = pl.when(name.is_null()).then(by_kind[PURCHASE]).otherwise(typed)
+    strength = pl.when(name.is_null()).then(meaning(PURCHASE, weights).weight).otherwise(typed)
     if "order_id" in rows or "price" in rows:
         kind = kind.fill_null(PURCHASE)
     if "quantity" in rows:
@@ -74,9 +80,12 @@ def weighed(rows: pl.DataFrame, weights: Mapping[str, float]) -> Weighed:
     return Weighed(events, target, _notes(counts, strengths, target, len(rows)) + idle)
 
 
-def _kind(name: str, own_weight: float) -> str:
+def meaning(name: str, weights: Mapping[str, float]) -> Meaning:
     """An unknown type that is weighed as a purchase is one, and so can be returned."""
-    return _KIND_OF.get(_words(name), PURCHASE if own_weight >= 1 else name)
+    own, words = {_words(one): float(weight) for one, weight in weights.items()}, _words(name)
+    kind = _KIND_OF.get(words, PURCHASE if own.get(words, 0) >= 1 else name)
+    usual = own.get(_words(kind), _KINDS[kind][0]) if kind in _KINDS else None
+    return Meaning(kind, own.get(words, usual))
 
 
 def _words(name: str) -> frozenset[str]:

@@ -24,6 +24,7 @@ from winnowrec.data_lake.sources.shop.tables import Reading, TablesSource
 from winnowrec.data_lake.storage.files import write_atomically
 from winnowrec.data_lake.storage.store import Lake
 
+from .rules import RuleSets
 from .schedule import Retraining
 
 FILE_NAME = "datasets.toml"
@@ -51,6 +52,7 @@ class Dataset(Reading):
     snapshot: bool = False
     """Whether the last file of a folder or pattern replaces the others."""
     retrain: Retraining | None = None
+    rules: RuleSets = []
     generated_users: PositiveInt | None = None
     settings: dict[str, Any] = {}
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
+from winnowrec.data_lake.live.store import LiveStore
 from winnowrec.data_lake.records import list_files, runs
 from winnowrec.data_lake.records.answers import Answers
 from winnowrec.data_lake.records.serving import CANDIDATE, CHAMPION, LISTS, Serving, State
@@ -34,6 +35,8 @@ def knows(lake: Lake, dataset: str, user_id: str) -> bool:
     """Whether the dataset has, or had, anything of this person."""
     if user_id in Forgotten.of(lake, dataset) or Answers(lake, dataset).of_user(user_id):
         return True
+    if LiveStore(lake, dataset).recent_events(user_id, 0, user_id, 0):
+        return True
     for artifact, _ in _stored(lake, dataset):
         reasons = (table["reason"] for table in _rejected(artifact).values())
         quotes = (each.str.contains(f"'{user_id}'", literal=True).any() for each in reasons)
@@ -51,7 +54,8 @@ def erase(lake: Lake, dataset: str, user_id: str, is_personal: Callable[[str], b
     with lake.lock(f"answers-{dataset}"):
         searches = Answers(lake, dataset).erase(user_id)
     _erase_weights(lake, dataset, user_id, is_personal)
-    forgotten, rows, shared_with = Forgotten.of(lake, dataset), 0, set()
+    rows = LiveStore(lake, dataset).erase(user_id)
+    forgotten, shared_with = Forgotten.of(lake, dataset), set()
     for artifact, sharing in _stored(lake, dataset):
         others = {other for other in sharing if user_id not in Forgotten.of(lake, other)}
         for name, theirs, count in _tables_with(artifact, user_id):

@@ -4,11 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from winnowrec.models.edges import Edges
 from winnowrec.models.evaluation import Scorer
+from winnowrec.models.events import Integers, Marks
 from winnowrec.models.sparse import SparseMatrix
 
 from .top_items import DotProducts, block_rows, top_k
@@ -91,6 +93,13 @@ class Families:
             return scores
 
         return scores_of
+
+    def akin(self, items: Integers) -> Marks:
+        """Marks these items' variants."""
+        numbers = self.numbers.numpy(force=True)
+        is_taken = np.zeros(self._count + 1, bool)
+        is_taken[numbers[items]], is_taken[-1] = True, False
+        return np.asarray(is_taken[numbers])
 
     @cached_property
     def _members(self) -> Tensor:

@@ -1,13 +1,13 @@
 """Lists from a trained model for any histories, whether or not it was trained on their users."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, pad
 
 from winnowrec.models.errors import ModelError
 from winnowrec.models.evaluation import Scorer
@@ -25,6 +25,7 @@ from winnowrec.models.sparse import SparseMatrix
 from .top_items import DotProducts
 
 _WEIGHED_LIKES = 50
+_BLOCK_USERS, _BLOCK_ITEMS = 64, 4096
 _LEARNED_SHARE = 1 / 3
 
 
@@ -84,22 +85,63 @@ class ListBuilder:
     def completion(self) -> BasketScorer:
         return self.require_baskets().completion_scorer()
 
-    def effects(self, likes: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
-        """The latest of `likes`, and items × those: what each score would lose without each."""
-        weighed = likes[-_WEIGHED_LIKES:]
-        if not len(weighed) or not isinstance(self.model, BasketRecommender):
-            return likes[:0], torch.zeros(len(items), 0, device=items.device)
-        # A basket without each weighed like, and then the whole.
-        kept = torch.ones(len(weighed) + 1, len(likes), dtype=torch.bool, device=likes.device)
-        kept.diagonal(len(likes) - len(weighed)).fill_(False)
-        rows, places = kept.nonzero().T
-        baskets = SparseMatrix.from_entries(rows, likes[places], (len(kept), self.model.data.items))
-        score = self._quick
-        if isinstance(score, DotProducts):
-            scores = replace(score, items=score.items[items], bias=score.bias[items])(baskets)
+    def causes(self, likes: Tensor, items: Tensor, count: int) -> list[list[int]]:
+        """For each item, those of the latest likes that alone would raise its score most."""
+        likes = likes[-_WEIGHED_LIKES:]
+        if not len(likes) or not isinstance(self.model, BasketRecommender):
+            return [[] for _ in range(len(items))]
+        if isinstance(score := self._quick, DotProducts):
+            lifts = score.items[items] @ self._pulls[likes].T
         else:
-            scores = score(baskets)[:, items]
-        return weighed, (scores[-1] - scores[:-1]).T
+            scores = score(self._each_and_none(likes))[:, items]
+            lifts = (scores[:-1] - scores[-1]).T
+        lifts, places = lifts.masked_fill(items.unsqueeze(1) == likes, 0).topk(
+            min(count, len(likes))
+        )
+        found = likes[places].masked_fill_(~(lifts > 0), -1).tolist()
+        return [[like for like in row if like >= 0] for row in found]
+
+    @torch.no_grad()
+    def main_causes(
+        self, likes: SparseMatrix, users: Tensor, items: Tensor, eligible: Tensor
+    ) -> Tensor:
+        """The first of `causes` for each user and item, or -1. A user's entries are together.
+
+        There are none unless scores are dot products, since any others would take too long.
+        """
+        found = torch.full_like(items, -1)
+        if not isinstance(self.model, BasketRecommender) or not isinstance(
+            self._quick, DotProducts
+        ):
+            return found
+        owners, lengths = users.unique_consecutive(return_counts=True)
+        lists = SparseMatrix(pad(lengths.cumsum(0), (1, 0)), items, items, likes.width)
+        likes = likes.take(owners).last(_WEIGHED_LIKES)
+        likes = likes.keep(eligible[likes.columns])
+        for rows in torch.arange(len(owners), device=items.device).split(_BLOCK_USERS):
+            if len((liked := likes.take(rows)).columns):
+                listed = lists.take(rows)
+                asked, given = _padded(listed), _padded(liked)
+                lifts = self._quick.items[asked] @ self._pulls[given].mT
+                is_void = (given < 0).unsqueeze(1) | (asked.unsqueeze(2) == given.unsqueeze(1))
+                lifts, places = lifts.masked_fill_(is_void, 0).max(2)
+                best = given.gather(1, places).masked_fill_(lifts <= 0, -1)[asked >= 0]
+                found[lists.offsets[rows[0]] :][: len(best)] = best
+        return found
+
+    @cached_property
+    @torch.no_grad()
+    def _pulls(self) -> Tensor:
+        """What liking only each item adds to a query."""
+        score, data = self._quick, self.model.data
+        assert isinstance(score, DotProducts)
+        blocks = torch.arange(data.items, device=data.device).split(_BLOCK_ITEMS)
+        queries = (score.queries(self._each_and_none(items)) for items in blocks)
+        return torch.cat([block[:-1] - block[-1] for block in queries])
+
+    def _each_and_none(self, items: Tensor) -> SparseMatrix:
+        rows = torch.arange(len(items), device=items.device)
+        return SparseMatrix.from_entries(rows, items, (len(items) + 1, self.model.data.items))
 
     @cached_property
     def _impersonal(self) -> Tensor:
@@ -144,3 +186,9 @@ class ListBuilder:
         if isinstance(self._quick, DotProducts):
             parts.append(normalize(self._quick.items) * share**0.5)
         return torch.cat([torch.empty(data.items, 0, device=data.device), *parts], dim=1)
+
+
+def _padded(rows: SparseMatrix) -> Tensor:
+    """Each row's columns, and then -1."""
+    table = rows.columns.new_full((len(rows), int(rows.lengths.max())), -1)
+    return table.index_put_((rows.rows, rows.places), rows.columns)

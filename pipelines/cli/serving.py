@@ -19,8 +19,15 @@ app = Typer()
 def recommend(
     name: Name,
     user: Annotated[str | None, Option(help="A user's id.")] = None,
+    session: Annotated[str | None, Option(help="The id of a session with live events.")] = None,
     items: Annotated[
         list[str] | None, Option(help="A basket, oldest first, as ID,ID. Repeatable.")
+    ] = None,
+    rank: Annotated[
+        list[str] | None, Option(help="Only put these items in order, as ID,ID. Repeatable.")
+    ] = None,
+    rules: Annotated[
+        str | None, Option(help="""Rules as JSON, such as '{"at_most": {"brand": 2}}'.""")
     ] = None,
     every: Annotated[
         bool, Option("--all", help="Every user's list, or for together and similar every item's.")
@@ -42,7 +49,16 @@ def recommend(
     from winnowrec.pipelines import api
 
     listed = api.recommend(
-        name, user=user, items=items or [], all=every, kind=kind, k=k, model=model
+        name,
+        user=user,
+        session=session,
+        items=items or [],
+        rank=rank or [],
+        rules=rules,
+        all=every,
+        kind=kind,
+        k=k,
+        model=model,
     )
     whence = "the champion," if listed.is_champion else "the latest evaluated run of"
     print(f"From {whence} {listed.model} ({listed.run_id}).", file=sys.stderr)
@@ -66,8 +82,11 @@ def search(
 def serve(
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
     host: Annotated[str, Option(help="Any other host needs $WINNOWREC_TOKEN.")] = "127.0.0.1",
+    workers: Annotated[int, Option(min=1, max=64, help="How many processes answer.")] = 1,
+    access_log: Annotated[bool, Option(help="Print a line of JSON for each request.")] = True,
 ) -> None:
-    """Serve lists over HTTP, and the search page."""
+    """Serve lists and pages over HTTP, and take live events."""
     from winnowrec.pipelines import api
 
-    api.serve(port, host=host, token=os.environ.get("WINNOWREC_TOKEN"))
+    token = os.environ.get("WINNOWREC_TOKEN")
+    api.serve(port, host=host, token=token, workers=workers, access_log=access_log)

@@ -12,7 +12,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 LARGEST_BODY = 1 << 20
 _LONGEST_QUERY = 32 << 10
-_OPEN_PATH = "/health"
+_OPEN_PATHS = ("/health", "/ready")
+IS_TRUSTED = "winnowrec.is_trusted"
+"""In a request's scope: whether it has the token, or none is needed."""
 
 
 @dataclass
@@ -26,11 +28,9 @@ class Guard:
 
     def _refusal(self, scope: Scope) -> Response | None:
         headers = Headers(scope=scope)
-        if (
-            self.token
-            and scope["path"] != _OPEN_PATH
-            and not secrets.compare_digest(_given(headers), self.token.encode())
-        ):
+        is_trusted = not self.token or secrets.compare_digest(_given(headers), self.token.encode())
+        scope[IS_TRUSTED] = is_trusted
+        if not is_trusted and scope["path"] not in _OPEN_PATHS:
             # The challenge makes a browser ask for the token, as a password under any name.
             detail = {"detail": "Send the token, as Authorization: Bearer TOKEN."}
             return JSONResponse(detail, 401, {"WWW-Authenticate": 'Basic realm="winnowrec"'})

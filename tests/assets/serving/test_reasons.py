@@ -89,7 +89,10 @@ def test_the_most_personal_reason_is_given(sales_of):
     reasons = Reasons(sales, rows, {"pot": "Teapot", "jug": "Jug"})
 
     def said(item, *because, kind=Kind.FOR_YOU):
-        return reasons.of(kind, item, because, reasons.likes_of("me"))
+        one = reasons.of(kind, "me", item, because, {"tea": True, "pot": True, "jug": False})
+        row = {kind.owner: "me", "item_id": item, "cause": (because or [""])[-1]}
+        assert reasons.of_table(kind, pl.DataFrame([row])).to_list() == [one]
+        return one
 
     assert said("tea", "pot") == "you buy this about every 3 weeks"
     assert said("rising", "pot") == "selling fast"
@@ -97,4 +100,4 @@ def test_the_most_personal_reason_is_given(sales_of):
     assert said("cup", "tea", "pot") == "because you liked Teapot"
     assert said("cup", "jug") == "because you looked at Jug"
     assert said("cup", "pot", kind=Kind.TOGETHER) == "goes with Teapot"
-    assert (said("cup"), reasons.likes_of("nobody")) == (None, {})
+    assert said("cup") is None

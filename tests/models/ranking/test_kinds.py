@@ -71,4 +71,4 @@ def test_content_outweighs_being_bought_together_and_no_slow_ranker_runs(has_con
     )
     found = ranked(builder.likeness(teapot.columns), 2, teapot, torch.ones(3, dtype=torch.bool))
     assert lists(found) == [nearest]
-    assert builder.effects(teapot.columns, torch.tensor([1, 2]))[1].tolist() == [[81], [0]]
+    assert builder.causes(teapot.columns, torch.tensor([1, 2]), 3) == [[0], []]
