@@ -1,7 +1,6 @@
 """Every event of some users, in order: what a summary by user and item leaves out."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -14,6 +13,14 @@ Floats = NDArray[np.floating[Any]]
 Marks = NDArray[np.bool_]
 
 DAY_SECONDS = 86_400
+_COLUMNS = ("users", "items", "seconds", "orders", "strengths", "quantities", "is_like")
+
+
+def changes(values: NDArray[Any]) -> Marks:
+    """Marks the first value, and each that differs from the one before it."""
+    marks = np.ones(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=marks[1:])
+    return marks
 
 
 @dataclass(frozen=True)
@@ -68,10 +75,9 @@ class Events:
     @cached_property
     def steps(self) -> Integers:
         """A rising number for each event's step: what one user did at one moment, in one order."""
-        untimed = np.isnan(self.seconds[1:]) & (self.orders[1:] >= 0)
-        goes_on = (np.diff(self.seconds) == 0) | untimed
-        goes_on &= (np.diff(self.users) == 0) & (np.diff(self.orders) == 0)
-        return np.concatenate([[0], np.cumsum(~goes_on)])[: len(self)]
+        untimed = np.isnan(self.seconds) & (self.orders >= 0)
+        is_new = changes(self.seconds) & ~untimed | changes(self.users) | changes(self.orders)
+        return np.asarray(is_new.cumsum() - 1)
 
     @cached_property
     def steps_ago(self) -> Integers:
@@ -100,7 +106,8 @@ class Events:
 
     def keep(self, chosen: Marks | Integers) -> Self:
         """The same users with only these events."""
-        return replace(self, **{name: column[chosen] for name, column in self._columns()})
+        columns = (getattr(self, name)[chosen] for name in _COLUMNS)
+        return type(self)(self.shape, *columns, now=self.now)  # type: ignore[misc]
 
     def take(self, users: Integers) -> Self:
         """The given users, renumbered in the given order."""
@@ -113,7 +120,3 @@ class Events:
     def last(self, count: int) -> Self:
         """At most the last `count` events of each user."""
         return self.keep(self.offsets[self.users + 1] - np.arange(len(self)) <= count)
-
-    def _columns(self) -> Iterator[tuple[str, Any]]:
-        values = ((field.name, getattr(self, field.name)) for field in fields(self))
-        return ((name, value) for name, value in values if isinstance(value, np.ndarray))

@@ -56,6 +56,9 @@ class Histories:
         return self.signs.keep(self.favoured(threshold))
 
     def take(self, users: Tensor) -> Self:
+        if len(self) == len(users) == 1:
+            return self
+
         def events() -> Events:
             return self.events.take(users.numpy(force=True))
 

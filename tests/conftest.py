@@ -6,6 +6,7 @@ from hypothesis import settings
 from tests.feeds import add_feed, retrain
 from tests.loopback import listening
 from tests.shops import add_shop
+from tests.stores import add_store
 from winnowrec.pipelines import api
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -63,3 +64,14 @@ def _served_feed(tmp_path_factory):
 def feed(_served_feed, tmp_path):
     """A copy of a working folder whose shop has two drops and a champion."""
     return shutil.copytree(_served_feed, tmp_path / "a shop [1]", symlinks=True)
+
+
+@pytest.fixture(scope="session")
+def _served_store(tmp_path_factory):
+    return add_store(tmp_path_factory.mktemp("store"))
+
+
+@pytest.fixture
+def store(_served_store, tmp_path):
+    """A copy of a working folder with the shop of `tests.stores`, and a champion."""
+    return shutil.copytree(_served_store, tmp_path / "store", symlinks=True)

@@ -87,7 +87,7 @@ class ItemColumns:
     def __init__(self, items: pl.DataFrame, earlier: "ItemColumns | None" = None) -> None:
         """`earlier` is of the same items, with other prices."""
         self._items = items
-        self._prepared = dict(earlier._prepared) if earlier else {}
+        self._prepared: dict[str, Column] = dict(earlier._prepared) if earlier else {}
         self._prepared.pop("price", None)
         self._attributes: list[dict[str, object]] = earlier._attributes if earlier else []
         if not earlier and "attributes" in items:

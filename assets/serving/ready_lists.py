@@ -35,19 +35,22 @@ class ReadyLists:
         if kind not in self._tables or not _only_narrows(steering, then):
             return None
         offsets, items, scores = self._tables[kind]
-        entries = np.arange(offsets[row], offsets[row + 1])
-        kept = entries[steering.allowed[items[entries]]]
-        if then.reorders and (kept[:k] != entries[: len(kept[:k])]).any():
+        entries = slice(offsets[row], offsets[row + 1])
+        items, scores = items[entries], scores[entries]
+        kept = steering.within(items)[:k]
+        if then.reorders and (kept != np.arange(len(kept))).any():
             return None  # an item that has gone may have held another back
-        is_whole = len(entries) < self._length and not then.reorders
-        return (items[kept[:k]], scores[kept[:k]]) if is_whole or len(kept) >= k else None
+        is_whole = len(items) < self._length and not then.reorders
+        return (items[kept], scores[kept]) if is_whole or len(kept) == k else None
 
 
 def _only_narrows(now: Steering, then: Steering) -> bool:
-    caps = ([(id(one.groups), one.most) for one in each.caps] for each in (now, then))
+    """Rules only add up, so a request has the standing caps of its time first."""
+    caps = [[(id(one.groups), one.most) for one in each.caps] for each in (now, then)]
+    boosts = [1 if each.boosts is None else each.boosts for each in (now, then)]
     return (
         not (now.allowed > then.allowed).any()
         and np.array_equal(now.pinned, then.pinned)
-        and (now.boosts is then.boosts or np.array_equal(now.boosts, then.boosts))  # type: ignore[arg-type]
-        and next(caps) == next(caps)
+        and np.array_equal(boosts[0], boosts[1])
+        and caps[0][: len(caps[1])] == caps[1]
     )

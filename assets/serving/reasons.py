@@ -58,7 +58,9 @@ class Reasons:
             lists = lists.join(causes, ["user_id", "cause"], "left", maintain_order="left")
         else:
             lists = lists.with_columns(
-                is_sale=pl.lit(None, pl.Boolean), gap_days=pl.lit(None, float), cause_is_sale=True
+                is_sale=pl.lit(None, pl.Boolean),
+                gap_days=pl.lit(None, pl.Float64),
+                cause_is_sale=True,
             )
         titles = pl.col("cause").replace_strict(self._titles, default=None, return_dtype=pl.String)
         facts = lists.with_columns(

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 import torch
+from cachetools import LRUCache, cachedmethod
 from torch import Tensor
 
 from winnowrec.assets.training.loaded import Loaded
@@ -34,6 +35,7 @@ from .title_words import word_vectors
 from .visitors import IN_BASKET, Customers, Visitor
 
 _MOST_CAUSES = 3
+_REMEMBERED_VISITORS, _REMEMBERED_SCORES = 2000, 16_000_000
 _OWN_ITEMS_BOOST = 3
 _RECENT = pl.Schema(zip(RecentEvent._fields, [str] * 4 + [float] * 2, strict=True))
 
@@ -87,6 +89,8 @@ class ServedModel:
         self._events_taken, self._changes_taken = taken_by(log), taken_by(items)
         self._last_change, self._changing = self._changes_taken, threading.Lock()
         self._ready: ReadyLists | None = None
+        most = min(_REMEMBERED_VISITORS, _REMEMBERED_SCORES // len(offer.ids))
+        self._scored, self._remembering = LRUCache[object, Floats](most), threading.Lock()
 
     def steer(self, rules: Sequence[Rules]) -> None:
         """These are the standing rules from now on."""
@@ -130,7 +134,9 @@ class ServedModel:
         news = self.live.recent_events(user_id, self._events_taken, None, 0)
         live = pl.DataFrame(news, _RECENT, orient="row").with_columns(
             pl.col("timestamp").str.to_datetime(time_unit="us"),
-            is_positive=pl.Series([self.customers.is_like(event) for event in news], dtype=bool),
+            is_positive=pl.Series(
+                [self.customers.is_like(event) for event in news], dtype=pl.Boolean
+            ),
         )
         both = pl.concat([stored.cast({pl.Enum: pl.String}), live], how="diagonal_relaxed")
         return both.select(live.columns).reverse()
@@ -228,9 +234,7 @@ class ServedModel:
             and (found := ready.get(kind, visitor.row, k, steering))
         ):
             return found
-        scores = self._popularity
-        if is_personal:
-            scores = self._first_row(self.builder.scorer(visitor.history, visitor.trained_row))
+        scores = self._scores(visitor) if is_personal else self._popularity
         # What was only looked at may still be bought for the first time.
         not_new = visitor.items("is_weak", False) if self.repeats else list(visitor.stances)
         is_open = self.open_items(kind, np.array(not_new, np.int64), visitor.items("is_sale"))
@@ -238,6 +242,15 @@ class ServedModel:
             is_open[visitor.items("is_positive")] = True
         items = steering.listed(scores, is_open, k)
         return items, scores[items]
+
+    @cachedmethod(
+        lambda self: self._scored,
+        key=lambda self, visitor: (visitor.row, *visitor.news),
+        lock=lambda self: self._remembering,
+    )
+    def _scores(self, visitor: Visitor) -> Floats:
+        """Kept, since one page asks for several lists of one visitor."""
+        return self._first_row(self.builder.scorer(visitor.history, visitor.trained_row))
 
     def _for_basket(
         self, request: ListRequest, steering: Steering, basket: Integers, visitor: Visitor | None
@@ -284,7 +297,7 @@ class ServedModel:
         if kind is Kind.TOGETHER and len(history) == 1:
             causes = [history.tolist()] * len(items)
         # A pinned item may be one that the model does not score at all.
-        numbers = np.nan_to_num(scores, neginf=np.finfo(np.float32).min).tolist()
+        numbers = np.nan_to_num(scores).tolist()
         for item, score, places in zip(items.tolist(), numbers, causes, strict=True):
             item_id, because = offer.ids[item], [offer.ids[place] for place in places]
             reason = self.reasons.of(kind, user_id, item_id, because, likes)

@@ -143,28 +143,29 @@ class Visitor:
             "items": [self.customers.inputs.items.by_id[event.item_id] for event in news],
             "seconds": stored.now + steps,
             "orders": stored.orders.max(initial=0) + steps,
-            "strengths": np.float32([self.customers.meaning(event).weight for event in news]),
-            "quantities": np.float32([event.quantity or 1 for event in news]),
+            "strengths": np.array([self.customers.meaning(one).weight for one in news], np.float32),
+            "quantities": np.array([event.quantity or 1 for event in news], np.float32),
             "is_like": steps < 0,
         }
         columns = {name: np.append(getattr(stored, name), new) for name, new in added.items()}
         events = Events(stored.shape, **columns, now=stored.now + steps[-1])
         for place, event in enumerate(news, len(stored)):
             self._take_in(event, events, place)
-        events.is_like[np.isin(events.items, self.items("is_positive", False))] = False
         return events
 
     def _take_in(self, event: RecentEvent, events: Events, place: int) -> None:
         item, weight = int(events.items[place]), float(events.strengths[place])
         sales, old = self.customers.sales, self.stances.pop(item, None)
         rating = (old.rating if old else math.nan) if event.rating is None else event.rating
-        is_strong = weight >= np.float32(sales.target_strength)
+        is_strong = weight >= float(np.float32(sales.target_strength))
         events.is_like[place] = is_liked = self.customers.is_like(event._replace(rating=rating))
         new = Stance(is_liked, is_liked and is_strong, is_liked and not is_strong, rating)
         if self.customers.meaning(event).kind == RETURN:
             new = old if _keeps_some(events, place, sales.target_strength) and old else new
         elif old and weight > 0 and not is_strong and event.rating is None:
             new = old  # a weaker event never erases a stronger one
+        if not new.is_positive:
+            events.is_like[events.items == item] = False
         self.stances[item] = new._replace(seconds=float(events.seconds[place]))
 
 

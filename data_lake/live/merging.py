@@ -30,6 +30,8 @@ def with_live_events(
     new = live[_not_exported(exported, live, weights)].drop("number")
     if exported["split"].count():
         new = new.with_columns(split=pl.lit("train", SPLITS))
+    if "event" in exported:
+        new = new.with_columns(pl.col("event").fill_null(PURCHASE))
     filled = [column.name for column in new if column.count()]
     return pl.concat([exported, new.select(filled)], how="diagonal_relaxed")
 

@@ -137,11 +137,11 @@ class LiveStore:
         if not self.path.exists():
             return 0
         with self._writing() as database:
-            erased = database.execute(
-                "DELETE FROM events WHERE user_id = :id OR user_id IS NULL AND (session_id = :id "
-                "OR session_id IN (SELECT session_id FROM events WHERE user_id = :id))",
-                {"id": user_id},
-            ).rowcount
+            sessions = "SELECT session_id FROM events WHERE user_id = :id UNION SELECT :id"
+            erased = sum(
+                database.execute(f"DELETE FROM events WHERE {theirs}", {"id": user_id}).rowcount
+                for theirs in (f"user_id IS NULL AND session_id IN ({sessions})", "user_id = :id")
+            )
         if self._rows("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:  # the log has old pages too
             raise UnavailableError(f"Something holds {self.path} open. Close it, and try again.")
         return erased

@@ -3,9 +3,10 @@
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array, vstack
 
-from winnowrec.models.events import Floats
+from winnowrec.models.events import Floats, Integers
 
 _BLOCK_PRODUCTS = 1 << 24
 
@@ -32,13 +33,19 @@ def pair_counts(
 
 def strongest(matrix: csr_array, count: int) -> csr_array:
     """Each row's `count` largest entries that are above zero."""
-    kept, starts = matrix.data > 0, matrix.indptr
-    for row in np.flatnonzero(np.diff(starts) > count):
-        start, stop = starts[row], starts[row + 1]
-        kept[start:stop][np.argpartition(matrix.data[start:stop], -count)[:-count]] = False
-    places = np.flatnonzero(kept)
+    starts = matrix.indptr
+    places = strongest_places(matrix.data, starts, count)
     parts = matrix.data[places], matrix.indices[places], np.searchsorted(places, starts)
     return csr_array(parts, matrix.shape)
+
+
+def strongest_places(values: Floats, starts: NDArray[np.integer], count: int) -> Integers:
+    """Likewise, of rows that lie one after another in `values`."""
+    kept = values > 0
+    for row in np.flatnonzero(np.diff(starts) > count):
+        start, stop = starts[row], starts[row + 1]
+        kept[start:stop][np.argpartition(values[start:stop], -count)[:-count]] = False
+    return np.flatnonzero(kept)
 
 
 def with_values(matrix: csr_array, values: Floats) -> csr_array:

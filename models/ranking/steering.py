@@ -47,6 +47,14 @@ class Steering:
                 break
         return np.array(chosen, np.int64)
 
+    def within(self, items: Integers) -> Integers:
+        """The places in a finished list of those items that may stay in it."""
+        places = np.flatnonzero(self.allowed[items])
+        if not self.caps:
+            return places
+        staying = self._within_caps(items[places], [Counter() for _ in self.caps], len(places))
+        return np.flatnonzero(np.isin(items, staying))
+
     def _in_order(
         self, pinned: Integers, items: Integers, scores: Floats, wanted: int
     ) -> Iterator[Integers]:

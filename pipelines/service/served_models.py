@@ -65,7 +65,7 @@ class ServedModels:
     def statuses(self) -> dict[str, Status]:
         """Of the datasets that have published lists."""
         return {
-            dataset: Status(slot.served and slot.served.record, slot.fault)
+            dataset: Status(slot.served.record if slot.served else None, slot.fault)
             for dataset, slot in list(self._slots.items())
             if slot.is_published
         }

@@ -1,9 +1,5 @@
 """The five kinds of list, by every way in."""
 
-import shutil
-from datetime import datetime, timedelta
-
-import numpy as np
 import polars as pl
 import pytest
 from fastapi.testclient import TestClient
@@ -11,64 +7,10 @@ from typer.testing import CliRunner
 
 from tests.feeds import configure, retrain
 from tests.shops import rows_of
+from tests.stores import ITEMS, LISTS, SOLD_OUT, THINGS, listed, things
 from winnowrec.data_lake.records.list_kinds import Kind
 from winnowrec.pipelines import api, cli
 from winnowrec.pipelines.service.app import build_app
-
-LISTS = "/datasets/shop/recommendations"
-THINGS = ["teapot", "cup", "saucer", "spade", "rake", "hose"]
-COLOURS = ["red", "blue", "green", "white"]
-ITEMS = {f"{thing}-{colour}" for thing in THINGS for colour in COLOURS}
-SOLD_OUT = "rake-red"
-START = datetime(2024, 1, 1)
-ANNS = [
-    *(("ann", "cup-red", day, "purchase") for day in (10, 31, 52)),
-    ("ann", "teapot-red", 10, "purchase"),
-    ("ann", SOLD_OUT, 10, "purchase"),
-    ("ann", "saucer-red", 11, "view"),
-    ("ann", "hose-red", 12, "dislike"),
-    ("ann", "spade-red", 13, "purchase"),
-    ("ann", "spade-red", 14, "return"),
-]
-
-
-@pytest.fixture(scope="module")
-def _store(tmp_path_factory):
-    """Each order is a tea set or a set of garden tools, in any colours."""
-    folder, random = tmp_path_factory.mktemp("store"), np.random.default_rng(0)
-    rows = ANNS + [
-        (f"u{user}", f"{thing}-{random.choice(COLOURS)}", int(day), "purchase")
-        for user in range(80)
-        for day in random.choice(60, 4, replace=False)
-        for thing in THINGS[3 * (user % 2) :][:3]
-    ]
-    events = pl.DataFrame(
-        [(user, item, START + timedelta(day), event) for user, item, day, event in rows],
-        ["user_id", "item_id", "timestamp", "event"],
-        orient="row",
-    )
-    items = pl.DataFrame(
-        [(i, i.replace("-", ", "), i.split("-")[0], i != SOLD_OUT) for i in sorted(ITEMS)],
-        ["item_id", "title", "categories", "available"],
-        orient="row",
-    )
-    api.add("shop", interactions=events, items=items, folder=folder)
-    configure(folder, "[datasets.shop.settings]\nepochs = 4\nwidth = 16\nwindow_users = 20")
-    retrain(folder)
-    return folder
-
-
-@pytest.fixture
-def store(_store, tmp_path):
-    return shutil.copytree(_store, tmp_path / "store", symlinks=True)
-
-
-def listed(folder, **asked):
-    return api.recommend("shop", **asked, folder=folder).items["item_id"].to_list()
-
-
-def things(item_ids):
-    return [item_id.split("-")[0] for item_id in item_ids]
 
 
 def test_again_is_what_was_bought_and_kept_and_new_is_the_rest_without_dislikes(store):

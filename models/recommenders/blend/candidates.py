@@ -61,8 +61,9 @@ class FirstStage:
         scores, signs = self.score(histories), histories.signs
         barred = signs.keep(signs.values == 0) if self.allows_repeats else signs
         readings, merits = [signal(histories) for signal in self.signals], scores.clone()
-        for proposal in (each for reading in readings for each in reading.proposals):
-            cells = tuple(torch.tensor(each).to(signs.columns) for each in proposal.tocoo().coords)
+        if proposals := [each for reading in readings for each in reading.proposals]:
+            sides = map(np.concatenate, zip(*proposals, strict=True))
+            cells = tuple(torch.from_numpy(side).to(signs.columns) for side in sides)
             merits[cells] = scores[cells] + _PROPOSAL_BONUS
         merits[barred.rows, barred.columns] = -torch.inf
         best, items = largest(merits, min(self.size, signs.width))

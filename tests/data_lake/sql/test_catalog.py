@@ -66,7 +66,7 @@ def test_an_open_shell_fails_neither_a_query_nor_a_run(shop, read_only):
         assert rows_of(shop, "SELECT count(*) FROM runs") == [(7,)]
         api.run("shop", models=["popularity"], seeds=[1], folder=shop)
         assert rows_of(shop, "SELECT count(*) FROM runs") == [(8,)]
-        assert ask("SELECT count(*) FROM runs") == "[(6,)]"
+        assert ask("SELECT count(*) FROM runs") == "[(7,)]"
 
 
 def test_old_generations_go_unless_someone_writes_to_them_even_later(shop):

@@ -48,7 +48,8 @@ class Tracer(dict):
 @pytest.fixture
 def traced(shop, monkeypatch):
     """Every asset is run with the settings under which it reads the most."""
-    set_own_settings(shop, QUICK | {"candidates": ["preference_denoiser"]})
+    # blend reads winnow only when it has to be trained.
+    set_own_settings(shop, QUICK | {"candidates": ["preference_denoiser"], "trees": 3})
     assets = [asset for asset in build_assets(shop) if asset.is_executable]
     tracer = Tracer({key.path[0] for asset in assets for key in asset.keys})
     stored, find = Training._stored, Lake.find

@@ -1,14 +1,18 @@
 """Signals from counts of item pairs: what follows what, and what is ordered or liked together."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from winnowrec.models.events import DAY_SECONDS, Events, Floats, Integers
 from winnowrec.models.histories import Histories
-from winnowrec.models.neighbours.item_counts import pair_counts, strongest, with_values
+from winnowrec.models.neighbours.item_counts import (
+    pair_counts,
+    strongest,
+    strongest_places,
+    with_values,
+)
 
 from .reading import Columns, Reading, Shortlist, relative
 
@@ -23,34 +27,45 @@ SHARPNESS = 3
 _ORDER_HALF_LIFE_DAYS, _LEAST_ORDER_WEIGHT = 60, 0.02
 
 
-@dataclass(frozen=True)
 class Meetings:
-    """Items × items tables, each asked with the latest step of a history and with more of it."""
+    """Items × items tables, each asked with the latest step of a history and with more of it.
 
-    tables: Mapping[str, csr_array]
-    reach: int
-    """How many of a history's events count."""
-    decay: float
+    One product answers all, since for a single request SciPy's own checks are most of the work.
+    """
+
+    def __init__(self, tables: Mapping[str, csr_array], reach: int, decay: float) -> None:
+        """`reach` is how many of a history's events count. The first table proposes candidates."""
+        self.names, self._reach, self._decay = list(tables), reach, decay
+        self.stacked = csr_array(vstack(list(tables.values()), format="csr"))
 
     def __call__(self, histories: Histories) -> Reading:
-        events = histories.events.likes.last(self.reach)
-        ago = events.steps_ago
-        questions = {
-            "last": events.keep(ago == 0).matrix(),
-            "history": events.matrix(self.decay**ago * np.sqrt(events.strengths)),
-        }
-        found = {
-            f"{name}_{asked}": _means(question) @ table
-            for name, table in self.tables.items()
-            for asked, question in questions.items()
-        }
+        users, found = histories.events.shape[0], self._questions(histories.events) @ self.stacked
+        rows = np.arange(found.shape[0]).repeat(np.diff(found.indptr))
 
         def columns(shortlist: Shortlist) -> Columns:
-            picked = {name: shortlist.pick(scores) for name, scores in found.items()}
-            first = next(iter(self.tables))
-            return picked | {f"{first}_relative": relative(picked[f"{first}_history"])}
+            names = [f"{name}_{asked}" for name in self.names for asked in ("last", "history")]
+            layers = shortlist.pick(rows, found.indices, found.data, len(names))
+            picked = dict(zip(names, layers, strict=True))
+            return picked | {f"{self.names[0]}_relative": relative(layers[1])}
 
-        return Reading(columns, [strongest(found[f"{next(iter(self.tables))}_history"], _PROPOSED)])
+        start, stop = (starts := found.indptr[users : 2 * users + 1])[[0, -1]]
+        best = start + strongest_places(found.data[start:stop], starts - start, _PROPOSED)
+        return Reading(columns, [(rows[best] - users, found.indices[best])])
+
+    def _questions(self, events: Events) -> csr_array:
+        """For each table, a row for each user's last step and then one for each user's history."""
+        events = events.likes.last(self._reach)
+        (users, width), ago, count = events.shape, events.steps_ago, len(self.names)
+        rows = np.concatenate([events.users[ago == 0], events.users + users])
+        items = np.concatenate([events.items[ago == 0], events.items])
+        weights = np.ones(len(rows), np.float32)
+        weights[len(rows) - len(ago) :] = self._decay**ago * np.sqrt(events.strengths)
+        weights /= np.bincount(rows, weights)[rows]
+        columns = (np.arange(count)[:, None] * width + items).ravel()
+        starts = np.append(0, np.tile(np.bincount(rows, minlength=2 * users), count).cumsum())
+        kind = self.stacked.indices.dtype  # or the product would convert the whole table
+        parts = np.tile(weights, count), columns.astype(kind), starts.astype(kind)
+        return csr_array(parts, (2 * users * count, count * width))
 
 
 def transitions(events: Events) -> Meetings:
@@ -122,7 +137,3 @@ def _cosines(left: csr_array, right: csr_array, groups: csr_array) -> csr_array:
     scale = (groups.power(2).sum(0) + 1) ** -0.5
     counts = pair_counts(left, right, _PARTNERS, scale)
     return with_values(counts, counts.data * scale.repeat(np.diff(counts.indptr)))
-
-
-def _means(question: csr_array) -> csr_array:
-    return with_values(question, question.data / question.sum(1).repeat(np.diff(question.indptr)))

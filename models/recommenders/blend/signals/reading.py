@@ -7,7 +7,6 @@ from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from winnowrec.models.events import Floats, Integers
 from winnowrec.models.histories import Histories
@@ -29,12 +28,14 @@ class Shortlist:
         np.put_along_axis(places, self.items, np.arange(1, self.items.shape[1] + 1), 1)
         return places
 
-    def pick(self, matrix: csr_array) -> Floats:
-        """The candidates' entries in a users × items matrix; 0 where there is none."""
-        rows = np.arange(len(self.items)).repeat(np.diff(matrix.indptr))
-        picked = np.zeros((len(self.items), self.items.shape[1] + 1), np.float32)
-        picked[rows, self._places[rows, matrix.indices]] = matrix.data
-        return picked[:, 1:]
+    def pick(self, rows: Integers, items: Integers, values: Floats, layers: int = 1) -> Floats:
+        """Layers × users × candidates, from entries whose rows go through the users once for each
+        layer. It is 0 where there is no entry."""
+        users, width = self.items.shape
+        picked = np.zeros((layers * users, width + 1), np.float32)
+        starts = np.tile(np.arange(users) * self.catalogue_size, layers)
+        picked[rows, self._places.take(starts[rows] + items)] = values
+        return picked[:, 1:].reshape(layers, users, width)
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,8 @@ class Reading:
     """What one signal makes of some histories."""
 
     columns: Callable[[Shortlist], Columns]
-    proposals: Sequence[csr_array] = ()
-    """Users × items: its entries become candidates."""
+    proposals: Sequence[tuple[Integers, Integers]] = ()
+    """Rows and items, which become candidates."""
 
 
 class Signal(Protocol):

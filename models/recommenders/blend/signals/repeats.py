@@ -1,11 +1,10 @@
 """The signal from a user's own past with each item, and from how often people come back to it."""
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from winnowrec.models.events import DAY_SECONDS, Events, Floats, Integers, Marks
+from winnowrec.models.events import DAY_SECONDS, Events, Floats, Integers, Marks, changes
 from winnowrec.models.histories import Histories
-from winnowrec.models.neighbours.item_counts import strongest
+from winnowrec.models.neighbours.item_counts import strongest_places
 
 from .reading import Columns, Reading, Shortlist, relative
 
@@ -43,14 +42,18 @@ class Repeats:
         of_pairs, of_users = self._of_pairs(pairs, moments), self._of_users(pairs, moments)
 
         def columns(shortlist: Shortlist) -> Columns:
-            numbers = pairs.matrix(np.arange(1.0, len(pairs.items) + 1))
-            places = shortlist.pick(numbers).astype(np.int64)
-            own = {name: np.append(-1, values)[places] for name, values in of_pairs.items()}
+            numbers = np.arange(1.0, len(pairs.items) + 1)
+            places = shortlist.pick(pairs.users, pairs.items, numbers)[0].astype(np.int64)
+            table = np.full((len(of_pairs), len(numbers) + 1), -1, np.float32)
+            table[:, 1:] = list(of_pairs.values())
+            own = dict(zip(of_pairs, table.take(places, 1), strict=True))
             own["own_relative"] = relative(own["own_weight"].clip(min=0))
             items = {name: values[shortlist.items] for name, values in self._of_items.items()}
             return own | items | {name: values[:, None] for name, values in of_users.items()}
 
-        return Reading(columns, [strongest(pairs.matrix(of_pairs["own_weight"]), self._proposed)])
+        starts = pairs.users.searchsorted(np.arange(events.shape[0] + 1))
+        best = strongest_places(of_pairs["own_weight"], starts, self._proposed)
+        return Reading(columns, [(pairs.users[best], pairs.items[best])])
 
     def _of_pairs(self, pairs: "_Pairs", moments: Floats) -> dict[str, Floats]:
         events, ago = pairs.events, pairs.steps_ago
@@ -109,18 +112,14 @@ class _Pairs:
         order = np.lexsort((-events.strengths, events.steps, cells))
         self.unsorted, self.events = events, events.keep(order)
         self.steps_ago = events.steps_ago[order]
-        starts = np.diff(cells[order], prepend=-1) > 0
-        self.is_new_step = starts | (np.diff(self.steps_ago, prepend=-1) != 0)
+        starts = changes(cells[order])
+        self.is_new_step = starts | changes(self.steps_ago)
         self._starts = np.flatnonzero(starts)
         self.users, self.items = self.events.users[starts], self.events.items[starts]
-        are_new = np.diff(events.steps, prepend=-1)
-        self.user_steps = np.bincount(events.users, are_new, events.shape[0])
+        self.user_steps = np.bincount(events.users, changes(events.steps), events.shape[0])
 
     def sum(self, values: Floats | Marks) -> Floats:
         return np.asarray(np.add.reduceat(values.astype(float), self._starts))
 
     def least(self, values: Floats | Integers) -> Floats:
         return np.asarray(np.minimum.reduceat(values.astype(float), self._starts))
-
-    def matrix(self, values: Floats) -> csr_array:
-        return csr_array((values, (self.users, self.items)), self.events.shape)

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from winnowrec.models.events import DAY_SECONDS, Events, Floats, Integers
 from winnowrec.models.histories import Histories
@@ -18,7 +17,7 @@ _LEAST_LOG_SALES = -4.0
 class Trends:
     def __init__(self, events: Events) -> None:
         events = events.likes
-        seconds, self._shape = np.nan_to_num(events.seconds), events.shape
+        seconds = np.nan_to_num(events.seconds)
         self._end = seconds.max(initial=0)
         self._by_item = _Sales(events.items, seconds, events.strengths)
         self._overall = _Sales(events.items * 0, seconds, events.strengths)
@@ -27,24 +26,25 @@ class Trends:
         np.minimum.at(self._first, events.items, seconds)
         self._total = np.bincount(events.items, events.strengths, len(every)) / max(len(events), 1)
         recent = self._by_item.logs(every, np.array(self._end))[0][_PROPOSING_HALF_LIFE]
+        self._at_end = self._at(every, np.array([self._end]))
         # Where each history ends at a moment of its own, no one list is everyone's recent one.
         self._best = np.argsort(-recent, kind="stable")[: 0 if np.isnan(events.now) else _PROPOSED]
 
     def __call__(self, histories: Histories) -> Reading:
         moments = np.fmin(histories.events.moments, self._end)
-        distinct, rows = np.unique(moments, return_inverse=True)
 
         def columns(shortlist: Shortlist) -> Columns:
             items = shortlist.items
+            if (moments == self._end).all():
+                return {name: values[items] for name, values in self._at_end.items()}
+            distinct, rows = np.unique(moments, return_inverse=True)
             if len(distinct) * shortlist.catalogue_size < items.size:
                 every = self._at(np.arange(shortlist.catalogue_size)[None], distinct[:, None])
                 return {name: values[rows[:, None], items] for name, values in every.items()}
             return self._at(items, moments[:, None])
 
-        best = np.tile(self._best, len(moments))
-        starts = np.arange(len(moments) + 1) * len(self._best)
-        shape = (len(moments), self._shape[1])
-        return Reading(columns, [csr_array((np.ones(len(best)), best, starts), shape)])
+        rows_of_best = np.arange(len(moments)).repeat(len(self._best))
+        return Reading(columns, [(rows_of_best, np.tile(self._best, len(moments)))])
 
     def _at(self, items: Integers, moments: Floats) -> Columns:
         """As shares of all sales, which hold as a shop grows and in its busy weeks."""

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
+import numpy as np
 import torch
-from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn.functional import normalize
 
@@ -26,14 +27,17 @@ class EachLike:
 
     winnow: DotProducts[SparseMatrix]
 
+    @cached_property
+    def _queries(self) -> Tensor:
+        every = torch.arange(len(self.winnow.items), device=self.winnow.items.device)
+        return self.winnow.queries(SparseMatrix.picking(every, len(every)))
+
     def __call__(self, histories: Histories) -> Reading:
         likes, winnow = histories.likes, self.winnow
 
         def columns(shortlist: Shortlist) -> Columns:
             items, (recent, filled) = _items(shortlist, likes), _recent(likes)
-            distinct, places = recent.unique(return_inverse=True)
-            queries = winnow.queries(SparseMatrix.picking(distinct, likes.width))[places]
-            dots, bias = _dots(queries, winnow.items, items), winnow.bias[items]
+            dots, bias = _dots(self._queries[recent], winnow.items, items), winnow.bias[items]
             chances = (dots + bias.unsqueeze(1)).softmax(2)
             mean = (chances * filled).sum(1) / filled.sum(1).clamp(min=1)
             found = {"bias": bias, "mean_chance": mean, "last_chance": chances[:, 0]}
@@ -74,8 +78,8 @@ def sequence_signal(score: Callable[[SparseMatrix], Tensor]) -> Signal:
             picked = logs.gather(1, _items(shortlist, likes))
             return _named("sequence", {"log_chance": picked, "behind": picked - logs.amax(1, True)})
 
-        marks = torch.zeros_like(scores).scatter_(1, best, 1)
-        return Reading(columns, [csr_array(marks.numpy(force=True))])
+        rows = np.arange(len(best)).repeat(best.shape[1])
+        return Reading(columns, [(rows, best.flatten().numpy(force=True))])
 
     return read
 

@@ -54,7 +54,12 @@ def test_trends_are_the_decayed_sales_up_to_each_users_last_event(rows):
 
 def test_transitions_have_a_direction_and_stay_within_a_user():
     events = events_of([(0, 0, 1), (0, 1, 2), (0, 2, 3), (1, 3, 4), (1, 4, 5)], 2, 5)
-    tables = {name: t.toarray() for name, t in meetings.transitions(events).tables.items()}
+    signal = meetings.transitions(events)
+    tables = dict(zip(signal.names, signal.stacked.toarray().reshape(-1, 5, 5), strict=True))
+    found = read(signal, events)
+    np.testing.assert_allclose(found["before_last"], tables["before"][[2, 4]])
+    faded = np.array([0.49, 0.7, 1]) / 2.19
+    np.testing.assert_allclose(found["after_history"][0], faded @ tables["after"][:3], rtol=1e-6)
     assert np.argwhere(tables["next"]).tolist() == [[0, 1], [1, 2], [3, 4]]
     assert tables["after"][0, 2] == pytest.approx(0.7 * tables["after"][0, 1])
     np.testing.assert_allclose(tables["before"], tables["after"].T)
