@@ -19,7 +19,7 @@ from winnowrec.assets.ingest import ingestion
 from winnowrec.assets.retraining.candidates import Candidate
 from winnowrec.assets.serving.batch_lists import user_lists
 from winnowrec.assets.serving.offer import ListRequest
-from winnowrec.assets.serving.served_model import ServedModel
+from winnowrec.assets.serving.served_model import Asker, ServedModel
 from winnowrec.assets.training.loaded import Loaded
 from winnowrec.data_lake.prepare.id_index import IdIndex, sparse_matrix
 from winnowrec.data_lake.prepare.summaries import whole_histories
@@ -61,7 +61,8 @@ def baskets(later: pl.DataFrame, past: pl.DataFrame) -> pl.DataFrame:
     lines = lines.unique().sort(pl.all()).sample(fraction=1, shuffle=True, seed=0)
     item = pl.col("item_id")
     orders = lines.group_by(user_id="order_id").agg(item.first(), basket=item.slice(1))
-    return orders.filter(pl.col("basket").list.len() > 0).sort("user_id")
+    buyers = later.select(user_id="order_id", buyer="user_id").unique("user_id")
+    return orders.filter(pl.col("basket").list.len() > 0).join(buyers, "user_id").sort("user_id")
 
 
 def as_lists(orders: pl.DataFrame, items: list[list[str]]) -> pl.DataFrame:
@@ -95,11 +96,15 @@ def main(folder: Path, file: Path, time_column: str, cut: str, models: list[str]
         by_kind, new = user_lists(server, ListRequest(K)), wanted.join(past, PAIR, "anti")
         print(f"{model}, for_you: {scored(by_kind[Kind.FOR_YOU], wanted)}")
         print(f"{model}, new: {scored(by_kind[Kind.NEW], new)}", flush=True)
-        if model == "blend" and len(orders):
-            request = ListRequest(K, kind=Kind.TOGETHER)
-            found = (server.for_basket(basket.to_list(), request) for basket in orders["basket"])
-            lists = as_lists(orders, [[one.item_id for one in listed] for listed in found])
-            print(f"{model}, together: {scored(lists, orders.select(PAIR))}")
+        for is_personal in (False, True) if model == "blend" and len(orders) else ():
+            askers = (
+                Asker(buyer if is_personal else None, basket=basket)
+                for buyer, basket in orders.select("buyer", "basket").rows()
+            )
+            found = (server.answer(asker, ListRequest(K, kind=Kind.TOGETHER)) for asker in askers)
+            lists = as_lists(orders, [[one.item_id for one in answer.items] for answer in found])
+            kind = "together, with the user" if is_personal else "together"
+            print(f"{model}, {kind}: {scored(lists, orders.select(PAIR))}")
 
 
 if __name__ == "__main__":
