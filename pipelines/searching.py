@@ -56,7 +56,7 @@ class Search:
         )
 
     def _described(self, item_ids: Sequence[str]) -> pl.DataFrame:
-        titles = self.engine.titles
-        rows = [(item_id, titles.get(item_id)) for item_id in item_ids]
-        table = pl.DataFrame(rows, {"item_id": pl.String, "title": pl.String}, orient="row")
+        ids = pl.Series("item_id", item_ids, pl.String).to_frame()
+        titles = self.engine.described.select("item_id", "title")
+        table = ids.join(titles, "item_id", "left", maintain_order="left")
         return table.with_row_index("number", 1)

@@ -1,10 +1,7 @@
 """People's searches. The lake holds each one's rounds, and replaying them rebuilds its state."""
 
 import threading
-from collections.abc import Collection, Mapping
-from contextlib import suppress
-from functools import cached_property
-from pathlib import Path
+from collections.abc import Collection, Hashable
 
 import polars as pl
 import torch
@@ -12,11 +9,11 @@ from cachetools import LRUCache
 
 from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.ingest.dataset_gate import inputs_to_serve
-from winnowrec.assets.ingest.images import images_of
+from winnowrec.assets.serving.shown_images import ShownImages
 from winnowrec.assets.training.loaded import Loaded
 from winnowrec.data_lake.clock import now
 from winnowrec.data_lake.errors import ConflictError, InputError
-from winnowrec.data_lake.records.answers import Answers, Round, SearchRecord, as_rows
+from winnowrec.data_lake.records.answers import Answers, Round, SearchRecord, as_marks, as_rows
 from winnowrec.data_lake.records.serving import Serving
 from winnowrec.data_lake.storage.store import Artifact
 from winnowrec.models.device import computing
@@ -40,7 +37,7 @@ class SearchEngine:
         self.searcher = Searcher(self.loaded.model, methods.known(method).strategy, settings)
         self.items, self.device = self.loaded.inputs.items, self.loaded.inputs.device
         self._matcher = QueryMatcher(context, self.loaded.latest.get("text_features"), self.items)
-        self._live: LRUCache[tuple[str, int], Search] = LRUCache(_LIVE_SEARCHES)
+        self._live: LRUCache[Hashable, Search] = LRUCache(_LIVE_SEARCHES)
         self._turn, self._followed = threading.Lock(), object()
         self._follow_the_catalogue()
 
@@ -49,44 +46,34 @@ class SearchEngine:
         record = self.store.new(user_id, " ".join(query.split()), self.method)
         with self._turn:
             self._follow_the_catalogue()
-            return self._show(record, self._replayed(record))
+            self._show(record, self._replayed(record))
+        self.store.save(record)
+        return record
 
     @computing()
     def answer(
         self, search_id: str, number: int, liked: Collection[str], disliked: Collection[str]
     ) -> SearchRecord:
-        """Answer round `number`, counted from 1, and get the next."""
-        with self._turn, self.context.lake.lock(f"answers-{self.context.name}"):
-            record = self.store.get(search_id)
+        """Answer round `number`, counted from 1, and get the next. Its other marks stay."""
+        with self._turn, self.store.editing(search_id) as record:
             if number != len(record.rounds):
                 raise ConflictError(f"This search is at round {len(record.rounds)}, not {number}.")
             last = record.rounds[-1]
             for item_id in sorted({*liked, *disliked} - set(last.shown)):
                 raise InputError(f"Item {item_id[:60]!r} was not shown in this round.")
-            for item_id in sorted(set(liked) & set(disliked)):
-                raise InputError(f"Item {item_id!r} is both liked and disliked. Choose one.")
-            self._follow_the_catalogue()
-            search = self._live.pop((search_id, number), None)
-            last.answers = {i: i in liked for i in last.shown if i in liked or i in disliked}
+            last.mark(as_marks(liked, disliked))
             last.answered_at = now()
-            if search:
+            self._follow_the_catalogue()
+            if search := self._live.pop(_progress(record), None):
                 self._tell(search, last)
-            return self._show(record, search or self._replayed(record))
+            self._show(record, search or self._replayed(record))
+        return record
 
-    @cached_property
-    def images(self) -> Mapping[str, Path]:
-        with suppress(InputError):  # a search needs only the lake, and the source may have gone
-            found = images_of(self.context, self.loaded.latest["items"], may_fetch=False)
-            return {item_id: paths[0] for item_id, paths in found.items()}
-        return {}
-
-    def _show(self, record: SearchRecord, search: Search) -> SearchRecord:
+    def _show(self, record: SearchRecord, search: Search) -> None:
         [items] = search.propose()
         shown = self.items.ids.gather(items[items >= 0].tolist())
         record.rounds.append(Round(shown=shown.to_list()))
-        self.store.save(record)
-        self._live[record.search_id, len(record.rounds)] = search
-        return record
+        self._live[_progress(record)] = search
 
     def _replayed(self, record: SearchRecord) -> Search:
         inputs, user_id = self.loaded.inputs, record.user_id
@@ -94,7 +81,7 @@ class SearchEngine:
         if user_id is not None:
             answers = as_rows(self.store.of_user(user_id))
             earlier = answers.filter(pl.col("timestamp") < record.started_at)
-            rows = pl.concat([self.loaded.rows_of(user_id), earlier], how="diagonal")
+            rows = pl.concat([self._rows_of(user_id), earlier], how="diagonal")
         history, users = inputs.one_history(rows, user_id)
         search = Search(
             self.searcher,
@@ -109,12 +96,21 @@ class SearchEngine:
             self._tell(search, past)
         return search
 
+    def _rows_of(self, user_id: str) -> pl.DataFrame:
+        try:
+            return self.loaded.rows_of(user_id)
+        except InputError as error:
+            raise InputError(
+                f"Unknown user {user_id[:60]!r}: {self.context.name} has no history to start "
+                "from. Check the id, or start with no user."
+            ) from error
+
     def _follow_the_catalogue(self) -> None:
         """An item that has sold out is in no later round, even of a search that is under way."""
         latest, state = self.loaded.latest, Serving(self.context.lake, self.context.name).state()
         if (seen := (latest["items"].key, state.lists)) != self._followed:
             items = inputs_to_serve(self.context, latest)["items"]
-            self.titles = dict(items.read("items", "item_id", "title").rows())
+            self.described, self.images = items.read("items"), ShownImages(self.context, items)
             self._on_offer, self._followed = self.loaded.on_offer(items), seen
             self._live.clear()
 
@@ -127,3 +123,8 @@ class SearchEngine:
             (torch.bool, [item_id in past.answers for item_id in known]),
         ]
         search.answer(*(torch.tensor([row], dtype=t, device=self.device) for t, row in columns))
+
+
+def _progress(record: SearchRecord) -> Hashable:
+    """What a search in memory has been told. A mark that is changed later makes it stale."""
+    return record.search_id, *(tuple(past.answers.items()) for past in record.rounds[:-1])

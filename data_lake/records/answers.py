@@ -1,8 +1,9 @@
-"""People's searches and their answers: one JSON file a search, replaced whole after each round."""
+"""People's searches and their answers: one JSON file a search, replaced whole at each change."""
 
 import re
 import uuid
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -11,7 +12,7 @@ import polars as pl
 from pydantic import BaseModel, Field
 
 from winnowrec.data_lake.clock import now
-from winnowrec.data_lake.errors import NotFoundError
+from winnowrec.data_lake.errors import InputError, NotFoundError
 from winnowrec.data_lake.names import checked_name
 from winnowrec.data_lake.storage.files import digest, read_record, write_atomically
 from winnowrec.data_lake.storage.store import Lake
@@ -28,6 +29,12 @@ class Round(BaseModel):
     answers: dict[str, bool] = {}
     """Whether each item was liked. One that was passed over has no answer."""
     answered_at: datetime | None = None
+    """When it ended; until then, when it was last marked."""
+
+    def mark(self, marks: Mapping[str, bool | None]) -> None:
+        """Takes those of its own items."""
+        merged = {**self.answers, **marks}
+        self.answers = {i: liked for i in self.shown if (liked := merged.get(i)) is not None}
 
 
 class SearchRecord(BaseModel):
@@ -38,11 +45,20 @@ class SearchRecord(BaseModel):
     method: str
     started_at: datetime = Field(default_factory=now)
     rounds: list[Round] = []
-    """The last one awaits its answers."""
+    """The last one is open. Any marks that it has are answers already."""
 
     @property
     def liked(self) -> list[str]:
         return [item for past in self.rounds for item, liked in past.answers.items() if liked]
+
+    def mark(self, marks: Mapping[str, bool | None]) -> None:
+        """Each goes to the round that showed its item, so one that comes late still counts."""
+        for item_id in sorted(marks.keys() - {item for one in self.rounds for item in one.shown}):
+            raise InputError(f"Item {item_id[:60]!r} was not shown in this search.")
+        for one in self.rounds:
+            one.mark(marks)
+        if not marks.keys().isdisjoint((last := self.rounds[-1]).shown):
+            last.answered_at = now() if last.answers else None
 
 
 @dataclass(frozen=True)
@@ -68,6 +84,14 @@ class Answers:
             )
         return _read(path)
 
+    @contextmanager
+    def editing(self, search_id: str) -> Iterator[SearchRecord]:
+        """Other editors wait. If the block raises, nothing changes."""
+        with self.lake.lock(f"answers-{checked_name(self.dataset)}"):
+            record = self.get(search_id)
+            yield record
+            self.save(record)
+
     def all(self) -> list[SearchRecord]:
         return [_read(path) for path in self._folder.glob("*.json")]
 
@@ -89,6 +113,15 @@ class Answers:
 
 def any_in(lake: Lake) -> bool:
     return any(lake.root.glob(FILES))
+
+
+def as_marks(
+    liked: Collection[str], disliked: Collection[str], cleared: Collection[str] = ()
+) -> dict[str, bool | None]:
+    """By item: whether it is liked, or None to take its answer back."""
+    for item_id in sorted(set(liked) & set(disliked)):
+        raise InputError(f"Item {item_id[:60]!r} is both liked and disliked. Choose one.")
+    return dict.fromkeys(cleared) | dict.fromkeys(liked, True) | dict.fromkeys(disliked, False)
 
 
 def as_rows(records: Iterable[SearchRecord]) -> pl.DataFrame:

@@ -1,6 +1,5 @@
 """Interactive search over HTTP."""
 
-from io import BytesIO
 from pathlib import Path
 from typing import Annotated
 
@@ -9,17 +8,15 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from winnowrec.assets.search.engine import SearchEngine
 from winnowrec.assets.search.engines import SearchEngines
-from winnowrec.data_lake.errors import NotFoundError
-from winnowrec.data_lake.records.answers import Answers, SearchRecord
+from winnowrec.data_lake.records.answers import Answers, SearchRecord, as_marks
 from winnowrec.data_lake.records.datasets import DatasetsFile
 from winnowrec.data_lake.storage.current import Current
 from winnowrec.data_lake.storage.store import Lake
-from winnowrec.models.features.decoding import upright
 
+from .cards import Card, cards, thumbnail
 from .fields import Id
 
 _EXAMPLE_USERS = 3
-_IMAGE_SIDE = 384
 
 Text = Annotated[str, AfterValidator(lambda text: text.encode().decode())]
 """JSON can spell half of a surrogate pair, which can be neither tokenized nor stored."""
@@ -41,10 +38,14 @@ class Reply(BaseModel):
     disliked: list[Id] = []
 
 
-class Item(BaseModel):
-    item_id: str
-    title: str | None
-    has_picture: bool
+class Marks(BaseModel):
+    """Of items from any round so far."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    liked: list[Id] = []
+    disliked: list[Id] = []
+    cleared: list[Id] = Field(default=[], description="Items whose marks are taken back.")
 
 
 class State(BaseModel):
@@ -53,11 +54,12 @@ class State(BaseModel):
     query: str
     method: str
     round: int
-    shown: list[Item]
-    liked: list[Item]
+    shown: list[Card]
+    marks: dict[str, bool] = Field(description="Whether each marked item of `shown` is liked.")
+    liked: list[Card] = Field(description="From all rounds, this one too.")
 
 
-class Listed(BaseModel):
+class Searchable(BaseModel):
     name: str
     example_users: list[str]
 
@@ -70,56 +72,56 @@ def router(folder: Path) -> APIRouter:
         return engines.at_hand(dataset, record.method), record
 
     @routes.get("")
-    def datasets() -> list[Listed]:
+    def datasets() -> list[Searchable]:
         """Those that have been run, the last one added first."""
         listed = []
         for name in reversed(DatasetsFile(folder).names()):
             if rows := Current(Lake.of(folder), name).artifacts().get("interactions"):
                 first = rows.scan("interactions").select("user_id").head(1000).collect().to_series()
                 users = first.unique(maintain_order=True).head(_EXAMPLE_USERS)
-                listed.append(Listed(name=name, example_users=users.to_list()))
+                listed.append(Searchable(name=name, example_users=users.to_list()))
         return listed
 
     @routes.post("/{dataset}/searches", status_code=201)
     def start_search(dataset: str, start: Start) -> State:
+        """Start a search, and get its first round."""
         engine = engines.fresh(dataset, start.method)
         return _state(engine, engine.start(start.user_id, start.query))
 
     @routes.get("/{dataset}/searches/{search_id}")
     def search(dataset: str, search_id: str) -> State:
+        """A search as it stands."""
         return _state(*stored(dataset, search_id))
+
+    @routes.post("/{dataset}/searches/{search_id}/marks")
+    def mark(dataset: str, search_id: str, marks: Marks) -> State:
+        """Store or take back answers, and stay in the round. Sending them twice does no harm."""
+        engine, _ = stored(dataset, search_id)
+        with engine.store.editing(search_id) as record:
+            record.mark(as_marks(marks.liked, marks.disliked, marks.cleared))
+        return _state(engine, record)
 
     @routes.post("/{dataset}/searches/{search_id}/answers")
     def answer(dataset: str, search_id: str, reply: Reply) -> State:
-        """Store a round's answers, and get the next round."""
+        """End a round with its marks and these answers, and get the next."""
         engine, _ = stored(dataset, search_id)
         return _state(engine, engine.answer(search_id, reply.round, reply.liked, reply.disliked))
 
     @routes.get("/{dataset}/searches/{search_id}/picture", response_class=Response)
     def image(dataset: str, search_id: str, item_id: str) -> Response:
         """A small JPEG."""
-        path = stored(dataset, search_id)[0].images.get(item_id)
-        if not path or not (image := upright(path, _IMAGE_SIDE)):
-            raise NotFoundError("That item has no image that can be read.")
-        image.thumbnail((_IMAGE_SIDE, _IMAGE_SIDE))
-        image.save(jpeg := BytesIO(), "JPEG", quality=85)
-        return Response(
-            jpeg.getvalue(), 200, {"Cache-Control": "private, max-age=3600"}, "image/jpeg"
-        )
+        return thumbnail(stored(dataset, search_id)[0].images, item_id)
 
     return routes
 
 
 def _state(engine: SearchEngine, record: SearchRecord) -> State:
-    def items(item_ids: list[str]) -> list[Item]:
-        return [
-            Item(item_id=i, title=engine.titles.get(i), has_picture=i in engine.images)
-            for i in item_ids
-        ]
-
+    last = record.rounds[-1]
+    found = cards(engine.described, engine.images, [*last.shown, *record.liked])
     return State(
         **record.model_dump(include={"search_id", "user_id", "query", "method"}),
         round=len(record.rounds),
-        shown=items(record.rounds[-1].shown),
-        liked=items(record.liked),
+        shown=[found[item_id] for item_id in last.shown],
+        marks=last.answers,
+        liked=[found[item_id] for item_id in record.liked],
     )
