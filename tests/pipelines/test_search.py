@@ -64,6 +64,23 @@ def test_a_restart_changes_nothing_in_a_search(shop, tmp_path, method):
     assert (ours, ours["round"], len(ours["liked"])) == (theirs, 3, 2)
 
 
+def test_a_mark_that_is_taken_back_steers_no_later_round(shop, tmp_path):
+    running = client(shop)
+    state = running.post(SEARCHES, json={}).json()
+    path, liked = f"{SEARCHES}/{state['search_id']}", ids(state)[-3:]
+    running.post(f"{path}/marks", json={"liked": liked[1:]})
+    state = running.post(f"{path}/answers", json={"round": 1, "liked": liked[:1]}).json()
+    assert ids(state, "liked") == liked
+    kept = client(shutil.copytree(shop, tmp_path / "kept", symlinks=True))
+    client(shop).post(f"{path}/marks", json={"cleared": liked})  # as another process would
+    cleared = client(shutil.copytree(shop, tmp_path / "cleared", symlinks=True))
+    ours, without, with_likes = (
+        ids(one.post(f"{path}/answers", json={"round": 2}).json())
+        for one in (running, cleared, kept)
+    )
+    assert ours == without != with_likes
+
+
 def test_bad_requests_are_refused_and_store_nothing(shop):
     http = client(shop)
     state = http.post(SEARCHES, json={}).json()
@@ -77,6 +94,7 @@ def test_bad_requests_are_refused_and_store_nothing(shop):
         (answers, {"round": 2}, 409, "at round 1"),
         (answers, {"round": 1, "liked": ["other"]}, 400, "was not shown"),
         (answers, {"round": 1, "liked": first, "disliked": first}, 400, "both"),
+        (answers.replace("answers", "marks"), {"liked": [*first, "other"]}, 400, "was not shown"),
     ]:
         response = http.post(path, json=body)
         assert (response.status_code, message in response.text) == (status, True), response.text

@@ -72,6 +72,7 @@ class ApiReference:
 
     def _route(self, method: str, path: str, operation: Schema) -> Route:
         given, body = operation.get("parameters", []), _content(operation.get("requestBody", {}))
+        given = sorted(given, key=lambda one: not one.get("required"))
         parameters = [
             self._field(one["name"], one["schema"], one.get("required", False)) for one in given
         ]
@@ -86,10 +87,9 @@ class ApiReference:
 
     def _fields(self, schema: Schema) -> list[Field]:
         schema = self._resolved(schema)
-        return [
-            self._field(name, field, name in schema.get("required", ()))
-            for name, field in schema.get("properties", {}).items()
-        ]
+        fields, required = schema.get("properties", {}), schema.get("required", ())
+        names = sorted(fields, key=lambda name: name not in required)
+        return [self._field(name, fields[name], name in required) for name in names]
 
     def _field(self, name: str, schema: Schema, is_required: bool = False) -> Field:
         notes = ["required"] if is_required else []

@@ -15,7 +15,6 @@ from winnowrec.pipelines.service.cards import Card, cards
 from .directory import Directory
 from .paging import Paging
 
-_FOUND_ITEMS, _FOUND_CUSTOMERS = 20, 10
 _HISTORY = ("timestamp", "event", "quantity", "rating", "order_id")
 
 Values = dict[str, Any]
@@ -30,19 +29,18 @@ class ShopPages:
 
     def find(self, text: str, items_page: int, customers_page: int) -> Values:
         text = text.strip()
-        items, customers = self.directory.find_items(text), self.directory.find_customers(text)
-        if text and not (customers["user_id"][:1] == text).any():
-            customers = pl.concat([self._newcomer(text), customers], how="diagonal_relaxed")
-        item_paging = Paging(len(items), items_page, _FOUND_ITEMS)
-        customer_paging = Paging(len(customers), customers_page, _FOUND_CUSTOMERS)
-        item_ids = items[item_paging.rows].to_list()
-        found = self._cards(item_ids)
+        items = self.directory.find_items(text, items_page)
+        customers = self.directory.find_customers(text, customers_page)
+        # The directory lacks a customer who has only live events.
+        is_listed = customers.paging.number > 1 or text in customers.rows["id"].to_list()
+        found = self._cards(items.rows["id"])
         return {
             "text": text,
-            "items": [found[item_id] for item_id in item_ids],
-            "item_paging": item_paging,
-            "customers": customers[customer_paging.rows].to_dicts(),
-            "customer_paging": customer_paging,
+            "items": [found[item_id] for item_id in items.rows["id"]],
+            "item_paging": items.paging,
+            "customers": customers.rows.to_dicts(),
+            "customer_paging": customers.paging,
+            "is_newcomer": bool(text) and not is_listed and len(self.served.events_of(text)) > 0,
         }
 
     def customer(self, user_id: str, page: int) -> Values:
@@ -77,12 +75,6 @@ class ShopPages:
             "history": _history(events, page, "user_id"),
             "cards": self._cards([item_id, *_named(lists.values())]),
         }
-
-    def _newcomer(self, user_id: str) -> pl.DataFrame:
-        """A row for one who has only live events, which the directory lacks."""
-        events = self.served.events_of(user_id)
-        row = events.select(user_id=pl.lit(user_id), events=pl.len(), last_seen=pl.max("timestamp"))
-        return row.filter(pl.col("events") > 0)
 
     def _cards(self, item_ids: Iterable[str]) -> dict[str, Card]:
         return cards(self.served.offer.described, self.directory.images, item_ids)

@@ -102,10 +102,11 @@ function openFromUrl() {
 }
 
 async function sync(search) {
-  const [round, hadMarks] = [drawnRound, !search.isSaved];
+  const hadMarks = !search.isSaved;
   const error = await search.sync().catch((error) => error);
   if (error && !search.isSaved) retryLater(search);
   if (search !== current || isWaiting()) return;
+  const round = drawnRound;
   draw();
   if (error) say({ problem: error.message + (search.isSaved ? "" : " Your marks will be saved once it answers.") });
   else if (drawnRound !== round) say({ status: `This search had gone on to round ${drawnRound}.` });
