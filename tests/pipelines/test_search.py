@@ -1,6 +1,9 @@
 """People's searches, in Python, in the terminal and over HTTP."""
 
+import json
 import shutil
+import tarfile
+from pathlib import Path
 
 import pytest
 from fastapi.testclient import TestClient
@@ -79,6 +82,20 @@ def test_a_mark_that_is_taken_back_steers_no_later_round(shop, tmp_path):
         for one in (running, cleared, kept)
     )
     assert ours == without != with_likes
+
+
+def test_a_search_of_a_released_lake_goes_on_and_its_pages_open(tmp_path):
+    with tarfile.open(Path(__file__).parents[1] / "lakes" / "0.2.0.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    [file] = tmp_path.glob("data_lake/data/answers/shop/*.json")
+    rounds, http = json.loads(file.read_text())["rounds"], client(tmp_path)
+    state = http.get(path := f"{SEARCHES}/{file.stem}").json()
+    liked = [item for one in rounds for item, is_liked in one["answers"].items() if is_liked]
+    assert (ids(state), ids(state, "liked")) == (rounds[-1]["shown"], liked)
+    state = http.post(f"{path}/answers", json={"round": len(rounds)}).json()
+    assert state["round"] == len(rounds) + 1
+    for page in ("/find", "/customer?id=001", "/item?id=i05", "/retraining"):
+        assert http.get(page).status_code == 200
 
 
 def test_bad_requests_are_refused_and_store_nothing(shop):

@@ -40,7 +40,7 @@ class ShopPages:
             "item_paging": items.paging,
             "customers": customers.rows.to_dicts(),
             "customer_paging": customers.paging,
-            "is_newcomer": bool(text) and not is_listed and len(self.served.events_of(text)) > 0,
+            "is_newcomer": not is_listed and self.served.knows(text),
         }
 
     def customer(self, user_id: str, page: int) -> Values:
