@@ -9,10 +9,12 @@ from cachetools import LRUCache
 
 from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.ingest.dataset_gate import inputs_to_serve
+from winnowrec.assets.serving.offer import Offer
 from winnowrec.assets.serving.shown_images import ShownImages
 from winnowrec.assets.training.loaded import Loaded
 from winnowrec.data_lake.clock import now
 from winnowrec.data_lake.errors import ConflictError, InputError
+from winnowrec.data_lake.live.store import LiveStore, taken_by
 from winnowrec.data_lake.records.answers import Answers, Round, SearchRecord, as_marks, as_rows
 from winnowrec.data_lake.records.serving import Serving
 from winnowrec.data_lake.storage.store import Artifact
@@ -39,6 +41,8 @@ class SearchEngine:
         self._matcher = QueryMatcher(context, self.loaded.latest.get("text_features"), self.items)
         self._live: LRUCache[Hashable, Search] = LRUCache(_LIVE_SEARCHES)
         self._turn, self._followed = threading.Lock(), object()
+        self._stock = LiveStore(context.lake, context.name)
+        self._last_change: int | None = None
         self._follow_the_catalogue()
 
     @computing()
@@ -110,8 +114,13 @@ class SearchEngine:
         latest, state = self.loaded.latest, Serving(self.context.lake, self.context.name).state()
         if (seen := (latest["items"].key, state.lists)) != self._followed:
             items = inputs_to_serve(self.context, latest)["items"]
-            self.described, self.images = items.read("items"), ShownImages(self.context, items)
-            self._on_offer, self._followed = self.loaded.on_offer(items), seen
+            self._offer, self._taken = Offer(self.items, items, self.device), taken_by(items)
+            self.images = ShownImages(self.context, items)
+            self._followed, self._last_change = seen, None
+        if (last := self._stock.last_change()) != self._last_change:
+            self.described = self._offer.changed(self._stock.changes(self._taken), ()).described
+            self._on_offer = self.loaded.inputs.tensor(self.described["available"])
+            self._last_change = last
             self._live.clear()
 
     def _tell(self, search: Search, past: Round) -> None:

@@ -8,13 +8,13 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from winnowrec.assets.search.engine import SearchEngine
 from winnowrec.assets.search.engines import SearchEngines
+from winnowrec.data_lake.ids import IdField
 from winnowrec.data_lake.records.answers import Answers, SearchRecord, as_marks
 from winnowrec.data_lake.records.datasets import DatasetsFile
 from winnowrec.data_lake.storage.current import Current
 from winnowrec.data_lake.storage.store import Lake
 
 from .cards import Card, cards, thumbnail
-from .fields import Id
 
 _EXAMPLE_USERS = 3
 
@@ -25,7 +25,7 @@ Text = Annotated[str, AfterValidator(lambda text: text.encode().decode())]
 class Start(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    user_id: Id | None = Field(default=None, description="A known user, or nobody.")
+    user_id: IdField | None = Field(default=None, description="A known user, or nobody.")
     query: Text = Field(default="", description="Words that the first lists are to match.")
     method: str | None = Field(default=None, description="By default the best on validation.")
 
@@ -34,8 +34,8 @@ class Reply(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     round: Annotated[int, Field(description="The round that is answered, so none counts twice.")]
-    liked: list[Id] = []
-    disliked: list[Id] = []
+    liked: list[IdField] = []
+    disliked: list[IdField] = []
 
 
 class Marks(BaseModel):
@@ -43,9 +43,9 @@ class Marks(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    liked: list[Id] = []
-    disliked: list[Id] = []
-    cleared: list[Id] = Field(default=[], description="Items whose marks are taken back.")
+    liked: list[IdField] = []
+    disliked: list[IdField] = []
+    cleared: list[IdField] = Field(default=[], description="Items whose marks are taken back.")
 
 
 class State(BaseModel):

@@ -149,6 +149,18 @@ def test_an_item_that_sells_out_is_in_no_later_round(feed):
         assert (len(one.shown), sold_out & set(one.shown["item_id"])) == (10, set())
 
 
+def test_live_stock_and_prices_reach_a_loaded_engine(feed):
+    http, kind = client(feed), [f"i{n}" for n in range(1, 200, 10)]
+    state = http.post(SEARCHES, json={"user_id": "u1"}).json()
+    changes = [
+        {"item_id": f"i{n}", "available": f"i{n}" not in kind, "price": 2} for n in range(300)
+    ]
+    http.post("/datasets/shop/items", json=changes).raise_for_status()
+    assert set(kind) & set(ids(state))
+    state = http.post(SEARCHES, json={"user_id": "u1"}).json()
+    assert {(one["item_id"] in kind, one["price"]) for one in state["shown"]} == {(False, 2)}
+
+
 def test_a_query_that_is_not_unicode_is_refused(shop):
     with pytest.raises(api.InputError, match="Unicode"):
         api.search("shop", query="caf\udce9", folder=shop)

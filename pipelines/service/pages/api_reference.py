@@ -22,6 +22,8 @@ _LIMITS = {
     "maxLength": "up to {} characters",
 }
 _EXAMPLES = {"integer": 1, "number": 1, "boolean": True}
+_USUAL_FIELDS = ("user_id", "items", "price")
+"""In examples, since some bodies need one of several fields and so mark none as required."""
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,7 @@ class ApiReference:
         return str(schema.get("type", ""))
 
     def _curl(self, method: str, path: str, parameters: list[Schema], body: Schema) -> str:
-        """With only what is required. Capitals stand for the reader's own values."""
+        """Capitals stand for the reader's own values."""
         values = {
             place: {
                 one["name"]: self._example(one["name"], one["schema"])
@@ -144,9 +146,11 @@ class ApiReference:
         if schema.get("type") == "array":
             return [self._example(name.removesuffix("s"), schema.get("items", {}))]
         if schema.get("type") == "object":
-            return {
-                n: self._example(n, schema["properties"][n]) for n in schema.get("required", ())
-            }
+            fields, wanted = (
+                schema.get("properties", {}),
+                (*schema.get("required", ()), *_USUAL_FIELDS),
+            )
+            return {name: self._example(name, fields[name]) for name in fields if name in wanted}
         return _EXAMPLES.get(schema.get("type", ""), name.upper())
 
     def _resolved(self, schema: Schema) -> Schema:

@@ -26,7 +26,9 @@ def site(odd_shop):
     log, environment = odd_shop.with_name("log"), os.environ | {"WINNOWREC_TOKEN": TOKEN}
     with (
         log.open("w") as file,
-        subprocess.Popen(command, cwd=odd_shop, env=environment, stderr=file) as server,
+        subprocess.Popen(
+            command, cwd=odd_shop, env=environment, stdout=file, stderr=file
+        ) as server,
     ):
         try:
             while not (found := re.search(r"http://127\.0\.0\.1:\d+/", log.read_text())):

@@ -117,20 +117,40 @@ def test_retraining_shows_the_champion_its_age_decisions_and_files_set_aside(pag
     assert fits_as_text(page)
 
 
-def test_the_api_page_has_every_route_and_its_examples_work(page, http):
+def test_the_api_page_has_every_route_and_links_to_its_objects(page, http):
     page.goto("/docs")
     paths = http.get("openapi.json").json()["paths"]
     routes = [f"{method.upper()} {path}" for path, methods in paths.items() for method in methods]
     assert sorted(page.locator("article:has(pre) h3").all_inner_texts()) == sorted(routes)
     assert fits_as_text(page)
     basket = page.locator("article", has_text="POST /datasets/{dataset}/recommendations")
-    example = basket.locator("pre").inner_text().replace("DATASET", "shop").replace("ITEM", "i2")
-    _, _, method, url, *options = shlex.split(example.replace("\\\n", ""))
-    assert "Authorization: Bearer $WINNOWREC_TOKEN" in options
-    sent = {"content": options[-1], "headers": {"Content-Type": "application/json"}}
-    assert http.request(method, url, **sent).status_code == 200
+    expect(basket.locator("pre")).to_contain_text("Authorization: Bearer $WINNOWREC_TOKEN")
     basket.get_by_role("link", name="Answer").click()
     expect(page.locator(":target")).to_contain_text("is_popular")
+
+
+def test_every_example_of_the_api_page_works(odd_shop, tmp_path):
+    folder = shutil.copytree(odd_shop, tmp_path / "copy", symlinks=True)
+    with TestClient(build_app(folder), "http://127.0.0.1") as http:
+        search_id = http.post("/datasets/shop/searches", json={}).json()["search_id"]
+        own = {
+            "DATASET": "shop",
+            "USER_ID": "u2",
+            "ITEM_ID": "i2",
+            "ITEM": "i2",
+            "SEARCH_ID": search_id,
+        }
+        examples = re.findall(r"<pre>(.+?)</pre>", http.get("/docs").text, re.DOTALL)
+        refused = []
+        for example in examples:
+            text = re.sub("|".join(own), lambda found: own[found[0]], html.unescape(example))
+            match shlex.split(text.replace("\\\n", "")):
+                case ["curl", "-X", method, url, "-H", header, "-d", body]:
+                    response = http.request(method, url, content=body, headers=[header.split(": ")])
+                case words:
+                    response = http.get(words[1])
+            refused += [response.json()["detail"]] if response.is_error else []
+    assert refused == ["That item has no image that can be read."]
 
 
 def test_every_page_needs_the_token_and_allows_only_our_own_scripts(http):
@@ -153,10 +173,14 @@ def test_a_wrong_url_gets_a_page_that_says_why(http):
         assert (response.status_code, words in html.unescape(response.text)) == (status, True), path
 
 
-def test_pages_follow_a_rollback_and_an_erasure(odd_shop, tmp_path):
+def test_pages_follow_live_data_a_rollback_and_an_erasure(odd_shop, tmp_path):
     folder = shutil.copytree(odd_shop, tmp_path / "copy", symlinks=True)
     with TestClient(build_app(folder), "http://127.0.0.1") as http:
         assert "id=u25" in http.get("/find?q=u25").text
+        http.post("/datasets/shop/events", json={"user_id": "first-timer", "item_id": "i7"})
+        http.post("/datasets/shop/items", json={"item_id": "i7", "price": 1234.5})
+        assert "id=first-timer" in http.get("/find?q=first-timer").text
+        assert "1,234.50" in http.get("/customer?id=first-timer").text.partition("<table")[2]
         api.rollback("shop", folder=folder)
         assert "was rolled back to" in http.get("/retraining").text
         api.forget("shop", user="u25", folder=folder)
