@@ -23,7 +23,7 @@ _LIMITS = {
 }
 _EXAMPLES = {"integer": 1, "number": 1, "boolean": True}
 _USUAL_FIELDS = ("user_id", "items", "price")
-"""In examples, since some bodies need one of several fields and so mark none as required."""
+"""In examples, since some requests need one of several fields and so mark none as required."""
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class ApiReference:
             place: {
                 one["name"]: self._example(one["name"], one["schema"])
                 for one in parameters
-                if one["in"] == place and one.get("required")
+                if one["in"] == place and (one.get("required") or one["name"] in _USUAL_FIELDS)
             }
             for place in ("path", "query")
         }

@@ -1,6 +1,7 @@
 """The search page in a real browser."""
 
 import re
+import time
 
 import pytest
 from playwright.sync_api import expect
@@ -65,6 +66,7 @@ def test_each_mark_is_saved_as_it_is_made_and_can_be_taken_back(page, odd_shop):
     query = f"SELECT item_id, liked FROM answers WHERE search_id = '{page.url[-40:]}'"
     for place, name in ((0, "Like"), (1, "Like"), (1, "Dislike"), (2, "Like"), (2, "Like")):
         button(card(page, place), name).click()
+    saved(page)
     page.reload()
     expect(page.locator("[aria-pressed=true]")).to_have_text(["Like", "Dislike"])
     assert dict(rows_of(odd_shop, query)) == dict.fromkeys(first) | {
@@ -77,6 +79,18 @@ def test_each_mark_is_saved_as_it_is_made_and_can_be_taken_back(page, odd_shop):
     button(page, "Remove").click()
     saved(page)
     assert rows_of(odd_shop, f"{query} AND liked IS NOT NULL") == [(first[1], False)]
+
+
+def test_marks_that_wait_their_turn_are_sent_on_leaving(page, http):
+    path, first = f"datasets/shop/searches/{page.url[-40:]}", ids(page)
+    page.evaluate("() => { const real = fetch; fetch = () => new Promise(() => (fetch = real)) }")
+    for place in (0, 1):  # the first request hangs, and the second waits for it
+        button(card(page, place), "Like").click()
+    page.goto("/docs")
+    deadline = time.monotonic() + 30
+    while http.get(path).json()["marks"] != dict.fromkeys(first[:2], True):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
 
 
 def test_back_and_a_pasted_url_lead_to_their_own_search(page, http):
