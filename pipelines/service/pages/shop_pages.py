@@ -61,7 +61,7 @@ class ShopPages:
     def item(self, item_id: str, page: int) -> Values:
         events, is_known = self.directory.events_on(item_id), self.served.offer.has_item(item_id)
         if events.is_empty() and not is_known:
-            raise NotFoundError(f"There is no item {item_id[:60]!r}.")
+            raise NotFoundError(f"The champion has no item {item_id[:60]!r}.")
         lists = {
             kind: self.served.for_basket([item_id], ListRequest(kind=kind))
             for kind in Kind

@@ -161,7 +161,7 @@ def test_every_page_needs_the_token_and_allows_only_our_own_scripts(http):
 
 def test_a_wrong_url_gets_a_page_that_says_why(http):
     for path, status, words in [
-        ("item?id=<b>", 404, "There is no item '<b>'"),
+        ("item?id=<b>", 404, "has no item '<b>'"),
         ("find?dataset=../x", 404, "There is no dataset '../x'"),
         ("customer", 400, "The URL's id is wrong"),
         ("retraining?page=x", 400, "The URL's page is wrong"),
