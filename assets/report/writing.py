@@ -8,12 +8,15 @@ from jinja2 import Environment, StrictUndefined
 from tabulate import tabulate
 
 from winnowrec.assets.experiments.findings.parts import Section, Table
+from winnowrec.assets.experiments.findings.results import Results
 from winnowrec.assets.experiments.findings.sections import sections
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.spreadsheets import write_csv
 from winnowrec.data_lake.sql import catalog
 from winnowrec.data_lake.storage.files import write_atomically
 from winnowrec.data_lake.storage.store import Lake
+
+from .serving_sections import serving_sections
 
 DEFAULT_FOLDER = "reports"
 
@@ -25,7 +28,8 @@ def write_report(lake: Lake, folder: Path) -> tuple[Path, dict[str, list[Section
         "FROM datasets FULL JOIN (SELECT DISTINCT dataset FROM runs) USING (dataset) "
         "ORDER BY dataset",
     ).rows_by_key("dataset", named=True, unique=True)
-    found = {name: parts for name in summaries if (parts := sections(lake, name))}
+    every = {n: serving_sections(Results(lake, n)) + sections(lake, n) for n in summaries}
+    found = {name: parts for name, parts in every.items() if parts}
     if not found:
         raise InputError("There is nothing to report on the current data. Run: winnowrec run NAME")
     for dataset, parts in found.items():

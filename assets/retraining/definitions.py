@@ -10,6 +10,7 @@ import polars as pl
 from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.cache.metadata import Materialization, markdown, materialized, preview
 from winnowrec.assets.cache.resource import Pipeline
+from winnowrec.assets.outcomes.tracking import track
 from winnowrec.assets.serving import listing
 from winnowrec.assets.training.definitions import INPUTS
 from winnowrec.data_lake.errors import InputError
@@ -58,6 +59,8 @@ def recommendations(context: dg.AssetExecutionContext, pipeline: Pipeline) -> It
     """A row is one place in a served list. A check's error fails the run, after publishing."""
     run_context = pipeline.run_context(context)
     result, is_trial = publishing.recommendations(run_context), publishing.is_trial(run_context)
+    if not is_trial:
+        track(run_context)
     pipeline.tidy_afterwards()
     set_aside, unusual = _unreported(run_context, marks=not is_trial)
     faults = {"drops_accepted": set_aside, "fresh": _staleness(run_context), _VOLUME: unusual}

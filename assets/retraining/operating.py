@@ -2,6 +2,7 @@
 
 from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.ingest.dataset_gate import too_much_lost
+from winnowrec.assets.outcomes.tracking import track
 from winnowrec.assets.serving.listing import listed
 from winnowrec.data_lake.clock import now
 from winnowrec.data_lake.errors import InputError, NotFoundError
@@ -35,6 +36,7 @@ def rollback(context: RunContext) -> str:
         state.is_held, state.as_of = True, now()
         reason = f"From {RunRecord.of(left).run_id}. It holds until new rows pass the data gate."
         state.note("operator", "rolled back", record.model, reason, run_id=record.run_id)
+    track(context)
     return record.run_id
 
 

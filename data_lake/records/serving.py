@@ -15,6 +15,8 @@ from winnowrec.data_lake.names import checked_name
 from winnowrec.data_lake.storage.files import point_link, read_record, write_atomically
 from winnowrec.data_lake.storage.store import Artifact, Lake, Place
 
+from .publications import Publication
+from .runs import RunRecord
 from .stage_records import ListsRecord
 
 FEED_FILE, CHAMPION, LISTS = "drop", "champion", "lists"
@@ -86,6 +88,9 @@ class State(BaseModel):
     decisions: list[Decision] = []
     revision: int = 0
     """Counts the changes to what is served."""
+    publications: list[Publication] = []
+    """Oldest first. Read them with `Serving.publications`."""
+    outcomes: str | None = None
 
     def note(self, gate: Gate, decision: Verdict, subject: str, reason: str, **more: Any) -> None:
         made = Decision(gate=gate, decision=decision, subject=subject, reason=reason, **more)
@@ -146,14 +151,36 @@ class Serving:
         places = ListsRecord.of(lists).inputs if (lists := self.lists()) else {}
         return {name: part for name, place in places.items() if (part := self.lake.find(*place))}
 
+    def publications(self, state: State) -> list[Publication]:
+        """Lists that are older than this record count as its first entry."""
+        if state.publications or not state.lists:
+            return state.publications
+        decided = [made.decided_at for made in state.decisions if made.run_id]
+        return self._published(state.lists, 1, max([state.as_of, *decided]))
+
+    def _published(self, key: str, number: int, at: datetime) -> list[Publication]:
+        """Empty if the lake has lost these lists or their champion."""
+        made = ListsRecord.of(lists) if (lists := self.lake.find(LISTS, key)) else None
+        if not made or not (champion := self.lake.find(CHAMPION, made.champion)):
+            return []
+        run = RunRecord.of(champion).model_dump(include={"run_id", "model"})
+        repeats = made.allow_repeats
+        return [
+            Publication(number=number, lists=key, published_at=at, allow_repeats=repeats, **run)
+        ]
+
     @contextmanager
     def editing(self) -> Iterator[State]:
         """Other editors wait. If the block raises, nothing changes."""
         with self.lake.lock(f"serving-{self.dataset}"):
             state = self.state()
             before = state.model_copy(deep=True)
+            state.publications = self.publications(state)
             yield state
-            state.revision += state.lists != before.lists
+            if state.lists and state.lists != before.lists:
+                state.revision += 1
+                number = max((one.number for one in state.publications), default=0) + 1
+                state.publications += self._published(state.lists, number, now())
             if state != before:
                 write_atomically(self.path, state.model_dump_json(indent=1))
             if state.lists:

@@ -26,6 +26,7 @@ from winnowrec.data_lake.storage.damage import read_or_mend
 from winnowrec.data_lake.storage.store import Artifact, Lake
 
 from . import catalog_tables
+from .served import Served
 
 FILE_NAME = "results.duckdb"
 _RECEIPT = "published.json"
@@ -145,7 +146,7 @@ def _build(lake: Lake, folder: Path, state: str) -> None:
         database.commit()
     files.flush(path)
     shown = [entry.key for each in Current.all_in(lake) for entry in each.entries().values()]
-    shown += [serving.state().lists or "" for serving in Serving.all_in(lake)]
+    shown += [part.key for each in Serving.all_in(lake) for part in Served.of(each).results]
     receipt = {"state": state, "stamp": _stamp(folder), "shown": shown}
     files.write_atomically(folder / _RECEIPT, json.dumps(receipt))
 

@@ -2,7 +2,8 @@
 
 import glob
 import json
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -14,14 +15,17 @@ from winnowrec.data_lake.prepare.splits import SPLITS
 from winnowrec.data_lake.records import answers
 from winnowrec.data_lake.records.list_kinds import Kind
 from winnowrec.data_lake.records.runs import Run, RunRecord, all_runs
-from winnowrec.data_lake.records.serving import CHAMPION, LISTS, Serving
+from winnowrec.data_lake.records.serving import CHAMPION, Serving
 from winnowrec.data_lake.records.stage_records import FeaturesRecord, InteractionsRecord
 from winnowrec.data_lake.records.studies import Study, all_studies, overrides_text, table_name
 from winnowrec.data_lake.storage.current import Current
 from winnowrec.data_lake.storage.store import Artifact, Lake
 
+from .served import Served
+
 _TABLES = "tables.sql"
 _OF_DATASETS = ("events", "interactions", "items", "features", "item_neighbours", "user_neighbours")
+_OF_PUBLICATIONS = ("past_recommendations", "later_sales", "bestsellers")
 _OF_STUDIES = (
     "robustness", "ablation", "sensitivity", "tuning", "leaderboard", "searches", "search_tests",
     "failed_trials",
@@ -96,22 +100,31 @@ def _fill_runs(database: duckdb.DuckDBPyConnection, runs: list[Run]) -> None:
 
 
 def _fill_serving(database: duckdb.DuckDBPyConnection, lake: Lake) -> None:
-    lists: dict[str, list[str]] = {kind.table: [] for kind in Kind}
+    views: dict[str, list[str]] = defaultdict(list)
     for serving in Serving.all_in(lake):
-        state, dataset = serving.state(), {"dataset": serving.dataset}
+        served, dataset = Served.of(serving), {"dataset": serving.dataset}
+        state = served.state
         _insert(database, "promotions", [dataset | row.model_dump() for row in state.decisions])
         _insert(database, "drops", [dataset | file.model_dump() for file in state.feed_files])
+        _insert(database, "publications", [dataset | row for row in served.publication_rows()])
         champions = [lake.find(CHAMPION, key) for key in dict.fromkeys(state.champions)]
         rows = [_run_row(Run(a, RunRecord.of(a), is_current=False)) for a in champions if a]
         _insert(database, "runs", rows)
-        found = lake.find(LISTS, state.lists) if state.lists else None
-        for name, selects in lists.items():
-            if found and (paths := _paths([found], name)):
-                selects.append(
-                    f"SELECT {quoted(serving.dataset)} AS dataset, * FROM {_parquet(paths)}"
-                )
-    for name, selects in lists.items():
+        for name, source in _served_sources(served):
+            views[name].append(f"SELECT {quoted(serving.dataset)} AS dataset, * FROM {source}")
+    for name, selects in views.items():
         _replace_with_view(database, name, selects)
+
+
+def _served_sources(served: Served) -> Iterator[tuple[str, str]]:
+    """Each view's name, and what it selects from."""
+    for name in (*(kind.table for kind in Kind), *_OF_PUBLICATIONS):
+        if paths := _paths(served.results, name):
+            yield name, _parquet(paths)
+    if all(stock := [_paths(served.results, name) for name in ("items", "offered")]):
+        items, offered = map(_parquet, stock)
+        is_offered = f"item_id IN (SELECT item_id FROM {offered})"
+        yield "availability", f"(SELECT *, {is_offered} AS is_available FROM {items})"
 
 
 def _fill_study(database: duckdb.DuckDBPyConnection, study: Study, current: set[str]) -> None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from winnowrec.data_lake.records.publications import ARCHIVE, OUTCOMES
 from winnowrec.data_lake.records.runs import RunRecord, all_runs
 from winnowrec.data_lake.records.serving import CHAMPION, FEED_FILE, LISTS, Serving
 from winnowrec.data_lake.records.stage_records import ListsRecord
@@ -30,6 +31,9 @@ def references(lake: Lake) -> dict[str, set[Place]]:
     for serving in Serving.all_in(lake):
         state, needed = serving.state(), found[serving.dataset]
         served = [(CHAMPION, key) for key in state.champions] + [(LISTS, state.lists or "")]
+        served += [(LISTS, one.lists) for one in state.publications if one.is_pending]
+        needed |= {(ARCHIVE, one.archive) for one in state.publications if one.archive}
+        needed |= {(OUTCOMES, state.outcomes)} if state.outcomes else set()
         for stage, key in served:
             if artifact := lake.find(stage, key):
                 made = ListsRecord.of(artifact) if stage == LISTS else RunRecord.of(artifact)

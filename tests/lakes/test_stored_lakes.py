@@ -11,6 +11,8 @@ from safetensors.numpy import load_file, save_file
 
 from tests.lakes.contents import EXPECTED, contents
 from tests.shops import rows_of
+from winnowrec.assets.cache.context import RunContext
+from winnowrec.assets.outcomes.tracking import track
 from winnowrec.data_lake.storage import migration
 from winnowrec.data_lake.storage.files import file_digest, write_atomically
 from winnowrec.pipelines import api
@@ -79,3 +81,13 @@ def test_the_kinds_that_it_did_not_store_come_from_its_champion(stored):
     assert len(api.recommend("shop", items="i05", kind="similar", folder=stored).items) == 10
     assert len(api.recommend("shop", all=True, kind="new", k=1, folder=stored).items) >= 59
     assert rows_of(stored, "FROM recommendations_new") == []
+
+
+def test_its_champion_is_the_first_publication_and_is_archived_by_the_next_run(stored):
+    [(run_id,)] = rows_of(stored, "SELECT DISTINCT run_id FROM recommendations")
+    assert rows_of(stored, "SELECT publication, run_id FROM publications") == [(1, run_id)]
+    assert "No lists have been kept yet" in api.report(folder=stored).read_text()
+    served = rows_of(stored, "SELECT user_id, rank, item_id FROM recommendations ORDER BY ALL")
+    track(RunContext(stored, "shop"))
+    past = "SELECT user_id, rank, item_id FROM past_recommendations WHERE kind = 'for_you'"
+    assert rows_of(stored, f"{past} ORDER BY ALL") == served

@@ -81,7 +81,8 @@ CREATE TABLE user_metrics (run_id VARCHAR, user_id VARCHAR, metric VARCHAR, k IN
 COMMENT ON TABLE user_metrics IS 'One user''s test recall or NDCG in one run, for paired tests.';
 
 CREATE TABLE recommendations (
-    dataset VARCHAR, user_id VARCHAR, rank INTEGER, item_id VARCHAR, score FLOAT, run_id VARCHAR
+    dataset VARCHAR, user_id VARCHAR, rank INTEGER, item_id VARCHAR, score FLOAT, run_id VARCHAR,
+    reason VARCHAR
 );
 COMMENT ON TABLE recommendations IS 'One rank in a user''s for_you list that the champion is serving.';
 
@@ -92,12 +93,39 @@ CREATE TABLE recommendations_again AS FROM recommendations;
 COMMENT ON TABLE recommendations_again IS 'One rank in a user''s served list of items that they have had and liked.';
 
 CREATE TABLE recommendations_together (
-    dataset VARCHAR, for_item_id VARCHAR, rank INTEGER, item_id VARCHAR, score FLOAT, run_id VARCHAR
+    dataset VARCHAR, for_item_id VARCHAR, rank INTEGER, item_id VARCHAR, score FLOAT, run_id VARCHAR,
+    reason VARCHAR
 );
 COMMENT ON TABLE recommendations_together IS 'One rank in an item''s served list of what goes with it.';
 
 CREATE TABLE recommendations_similar AS FROM recommendations_together;
 COMMENT ON TABLE recommendations_similar IS 'One rank in an item''s served list of substitutes.';
+
+CREATE TABLE availability (
+    dataset VARCHAR, item_id VARCHAR, title VARCHAR, price DOUBLE, is_available BOOLEAN
+);
+COMMENT ON TABLE availability IS 'One item''s price and stock, as the served lists were made with.';
+
+CREATE TABLE bestsellers (dataset VARCHAR, rank INTEGER, item_id VARCHAR, sales BIGINT);
+COMMENT ON TABLE bestsellers IS 'One item that has sold lately, by the rows that the served lists were made with.';
+
+CREATE TABLE publications (
+    dataset VARCHAR, publication INTEGER, run_id VARCHAR, model VARCHAR, published_at TIMESTAMP,
+    replaced_at TIMESTAMP, rows_until TIMESTAMP, allow_repeats BOOLEAN, has_lists BOOLEAN
+);
+COMMENT ON TABLE publications IS 'One time that other lists began to serve: for a new champion, a rollback or new stock. rows_until is the time of the newest row that they knew.';
+
+CREATE TABLE past_recommendations (
+    dataset VARCHAR, publication INTEGER, run_id VARCHAR, kind VARCHAR, user_id VARCHAR,
+    rank INTEGER, item_id VARCHAR, reason VARCHAR
+);
+COMMENT ON TABLE past_recommendations IS 'One rank in a user''s for_you or new list, of a publication that still has_lists.';
+
+CREATE TABLE later_sales (
+    dataset VARCHAR, publication INTEGER, kind VARCHAR, user_id VARCHAR, item_id VARCHAR,
+    timestamp TIMESTAMP, rank INTEGER, recent_bestsellers_rank INTEGER, most_ordered_rank INTEGER
+);
+COMMENT ON TABLE later_sales IS 'One item that a user bought after a publication, with its rank in their list of one kind and in the rivals''; null where a list lacked it.';
 
 CREATE TABLE promotions (
     dataset VARCHAR, decided_at TIMESTAMP, gate VARCHAR, decision VARCHAR, subject VARCHAR,

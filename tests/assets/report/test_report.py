@@ -57,11 +57,12 @@ def test_the_page_is_whole_in_itself_and_item_text_stays_text(studied):
     page = api.report(folder=studied)
     html, tables = page.read_text(), page.parent / "shop"
     assert re.findall("<h3>(.+)</h3>", html) == [
-        "Models", "Leaderboard", "Robustness", "Ablation", "Sensitivity", "Tuning", "Searches",
-        "Most listed items"
+        "Lists against later orders", "Serving", "Exposure", "Models", "Leaderboard", "Robustness",
+        "Ablation", "Sensitivity", "Tuning", "Searches", "Most listed items"
     ]  # fmt: skip
     urls = re.findall(r'(?:src|href)="(.{5})', html)
     assert sorted(urls) == ["#shop", *["data:"] * 5]
+    assert "The rows have no real times" in html
     assert "Incomplete: 1 of the trials failed" in html
     assert ("<script" in html, "&lt;script&gt;" in html) == (False, True)
     with (tables / "most_listed.csv").open() as file:
@@ -120,9 +121,10 @@ def test_each_ready_query_runs_from_its_file_as_it_does_by_name(studied):
         for f in (files("winnowrec.data_lake.sql") / "queries").iterdir()
         if f.name != "tables.sql"
     ]
-    assert len(queries) == 6
-    for query in queries:
-        assert rows_of(studied, query.read_text()) == rows_of(studied, f"FROM {query.stem}") != []
+    found = {query.stem: rows_of(studied, query.read_text()) for query in queries}
+    assert found == {name: rows_of(studied, f"FROM {name}") for name in found}
+    # Its rows have no times.
+    assert (len(found), [name for name in found if not found[name]]) == (8, ["outcomes"])
 
 
 @pytest.mark.skipif(not OLD_DUCKDB.exists(), reason="needs the DuckDB 1.0 that .ci/run installs")

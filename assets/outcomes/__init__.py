@@ -1,0 +1,1 @@
+"""How published lists did on the orders that came afterwards."""
