@@ -17,8 +17,10 @@ from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.ingest import adding
 from winnowrec.assets.ingest.adding import Added, AnyPath
 from winnowrec.assets.ingest.copies import frames_as_files
+from winnowrec.assets.retraining import delivering
 from winnowrec.assets.serving import recommending
 from winnowrec.assets.serving.recommending import Recommendation
+from winnowrec.data_lake.delivery.sending import Delivered
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.ids import Id, id_text, id_texts
 from winnowrec.data_lake.records.datasets import DEMO, DatasetsFile
@@ -36,6 +38,7 @@ from .searching import Search
 
 __all__ = [
     "Added",
+    "Delivered",
     "Erased",
     "InputError",
     "ModelError",
@@ -45,6 +48,7 @@ __all__ = [
     "Swept",
     "accept",
     "add",
+    "deliver",
     "demo",
     "export",
     "forget",
@@ -423,6 +427,34 @@ def serve(
     serve(Path(folder).resolve(), host, port, token, workers, access_log)
 
 
+def deliver(
+    name: str,
+    to: AnyPath | None = None,
+    *,
+    table: str | None = None,
+    kind: str | None = None,
+    k: int | None = None,
+    folder: AnyPath = ".",
+) -> list[Delivered]:
+    """Send the served lists, with titles, prices and reasons. Returns what went where.
+
+    Args:
+        name: The dataset's name.
+        to: A path or s3:// URL that ends in .csv or .parquet, or a postgresql:// URL. None for
+            each of the dataset's deliver blocks in datasets.toml.
+        table: With a database: NAME or SCHEMA.NAME. Its rows are replaced in one step.
+        kind: for_you, new, again, together or similar; None for for_you.
+        k: The most items of each list; None for all that are served.
+        folder: The working folder.
+    Raises:
+        InputError: An unknown dataset, a bad argument, no served lists of that kind, or a
+            destination that fails. It then keeps what it had.
+    """
+    given = {"to": None if to is None else str(to), "table": table, "kind": kind, "k": k}
+    block = {key: value for key, value in given.items() if value is not None}
+    return delivering.by_hand(_context(name, folder), block)
+
+
 def accept(name: str, files: Sequence[str] = (), *, folder: AnyPath = ".") -> None:
     """Overrule the data gate, for the next retraining.
 
@@ -447,12 +479,14 @@ def rollback(name: str, *, folder: AnyPath = ".") -> str:
         name: The dataset's name.
         folder: The working folder.
     Raises:
-        InputError: An unknown dataset, or no earlier champion.
+        InputError: An unknown dataset or no earlier champion; or, afterwards, a failed delivery.
     """
     from winnowrec.assets.retraining import operating
 
     with _publishing(name, folder) as context, context.lake.in_use():
-        return operating.rollback(context)
+        run_id = operating.rollback(context)
+    delivering.require(context, f"{name} is served by {run_id} again")
+    return run_id
 
 
 def forget(name: str, user: Id, *, force: bool = False, folder: AnyPath = ".") -> Erased:
@@ -464,13 +498,15 @@ def forget(name: str, user: Id, *, force: bool = False, folder: AnyPath = ".") -
         force: Take an id that the lake does not have, to keep it out of files still to come.
         folder: The working folder.
     Raises:
-        InputError: An unknown dataset, an unknown id without `force`, or a run is going on.
+        InputError: An unknown dataset, an unknown id without `force`, or a run is going on; or,
+            afterwards, a failed delivery.
     """
     from winnowrec.assets.retraining import operating
 
     with _publishing(name, folder) as context:
         erased = operating.forget(context, id_text(user), force)
     catalog.publish(context.lake, force=True)  # a publication keeps the generation before it
+    delivering.require(context, "The person is erased from the lake")
     return erased
 
 

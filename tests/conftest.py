@@ -3,7 +3,7 @@ import shutil
 import pytest
 from hypothesis import settings
 
-from tests.feeds import add_feed, retrain
+from tests.feeds import add_feed, configure, retrain
 from tests.loopback import listening
 from tests.shops import add_shop
 from tests.stores import add_store
@@ -75,3 +75,18 @@ def _served_store(tmp_path_factory):
 def store(_served_store, tmp_path):
     """A copy of a working folder with the shop of `tests.stores`, and a champion."""
     return shutil.copytree(_served_store, tmp_path / "store", symlinks=True)
+
+
+@pytest.fixture(scope="session")
+def _cheaply_served_feed(tmp_path_factory):
+    folder = add_feed(tmp_path_factory.mktemp("cheap"))
+    configure(folder, 'candidates = ["item_knn"]\nmargin = 0.99')
+    configure(folder, "allow_repeats = true\nlist_length = 5")
+    retrain(folder)
+    return folder
+
+
+@pytest.fixture
+def cheap_feed(_cheaply_served_feed, tmp_path):
+    """As `feed`, with short lists that hold repeats, from a model that needs no epochs."""
+    return shutil.copytree(_cheaply_served_feed, tmp_path / "a cheap shop [1]", symlinks=True)

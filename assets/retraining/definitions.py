@@ -18,13 +18,14 @@ from winnowrec.data_lake.records.runs import RunRecord
 from winnowrec.data_lake.records.serving import Serving
 from winnowrec.data_lake.records.stage_records import ListsRecord
 
-from . import candidates, publishing
+from . import candidates, delivering, publishing
 
 _SHOWN_DECISIONS = 8
 _VOLUME = "usual_volume"
 _CHECKS = {
     "drops_accepted": "No file has been set aside since the last run.",
     "fresh": "The newest file is younger than the dataset's fresh_hours.",
+    "delivered": "The lists have reached each destination that datasets.toml names.",
     _VOLUME: "No new file is far smaller or larger than recent ones. It fails no run.",
 }
 
@@ -59,11 +60,14 @@ def recommendations(context: dg.AssetExecutionContext, pipeline: Pipeline) -> It
     """A row is one place in a served list. A check's error fails the run, after publishing."""
     run_context = pipeline.run_context(context)
     result, is_trial = publishing.recommendations(run_context), publishing.is_trial(run_context)
+    undelivered = ""
     if not is_trial:
+        undelivered = delivering.faults(run_context, "The lists are published")
         track(run_context)
     pipeline.tidy_afterwards()
     set_aside, unusual = _unreported(run_context, marks=not is_trial)
     faults = {"drops_accepted": set_aside, "fresh": _staleness(run_context), _VOLUME: unusual}
+    faults["delivered"] = undelivered
     checks = [
         dg.AssetCheckResult(
             check_name=name,

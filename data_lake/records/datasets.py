@@ -11,6 +11,7 @@ from filelock import FileLock
 from pydantic import ConfigDict, Field, PositiveInt, ValidationError, model_validator
 from tomlkit.exceptions import TOMLKitError
 
+from winnowrec.data_lake.delivery.destination import Destination, destinations
 from winnowrec.data_lake.errors import InputError, describe, unknown
 from winnowrec.data_lake.names import checked_name
 from winnowrec.data_lake.sources.feeds import table_files
@@ -55,6 +56,7 @@ class Dataset(Reading):
     rules: RuleSets = []
     generated_users: PositiveInt | None = None
     settings: dict[str, Any] = {}
+    deliver: list[Destination] = []
 
     _keeps_mirrors: bool = False
 
@@ -63,6 +65,14 @@ class Dataset(Reading):
     def _items_from_the_same_database(cls, block: Any) -> Any:
         if isinstance(block, dict) and block.get("items_query") and not block.get("items"):
             return block | {"items": block.get("interactions")}
+        return block
+
+    @model_validator(mode="before")
+    @classmethod
+    def _sound_destinations(cls, block: Any) -> Any:
+        """For the whole block, since the error of a field would quote it, password and all."""
+        if isinstance(block, dict) and "deliver" in block:
+            return block | {"deliver": destinations(block["deliver"])}
         return block
 
     @model_validator(mode="after")

@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer, confirm
 
+from winnowrec.data_lake.records.list_kinds import Kind
+
 from .options import Name
 from .output import show
 
@@ -11,6 +13,26 @@ if TYPE_CHECKING:
     import polars as pl
 
 app = Typer()
+
+
+@app.command()
+def deliver(
+    name: Name,
+    to: Annotated[
+        str | None,
+        Option(
+            help="A path or s3:// URL that ends in .csv or .parquet, or a postgresql:// URL. "
+            "Without it, each deliver block of datasets.toml."
+        ),
+    ] = None,
+    table: Annotated[str | None, Option(help="In the database: NAME or SCHEMA.NAME.")] = None,
+    kind: Annotated[Kind | None, Option(help="for_you unless given.")] = None,
+    k: Annotated[int | None, Option("-k", help="The most items of each list.")] = None,
+) -> None:
+    """Send the served lists to a file, a bucket or a PostgreSQL table."""
+    from winnowrec.pipelines import api
+
+    api.deliver(name, to, table=table, kind=kind, k=k)
 
 
 @app.command()

@@ -1,13 +1,12 @@
 """The record of outcomes, as a shop's days go by."""
 
 import re
-import shutil
 from datetime import datetime, timedelta
 
 import polars as pl
 import pytest
 
-from tests.feeds import A_DAY, add_feed, champion, configure, day, drop, retrain, write_items
+from tests.feeds import A_DAY, champion, configure, day, drop, retrain, write_items
 from tests.shops import rows_of
 from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.outcomes import tracking
@@ -15,21 +14,10 @@ from winnowrec.assets.retraining import publishing
 from winnowrec.data_lake.storage.store import Lake
 from winnowrec.pipelines import api
 
-LENGTH = 5
-
-
-@pytest.fixture(scope="module")
-def _served(tmp_path_factory):
-    folder = add_feed(tmp_path_factory.mktemp("served"))
-    configure(folder, 'candidates = ["item_knn"]\nmargin = 0.99\nallow_repeats = true')
-    configure(folder, f"list_length = {LENGTH}")
-    retrain(folder)
-    return folder
-
 
 @pytest.fixture
-def folder(_served, tmp_path):
-    return shutil.copytree(_served, tmp_path / "shop", symlinks=True)
+def folder(cheap_feed):
+    return cheap_feed
 
 
 def publish(folder, days=None):
