@@ -151,6 +151,11 @@ class Evaluator:
         hits = self.hits(ranking.users, ranking.items[:, :k])
         return list_metrics(hits, self.targets.lengths[ranking.users])
 
+    def scores(self, score: Scorer) -> Tensor:
+        """Each user's value of the `objective`."""
+        metric, k = self.objective
+        return self.per_user(self.rank(score, k), k)[metric]
+
     def metrics(self, ranking: Ranking, cutoffs: Iterable[int]) -> Metrics:
         metrics: Metrics = {}
         for k in cutoffs:

@@ -115,6 +115,12 @@ class ChampionSettings(Settings):
     """The newest rows are the window only if they hold this many known users."""
     margin: Annotated[float, Field(ge=0, lt=1)] = 0.03
     """A model loses only if it is behind by more than this share, and by more than chance."""
+    full_training_days: PositiveFloat = 28.0
+    """A champion continues for at most this long, by the rows' own times."""
+    full_training_share: NonNegativeFloat = 0.2
+    """And until the rows have grown by this share. With 0, every training is a full one."""
+    most_decay: Annotated[float, Field(gt=0, le=1)] = 0.4
+    """How far its score on new rows may fall under its validation score, as a share of that."""
 
 
 class ListSettings(Settings):

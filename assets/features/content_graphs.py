@@ -1,6 +1,6 @@
 """Each modality's graph of nearest items."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import polars as pl
@@ -12,7 +12,7 @@ from winnowrec.data_lake.prepare.noise import Noise
 from winnowrec.data_lake.records.stage_records import FeaturesRecord
 from winnowrec.data_lake.storage.store import Counts
 
-from .modalities import MODALITIES, review_features
+from .modalities import MODALITIES
 from .noisy_inputs import noisy_features
 
 
@@ -21,13 +21,16 @@ def code() -> str:
 
 
 def item_content(
-    context: RunContext, noise: Noise | None = None, reviewed_rows: Result | None = None
+    context: RunContext, noise: Noise | None = None, reviews: Callable[[], Result] | None = None
 ) -> dict[str, Result]:
-    """The features of each modality that models are to read."""
+    """The features of each modality that models are to read.
+
+    `reviews` makes that modality's from other rows than the dataset's own training rows.
+    """
 
     def features(modality: str) -> Result:
-        if modality == "review" and reviewed_rows:
-            return review_features(context, reviewed_rows)
+        if modality == "review" and reviews:
+            return reviews()
         return noisy_features(context, modality, noise) if noise else MODALITIES[modality](context)
 
     without = context.settings("item_content", ContentSettings).without

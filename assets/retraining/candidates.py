@@ -49,22 +49,35 @@ def window(context: RunContext) -> Result:
         older.select("user_id", "item_id").write_parquet(folder / "training.parquet")
         return own_rules
 
-    code = code_digest(__name__, with_window.__module__, summaries.__module__)
-    kept = rules.model_dump(exclude={"split_method", "allow_repeats"})
-    key = [rows.table_digest("events"), kept, least, repeats, code]
-    return context.cached("window", key, build)
+    return context.cached("window", [rows.table_digest("events"), window_setup(context)], build)
 
 
 @stage
-def all_rows(context: RunContext) -> Result:
-    windowed = window(context).artifact
+def all_rows(context: RunContext, rules: SplitRecord) -> Result:
+    """As training rows. `rules` are a window's."""
+    rows = ingestion.interactions(context).artifact
 
     def build(folder: Path) -> SplitRecord:
-        events = windowed.read("events").with_columns(split=pl.lit("train", SPLITS))
-        write_tables(summaries(EventLog.of(events), SplitRecord.of(windowed)), folder)
-        return SplitRecord.of(windowed)
+        events = rows.read("events").drop_nulls("split").with_columns(split=pl.lit("train", SPLITS))
+        write_tables(summaries(EventLog.of(events), rules), folder)
+        return rules
 
-    return context.cached("all_rows", [windowed.key], build)
+    return context.cached("all_rows", [rows.table_digest("events"), rules, _rows_code()], build)
+
+
+def window_setup(context: RunContext) -> list[Any]:
+    """All that decides the window, but for the events."""
+    rules = SplitRecord.of(ingestion.interactions(context).artifact)
+    return [
+        rules.model_dump(exclude={"split_method", "allow_repeats"}),
+        context.settings("champion", ChampionSettings).window_users,
+        context.settings("recommendations", ListSettings).allow_repeats,
+        _rows_code(),
+    ]
+
+
+def _rows_code() -> str:
+    return code_digest(__name__, with_window.__module__, summaries.__module__)
 
 
 @dataclass(frozen=True)
@@ -103,7 +116,9 @@ class Candidate:
         return CandidateRecord.of(self.validated)
 
     def refitted(self) -> Artifact:
-        recipe = replace(self.recipe, rows=all_rows(self.recipe.context))
+        context = self.recipe.context
+        rules = SplitRecord.of(window(context).artifact)
+        recipe = replace(self.recipe, rows=all_rows(context, rules))
 
         def work(fitting: "Fitting", folder: Path) -> RunRecord:
             fitting.refit(self.validated, self.record.best_epoch)

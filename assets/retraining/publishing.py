@@ -4,10 +4,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from winnowrec.assets.cache.context import Result, RunContext, stage
-from winnowrec.assets.cache.settings import STAGE_SETTINGS, ChampionSettings, resolve
+from winnowrec.assets.cache.settings import STAGE_SETTINGS, ChampionSettings, model_scopes, resolve
 from winnowrec.assets.ingest import ingestion
 from winnowrec.assets.ingest.dataset_gate import require_little_lost
 from winnowrec.assets.serving.listing import listed
+from winnowrec.assets.training.recipe import code
 from winnowrec.data_lake.clock import now
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.records.runs import RunRecord
@@ -20,19 +21,20 @@ from winnowrec.data_lake.records.serving import (
     State,
 )
 from winnowrec.data_lake.storage.files import digest
-from winnowrec.data_lake.storage.store import WEIGHTS, Artifact, Lake
+from winnowrec.data_lake.storage.store import ALTERED, WEIGHTS, Artifact, Lake
+from winnowrec.models.errors import ModelError
 from winnowrec.models.recommenders import registry
 
-from .candidates import Candidate
-from .model_gate import contest
+from .candidates import Candidate, window_setup
+from .continuation import Continuation
+from .model_gate import SIMPLE_RIVALS, check, contest, refusal
 
-_SIMPLE_RIVALS = ("most_ordered", "recent_bestsellers")
 _NOT_READ_IN_SERVING = ("evaluation", "user_neighbours")
 
 
 @dataclass(frozen=True)
 class Winner:
-    refitted: Artifact
+    champion: Artifact
     decisions: list[Decision]
     """Its own comes last."""
 
@@ -53,20 +55,15 @@ def champion(context: RunContext) -> Result:
     serving = Serving(context.lake, context.name)
     if is_trial(context):
         context.log("These settings are for this run alone, so nothing is published.")
-        return Result(CHAMPION, _winner(context, serving.state()).refitted, computed=True)
+        return Result(CHAMPION, _winner(context, serving.state()).champion, computed=True)
     version = ingestion.interactions(context).artifact.table_digest("events")
-    margin = context.settings("champion", ChampionSettings).margin
     with context.lake.lock(f"retraining-{context.name}"):
         state, winner = serving.state(), None
         is_held = state.is_held and (state.contest_rows == version or not _has_new_rows(context))
         if is_held and not _is_damaged(context.lake, state):
             context.log("The champion that was rolled back to holds until there are new rows.")
-        elif not _is_overtaken(context, state):
-            entered = digest([[candidate.key for candidate in _candidates(context)], margin])
-            if entered != state.contest or _is_damaged(context.lake, state):
-                require_little_lost(context, state)
-                winner = _winner(context, state)
-                _latest_lists(context, winner.refitted)
+        elif not _is_overtaken(context, state) and (winner := _successor(context, state)):
+            _latest_lists(context, winner.champion)
         with serving.editing() as state:
             if _is_overtaken(context, state):
                 context.log("What is served has changed since this run began, so it stays.")
@@ -74,7 +71,7 @@ def champion(context: RunContext) -> Result:
                 winner = None
             elif winner:
                 _promote(context, state, winner)
-                state.contest, state.contest_rows = entered, version
+                state.contest, state.contest_rows = _setup(context), version
             return Result(CHAMPION, context.lake.get(CHAMPION, state.champions[-1]), bool(winner))
 
 
@@ -90,6 +87,51 @@ def recommendations(context: RunContext) -> Result:
             return Result(LISTS, context.lake.get(LISTS, str(state.lists)), computed=False)
         result = _relist(context, state)
     return replace(result, computed=result.computed or chosen.computed)
+
+
+def _successor(context: RunContext, state: State) -> Winner | None:
+    """None if the champion is up to date."""
+    if not state.champions:
+        return _winner(context, state)
+    if unfit := _unfitness(context, state):
+        require_little_lost(context, state)
+        return _winner(context, state, refusal(unfit))
+    continuation = Continuation(context, context.lake.get(CHAMPION, state.champions[-1]))
+    if not continuation.is_needed:
+        return None
+    require_little_lost(context, state)
+    try:
+        if (made := check(continuation)).decision == "rejected":
+            return _winner(context, state, made)
+        continued = continuation.trained()
+    except ModelError as error:
+        return _winner(context, state, refusal(f"It failed. {error}"))
+    made.run_id = RunRecord.of(continued).run_id
+    context.log(f"{made.subject} is {made.decision}. {made.reason}")
+    return Winner(continued, [made])
+
+
+def _unfitness(context: RunContext, state: State) -> str | None:
+    """Why the champion can neither stay nor continue, whatever the new rows are."""
+    lake = context.lake
+    if _is_damaged(lake, state):
+        return "It is damaged, or has lost its weights."
+    if state.is_held:
+        return "It was rolled back to."
+    record = RunRecord.of(lake.get(CHAMPION, state.champions[-1]))
+    is_same_model = record.model in registry.registered() and record.code == code(record.model)
+    if not is_same_model or state.contest != _setup(context):
+        return "The settings, the candidates or the code have changed."
+    if any((part.folder / ALTERED).exists() for part in lake.get_all(record.inputs).values()):
+        return "It has learned from a person who is now forgotten."
+    return None
+
+
+def _setup(context: RunContext) -> str:
+    """A digest of what decides a contest, but for the data."""
+    settings = context.settings("champion", ChampionSettings)
+    models = {m: [code(m), context.values(model_scopes(m))] for m in settings.candidates}
+    return digest([list(models.items()), settings.margin, window_setup(context)])
 
 
 def _has_new_rows(context: RunContext) -> bool:
@@ -122,9 +164,12 @@ def _candidates(context: RunContext) -> list[Candidate]:
     return [Candidate.of(context, model, "candidate") for model in models]
 
 
-def _winner(context: RunContext, state: State) -> Winner:
+def _winner(context: RunContext, state: State, refused: Decision | None = None) -> Winner:
+    """Of a full training. `refused` says why the champion does not continue."""
+    if refused:
+        context.log(f"The champion does not continue, so a full training follows. {refused.reason}")
     candidates = _candidates(context)
-    rivals = [Candidate.of(context, model, "baseline") for model in _SIMPLE_RIVALS]
+    rivals = [Candidate.of(context, model, "baseline") for model in SIMPLE_RIVALS]
     fallbacks = [*_champions_settings(context, state), *rivals]
     others: list[Candidate] = []
     for fallback in fallbacks:
@@ -139,15 +184,15 @@ def _winner(context: RunContext, state: State) -> Winner:
     for made in decisions:
         verdict = "first" if made is decisions[-1] and is_trial(context) else made.decision
         context.log(f"{made.subject} is {verdict}. {made.reason}")
-    return Winner(refitted, decisions)
+    return Winner(refitted, [refused, *decisions] if refused else decisions)
 
 
 def _promote(context: RunContext, state: State, winner: Winner) -> None:
     if not state.champions:
         state.feed_files = list(ingestion.admitted_files(context))
         state.admit(state.feed_files)
-    if state.champions[-1:] != [winner.refitted.key]:
-        state.champions = [*state.champions, winner.refitted.key][-KEPT_CHAMPIONS:]
+    if state.champions[-1:] != [winner.champion.key]:
+        state.champions = [*state.champions, winner.champion.key][-KEPT_CHAMPIONS:]
     state.decisions += winner.decisions
     state.is_held, state.accepted_rows = False, None
     _relist(context, state)

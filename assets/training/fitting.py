@@ -10,6 +10,7 @@ import polars as pl
 import torch
 from safetensors.torch import load_file, save_file
 
+from winnowrec.data_lake.prepare.event_log import user_or_guest
 from winnowrec.data_lake.prepare.id_index import IdIndex
 from winnowrec.data_lake.records.runs import RunRecord
 from winnowrec.data_lake.records.stage_records import CandidateRecord
@@ -19,6 +20,7 @@ from winnowrec.models.evaluation import ALL, Evaluator, Ranking, Scorer
 from winnowrec.models.ranking.list_builder import ListBuilder
 from winnowrec.models.recommenders.base import GradientRecommender, Recommender
 from winnowrec.models.settings import Settings
+from winnowrec.models.training import continuing
 from winnowrec.models.training.trainer import Epoch, History, build, fit, refit, train
 
 from .model_inputs import ModelInputs
@@ -78,6 +80,18 @@ class Fitting:
         choices = load_file(validated.folder / WEIGHTS)
         self.history = refit(self.model, choices, epochs, self.seed, self.checkpoint)
 
+    def train_further(self, parent: Artifact, its_items: IdIndex, events: pl.DataFrame) -> None:
+        """From the weights of a run whose rows lacked these events."""
+        self.log(f"{self.label}: continuing with {len(events):,} new rows")
+        inputs, epochs = self.inputs, RunRecord.of(parent).best_epoch
+        places = its_items.indices(inputs.items.ids).cast(pl.Int64).fill_null(-1)
+        continuing.carry_over(self.model, load_file(parent.folder / WEIGHTS), places.to_torch())
+        owners = events.filter("is_positive").select(user_or_guest(events.columns)).to_series()
+        users = inputs.tensor(inputs.users.ids.is_in(owners.implode()).arg_true().cast(pl.Int64))
+        # Other draws each day, and the same ones for the same rows.
+        seed = self.seed + len(self.model.data.seen.columns)
+        self.history = continuing.train_further(self.model, users, epochs, seed)
+
     def save_weights(self, folder: Path) -> None:
         save_file(self.model.state_dict(), folder / WEIGHTS)
 
@@ -96,8 +110,7 @@ class Fitting:
     def validate(self, folder: Path) -> CandidateRecord:
         """Write each validation user's score by the ranking metric, for the model gate."""
         window = self.inputs.evaluator("valid").sampled()
-        metric, k = window.objective
-        scores = window.per_user(window.rank(self.model.validation_scorer(), k), k)[metric]
+        scores = window.scores(self.model.validation_scorer())
         pl.DataFrame({"score": scores.numpy(force=True)}).write_parquet(folder / "scores.parquet")
         self.save_weights(folder)
         return CandidateRecord(

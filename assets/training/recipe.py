@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 from winnowrec.assets.cache.code_digest import code_digest
 from winnowrec.assets.cache.context import Result, RunContext
 from winnowrec.assets.cache.settings import STAGE_SETTINGS, model_scopes, names_read
+from winnowrec.assets.features.carried_reviews import carried_reviews
 from winnowrec.assets.features.content_graphs import graphs_of, item_content
+from winnowrec.assets.features.modalities import review_features
 from winnowrec.assets.features.noisy_inputs import noisy_interactions
 from winnowrec.assets.features.user_graph import user_neighbours
 from winnowrec.assets.ingest import ingestion
@@ -52,6 +54,8 @@ class Recipe:
     """The dataset's interactions under another split than its own."""
     reviewed_rows: Result | None = None
     """With `rows`: those whose reviews doc2vec may read."""
+    parent: RunRecord | None = None
+    """In place of `reviewed_rows`: the run whose review vectors are taken over."""
 
     @cached_property
     def inputs(self) -> list[Result]:
@@ -66,11 +70,17 @@ class Recipe:
             inputs.append(training_rows := noisy_interactions(context, noise))
         if kind.reads_content:
             # Absent modalities too: a run is out of date when one appears.
-            content = item_content(context, noise, self.reviewed_rows)
+            content = item_content(context, noise, self._reviews if self.rows else None)
             inputs += [*content.values(), *graphs_of(context, content).values()]
         if kind.reads_neighbours:
             inputs.append(user_neighbours(context, training_rows))
         return inputs
+
+    def _reviews(self) -> Result:
+        places = self.parent.inputs if self.parent else {}
+        if "review_features" not in places:
+            return review_features(self.context, self.reviewed_rows)
+        return carried_reviews(self.context, places["review_features"], places["items"])
 
     @cached_property
     def key(self) -> list[Any]:

@@ -40,6 +40,15 @@ class Attempt(Record):
     error: str | None = None
 
 
+class FullTraining(Record):
+    """The one that a line of continued champions began with. Nothing of it needs to be stored."""
+
+    run_id: str
+    events: int
+    end_seconds: float
+    """The time of its latest event; NaN where there are no times."""
+
+
 class RunRecord(Attempt):
     run_id: str
     config: dict[str, Any]
@@ -58,6 +67,9 @@ class RunRecord(Attempt):
     """The name of that metric."""
     experiment: str | None = None
     """The one that first asked for it, if it keeps only each user's scores."""
+    parent_run_id: str | None = None
+    """Of a continued champion. Its `best_epoch` and `valid_score` are its `full_training`'s."""
+    full_training: FullTraining | None = None
 
     def headline(self) -> dict[str, float]:
         """The main test metrics, at each k."""

@@ -48,6 +48,9 @@ class Recommender(nn.Module, ABC, Generic[ConfigT]):
     """Whether its scores are ratings. Where the data has any, it is then evaluated by RMSE too."""
     trains_as: ClassVar[str | None] = None
     """A model with the very same epochs, whose finished run this one may start from."""
+    item_weights: ClassVar[tuple[str, ...]]
+    """The entries of its `state_dict` that have a row for each item. A class that states them can
+    continue on new rows, so no other entry may depend on which items or users there are."""
     uses_seed: ClassVar[bool] = True
     ablations: ClassVar[Ablations] = {}
     """The hyperparameters that switch off each part, by the variant's name."""
@@ -60,6 +63,11 @@ class Recommender(nn.Module, ABC, Generic[ConfigT]):
         super().__init__()
         self.config = config
         self.data = data
+
+    @classmethod
+    def can_continue(cls) -> bool:
+        """It is not inherited, since a subclass may add weights of any kind."""
+        return "item_weights" in vars(cls)
 
     @abstractmethod
     def scorer(self) -> Scorer:
@@ -194,6 +202,10 @@ class GradientRecommender(Recommender[TrainingConfigT]):
     @abstractmethod
     def losses(self) -> Iterator[Tensor]:
         """One epoch: the loss of each batch. The trainer takes a step after each."""
+
+    def further_losses(self, users: Tensor) -> Iterator[Tensor]:
+        """The epoch of a continued training, in which these users have new rows."""
+        return self.losses()
 
     def optimizer(self) -> torch.optim.Optimizer:
         config = self.config

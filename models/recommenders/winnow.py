@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from typing import ClassVar
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -71,6 +72,7 @@ class WinnowConfig(TrainingConfig):
 class Winnow(GradientRecommender[WinnowConfig], SearchableRecommender[WinnowConfig]):
     config_type = WinnowConfig
     reads_content = True
+    item_weights: ClassVar[tuple[str, ...]] = ("table", "bias")
     ablations = {"w/o smoothing": {"smoothing": 0}, "w/o content cosine": {"content_weight": 0}}
     grid = {
         "neighbours": (5, 10, 20),
@@ -129,15 +131,25 @@ class Winnow(GradientRecommender[WinnowConfig], SearchableRecommender[WinnowConf
         return replace(validation, targets=new, seen=seen, objective=_DEEP, earlier=None)
 
     def losses(self) -> Iterator[Tensor]:
+        return self._losses(self.data.likes.lengths.nonzero().flatten())
+
+    def further_losses(self, users: Tensor) -> Iterator[Tensor]:
+        """With as many others or more, so that what only they like is not unlearned."""
+        lengths = self.data.likes.lengths
+        lots = torch.rand(len(lengths), device=lengths.device).index_fill_(0, users, -1)
+        drawn = lots.argsort(stable=True)[: max(2 * len(users), _STEPS_AN_EPOCH * _LARGEST_BATCH)]
+        return self._losses(drawn[lengths[drawn] > 0])
+
+    def _losses(self, users: Tensor) -> Iterator[Tensor]:
         likes, config = self.data.likes, self.config
-        users = likes.lengths.nonzero().flatten()
-        size = config.batch_size or min(len(users) / _STEPS_AN_EPOCH, _LARGEST_BATCH)
+        everyone = int(likes.lengths.count_nonzero())
+        size = config.batch_size or min(everyone / _STEPS_AN_EPOCH, _LARGEST_BATCH)
         order = torch.randperm(len(users), device=users.device)
         sampled = len(self.warm) > config.full_softmax_items
         for batch in users[order].tensor_split(min(math.ceil(len(users) / size), len(users))):
             kept, hidden = self._corrupt(likes.take(batch))
             if sampled:
-                yield self._sampled_loss(kept, hidden, len(batch) / len(users))
+                yield self._sampled_loss(kept, hidden, len(batch) / everyone)
             else:
                 yield self._full_loss(kept, hidden)
 

@@ -47,6 +47,7 @@ class Blend(Winnow, HistoryReader[WinnowConfig]):
     config_type = BlendConfig
     config: BlendConfig
     trains_as = "winnow"
+    item_weights = (*Winnow.item_weights, "sequence.ids.weight", "sequence.bias")
     ablations = {
         **{f"w/o {name}": {"without_signals": (name,)} for name in get_args(SignalName)},
         "w/o trees": {"trees": 0},

@@ -25,16 +25,17 @@ def earlier_windows(data: TrainingData, count: int) -> Iterator[tuple[TrainingDa
         is_target = events.is_like & (events.strengths >= np.float32(data.target_strength))
         is_target &= (events.seconds > start) & (events.seconds <= end)
         targets = _pairs(events, is_target & (past.events.lengths > 0)[events.users], data.device)
-        seen = past.seen
-        seen = seen.keep(~past.likes.has(seen.rows, seen.columns)) if data.counts_repeats else seen
-        targets = targets.keep(~seen.has(targets.rows, targets.columns))
-        if len(targets.columns) and len(past.likes.columns):
-            yield (
-                past,
-                Evaluator(
-                    targets, seen, torch.ones(data.items, dtype=torch.bool, device=data.device)
-                ),
-            )
+        window = evaluator_after(past, targets)
+        if len(window.users) and len(past.likes.columns):
+            yield past, window
+
+
+def evaluator_after(data: TrainingData, likes: SparseMatrix) -> Evaluator:
+    """Of the likes that followed the training rows. One that cannot be ranked is no target."""
+    seen = data.seen
+    seen = seen.keep(~data.likes.has(seen.rows, seen.columns)) if data.counts_repeats else seen
+    targets = likes.keep(~seen.has(likes.rows, likes.columns))
+    return Evaluator(targets, seen, torch.ones(data.items, dtype=torch.bool, device=data.device))
 
 
 def as_it_was(data: TrainingData, seconds: float) -> TrainingData:

@@ -18,6 +18,7 @@ class MostOrderedConfig(BestsellersConfig):
 
 class MostOrdered(RecentBestsellers[MostOrderedConfig]):
     config_type = MostOrderedConfig
+    item_weights = ()
 
     def options(self) -> Options:
         # Where a user's own items are masked, validation cannot tell their orders apart.

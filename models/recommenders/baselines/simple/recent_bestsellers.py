@@ -37,6 +37,7 @@ BestsellersConfigT = TypeVar("BestsellersConfigT", bound=BestsellersConfig)
 
 class RecentBestsellers(Choosing[BestsellersConfigT]):
     config_type = BestsellersConfig
+    item_weights = ()
 
     def options(self) -> Options:
         return {"sales_half_life_days": half_lives(self.data, _SALES_HALF_LIVES)}
