@@ -129,6 +129,10 @@ class ListSettings(Settings):
     """Only this many of the most liked items get stored `together` and `similar` lists."""
     allow_repeats: bool | None = None
     """Whether `for_you` may hold what its user has had. By default, if repeats count."""
+    relist_days: PositiveInt = 7
+    """While a champion continues, a user who did nothing is scored once in so many days."""
+    steadiness: Annotated[float, Field(ge=1, le=10)] = 3.0
+    """In any other new lists, such a user's served items compete with their rank ÷ this."""
 
 
 CONTENT_SETTINGS: dict[str, type[BaseModel]] = {

@@ -62,7 +62,7 @@ def champion(context: RunContext) -> Result:
         is_held = state.is_held and (state.contest_rows == version or not _has_new_rows(context))
         if is_held and not _is_damaged(context.lake, state):
             context.log("The champion that was rolled back to holds until there are new rows.")
-        elif not _is_overtaken(context, state) and (winner := _successor(context, state)):
+        elif not _is_overtaken(context, state) and (winner := successor(context, state)):
             _latest_lists(context, winner.champion)
         with serving.editing() as state:
             if _is_overtaken(context, state):
@@ -89,7 +89,7 @@ def recommendations(context: RunContext) -> Result:
     return replace(result, computed=result.computed or chosen.computed)
 
 
-def _successor(context: RunContext, state: State) -> Winner | None:
+def successor(context: RunContext, state: State) -> Winner | None:
     """None if the champion is up to date."""
     if not state.champions:
         return _winner(context, state)
@@ -223,4 +223,5 @@ def _latest_lists(context: RunContext, serving: Artifact) -> Result:
         "interactions": ingestion.interactions(context).artifact,
         "items": ingestion.items(context).artifact,
     }
-    return listed(context, serving, inputs)
+    served = None if is_trial(context) else Serving(context.lake, context.name).lists()
+    return listed(context, serving, inputs, served)

@@ -113,6 +113,8 @@ class ListsRecord(Record):
     """Whether `for_you` may hold what its user has had."""
     has_every_item: bool = False
     """Whether no item was left without `together` and `similar` lists to save time."""
+    setup: str | None = None
+    """A digest of their settings, rules and code."""
 
 
 class SimulationRecord(Record):

@@ -13,7 +13,8 @@ from winnowrec.models.recommenders.base import GradientRecommender, Recommender
 
 from .trainer import History, step
 
-_KEPT_SHARE = 0.4
+# Of the epoch's change, as weight averaging would keep: a fresh optimizer's steps are noisy.
+_KEPT_SHARE = 0.3
 
 
 def carry_over(model: Recommender[Any], earlier: Mapping[str, Tensor], places: Tensor) -> None:

@@ -1,0 +1,97 @@
+"""Lists that change little from day to day for users who did nothing."""
+
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import polars as pl
+
+from winnowrec.assets.training.event_inputs import end_of
+from winnowrec.data_lake.gate.changes import Changes
+from winnowrec.data_lake.records.list_kinds import Kind
+from winnowrec.data_lake.records.rules import Rules
+from winnowrec.data_lake.records.stage_records import ListsRecord
+from winnowrec.data_lake.storage.store import Artifact, Lake
+from winnowrec.models.events import DAY_SECONDS
+
+# Positions in a sequence are read as the first seconds of 1970.
+_REAL_TIMES_START_SECONDS = 365 * DAY_SECONDS
+_PAIR = ["user_id", "item_id"]
+_USER, _ITEM = pl.col("user_id"), pl.col("item_id")
+
+
+@dataclass(frozen=True)
+class ServedLists:
+    """The lists that new ones are to follow. An idle user has had no event since."""
+
+    lists: Artifact
+    then: Mapping[str, Artifact]
+    """The interactions and items that they were made for."""
+    now: Mapping[str, Artifact]
+    rules: Sequence[Rules]
+    """Of both."""
+
+    @classmethod
+    def of(
+        cls, lake: Lake, lists: Artifact, now: Mapping[str, Artifact], rules: Sequence[Rules]
+    ) -> Self | None:
+        """None if they or their inputs are damaged."""
+        places = ListsRecord.of(lists).inputs
+        then = {name: part for name, place in places.items() if (part := lake.find(*place))}
+        is_damaged = any(part.damaged_files() for part in (lists, *then.values()))
+        return None if is_damaged or len(then) < len(places) else cls(lists, then, now, rules)
+
+    def steadied(self, kind: Kind, deep: pl.DataFrame, k: int, factor: float) -> pl.DataFrame:
+        """Each user's k of `deep`, in its order. An idle user's served items have rank ÷ `factor`.
+
+        Any part of a list obeys the rules' caps, so only pins need care.
+        """
+        served = self.lists.read(kind.table, *_PAIR).filter(self._is_idle)
+        marked = deep.join(served.with_columns(by=factor), _PAIR, "left", maintain_order="left")
+        place = pl.col("rank") / pl.col("by").fill_null(1) * ~_ITEM.is_in(self._pinned(kind))
+        is_kept = marked.select(place.rank("ordinal").over("user_id") <= k).to_series()
+        return deep.filter(is_kept).with_columns(rank=pl.int_range(1, pl.len() + 1).over("user_id"))
+
+    def lasting(self, days: int) -> dict[Kind, pl.DataFrame]:
+        """The lists that need no scoring: idle users' whose turn, once in `days`, has not come.
+
+        A list ends early if it holds an item that has changed.
+        """
+        then, now = (end_of(side["interactions"].scan("events")) for side in (self.then, self.now))
+        kinds, changed = [kind for kind in Kind if kind.is_for_users], self._changed_items()
+        has_pin = any(changed.is_in(self._pinned(kind)).any() for kind in kinds)
+        if not then > _REAL_TIMES_START_SECONDS or self._changes.added.is_empty() or has_pin:
+            return {}
+        tables = {kind: self.lists.read(kind.table) for kind in kinds}
+        users = tables[Kind.FOR_YOU].filter(self._is_idle)["user_id"].unique()
+        turns = pl.Series(map(zlib.crc32, users.cast(pl.Binary).to_list()), dtype=pl.Int64)
+        last_day, today = int(then // DAY_SECONDS), int(now // DAY_SECONDS)
+        users = users.filter((turns - last_day) % days >= today - last_day)
+        for table in tables.values():
+            holders = table.filter(_ITEM.is_in(changed.implode()))["user_id"]
+            users = users.filter(~users.is_in(holders.implode()))
+        return {kind: table.filter(_USER.is_in(users.implode())) for kind, table in tables.items()}
+
+    @cached_property
+    def _changes(self) -> Changes:
+        return Changes.between(*(s["interactions"].read("events") for s in (self.then, self.now)))
+
+    @property
+    def _is_idle(self) -> pl.Expr:
+        return ~_USER.is_in(self._changes.users.implode())
+
+    def _pinned(self, kind: Kind) -> list[str]:
+        return [item for rules in self.rules if kind in rules.kinds for item in rules.pin]
+
+    def _changed_items(self) -> pl.Series:
+        """In whether they are on offer or, where there are rules, in anything that those read."""
+
+        def on_offer(items: Artifact) -> pl.DataFrame:
+            table = items.read("items").join(items.read("offered"), "item_id", "semi")
+            return table.drop("has_interactions") if self.rules else table.select("item_id")
+
+        sides = [on_offer(side["items"]) for side in (self.then, self.now)]
+        both = pl.concat(sides, how="diagonal_relaxed")
+        return both.filter(both.hash_rows().is_unique())["item_id"]
