@@ -1,5 +1,5 @@
 # One image for the daemon, the UI and the service. docs/containers.md explains it.
-ARG PYTHON_VERSION=3.11
+ARG PYTHON_VERSION=3.14
 
 FROM python:${PYTHON_VERSION}-slim AS build
 ENV PATH=/opt/winnowrec/bin:$PATH PIP_NO_CACHE_DIR=1

@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= $(shell command -v python3.14 || echo python3)
 BIN := .venv/bin
 PACKAGES := assets data_lake models pipelines
 
@@ -34,9 +34,9 @@ faults: install
 	KILLS=50 $(BIN)/pytest tests/pipelines/test_faults.py
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' || { \
-		echo 'winnowrec needs Python 3.11 to 3.13, since gensim has no build for 3.14.' \
-			'Name one, as in: make PYTHON=python3.13' >&2; exit 1; }
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info[:2] != (3, 14))' || { \
+		echo 'winnowrec needs Python 3.14, since Dagster has no release for 3.15 yet.' \
+			'Name it, as in: make PYTHON=python3.14' >&2; exit 1; }
 	$(PYTHON) -m venv .venv
 
 # Without --upgrade, pip keeps a torch that is there, such as a CPU build.

@@ -53,7 +53,8 @@ def retrained(folder: Path, lines: pl.DataFrame) -> tuple[Results, Lists]:
         api.run(NAME, select=["recommendations"], folder=folder)
     serving = Serving(Lake.of(folder), NAME)
     champion, lists = serving.champion(), serving.lists()
-    assert champion and lists
+    assert champion
+    assert lists
     results["is_full"] = not RunRecord.of(champion).parent_run_id
     return results, {kind: lists.read(kind.table, *PAIR, "rank") for kind in KINDS}
 
@@ -125,7 +126,10 @@ def main(path: Path, first: date, count: int = 30, every: int = 5) -> None:
             daily.append({"day": day, **results, **accuracy(lists, orders, day)})
             print(daily[-1], flush=True)
             before = lists
-        print(*api.sql("FROM promotions WHERE subject LIKE '%continued'", folder=shop).rows(), sep="\n")
+        print(
+            *api.sql("FROM promotions WHERE subject LIKE '%continued'", folder=shop).rows(),
+            sep="\n",
+        )
     report(pl.DataFrame(daily), pl.DataFrame(fresh))
 
 

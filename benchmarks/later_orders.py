@@ -17,9 +17,10 @@ from scipy.sparse import csr_array
 from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.ingest import ingestion
 from winnowrec.assets.retraining.candidates import Candidate
+from winnowrec.assets.serving.answering import Asker, answer
 from winnowrec.assets.serving.batch_lists import user_lists
 from winnowrec.assets.serving.offer import ListRequest
-from winnowrec.assets.serving.served_model import Asker, ServedModel
+from winnowrec.assets.serving.served_model import ServedModel
 from winnowrec.assets.training.loaded import Loaded
 from winnowrec.data_lake.prepare.id_index import IdIndex, sparse_matrix
 from winnowrec.data_lake.prepare.summaries import whole_histories
@@ -101,8 +102,8 @@ def main(folder: Path, file: Path, time_column: str, cut: str, models: list[str]
                 Asker(buyer if is_personal else None, basket=basket)
                 for buyer, basket in orders.select("buyer", "basket").rows()
             )
-            found = (server.answer(asker, ListRequest(K, kind=Kind.TOGETHER)) for asker in askers)
-            lists = as_lists(orders, [[one.item_id for one in answer.items] for answer in found])
+            found = (answer(server, asker, ListRequest(K, kind=Kind.TOGETHER)) for asker in askers)
+            lists = as_lists(orders, [[one.item_id for one in listed.items] for listed in found])
             kind = "together, with the user" if is_personal else "together"
             print(f"{model}, {kind}: {scored(lists, orders.select(PAIR))}")
 

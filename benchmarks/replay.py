@@ -1,6 +1,6 @@
 """Replay a real shop's last weeks: how each champion's lists did, and what that record costs.
 
-python benchmarks/replay.py ORDER_LINES.csv.xz FOLDER [STEPS [DAYS_A_STEP [MODEL [ONE_CUSTOMER_IN]]]]
+python benchmarks/replay.py ORDER_LINES.csv.xz FOLDER [STEPS [DAYS_A_STEP [MODEL [ONE_USER_IN]]]]
 
 The file is UCI's Online Retail. Days without orders are not counted.
 """

@@ -59,7 +59,7 @@ def unknown(kind: str, name: str, known: Iterable[str], remedy: str = "") -> Inp
     return InputError(f"Unknown {kind} {name!r}. {hint} {remedy}".strip())
 
 
-def describe(error: "ValidationError") -> str:
+def describe(error: ValidationError) -> str:
     """The first problem, on one line."""
     first = error.errors()[0]
     message = first["msg"].removeprefix("Value error, ")

@@ -22,7 +22,7 @@ def id_text(value: object) -> str:
     if isinstance(value, float | np.floating):
         # A larger id may have been rounded already.
         exact_below = 2 ** (np.finfo(type(value)).nmant + 1)
-        if value.is_integer() and -exact_below < int(value) < exact_below:
+        if float(value).is_integer() and -exact_below < int(value) < exact_below:
             return str(int(value))
     raise InputError(f"{ascii(value)[:60]} is not an id. Give text, or an exact whole number.")
 

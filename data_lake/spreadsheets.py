@@ -1,7 +1,5 @@
 """CSV in which people's text stays text when a spreadsheet opens it."""
 
-from __future__ import annotations
-
 import csv
 import json
 import re

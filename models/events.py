@@ -92,7 +92,9 @@ class Events:
     @cached_property
     def last_seconds(self) -> Floats:
         """Of each user's last event; NaN for a user with none."""
-        return np.where(self.lengths > 0, np.append(self.seconds, 0)[self.offsets[1:] - 1], np.nan)
+        return np.asarray(
+            np.where(self.lengths > 0, np.append(self.seconds, 0)[self.offsets[1:] - 1], np.nan)
+        )
 
     @cached_property
     def moments(self) -> Floats:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+from typing import Any, Concatenate, cast
 
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
@@ -19,7 +19,7 @@ from winnowrec.data_lake.storage.current import Current, Entry
 from winnowrec.data_lake.storage.files import digest
 from winnowrec.data_lake.storage.store import Artifact, Build, Lake
 
-from .settings import STAGE_SETTINGS, DeviceSettings, SettingsT, names_read, resolve
+from .settings import STAGE_SETTINGS, DeviceSettings, names_read, resolve
 
 Scopes = Mapping[str, type[BaseModel]]
 """The kind of settings of each stage or model that a result depends on."""
@@ -37,7 +37,7 @@ class Result:
     computed: bool
     """False if it was already in the lake."""
 
-    def only(self, *tables: str) -> "Result":
+    def only(self, *tables: str) -> Result:
         """As an input of which nothing else is read."""
         return replace(self, artifact=self.artifact.only(*tables))
 
@@ -78,7 +78,7 @@ class RunContext:
     def own_settings(self) -> dict[str, Any]:
         return flattened(self.dataset.settings)
 
-    def settings(self, scope: str, kind: type[SettingsT]) -> SettingsT:
+    def settings[SettingsT: BaseModel](self, scope: str, kind: type[SettingsT]) -> SettingsT:
         return resolve(scope, kind, self.own_settings, self.overrides)
 
     def values(self, scopes: Scopes) -> dict[str, Any]:
@@ -89,7 +89,7 @@ class RunContext:
             for name, value in self.settings(scope, kind).model_dump(mode="json").items()
         }
 
-    def with_settings(self, settings: Mapping[str, Any]) -> "RunContext":
+    def with_settings(self, settings: Mapping[str, Any]) -> RunContext:
         """Stages' results are shared where only models' settings differ."""
         varied = copy(self)
         varied.overrides = {**self.overrides, **settings}
@@ -97,12 +97,12 @@ class RunContext:
             varied.results = self.results.setdefault(digest(stages), {})
         return varied
 
-    def without_overrides(self) -> "RunContext":
+    def without_overrides(self) -> RunContext:
         own = copy(self)
         own.overrides, own.results = {}, {}
         return own
 
-    def looking(self) -> "RunContext":
+    def looking(self) -> RunContext:
         """The same, but it raises `NotStoredError` rather than compute anything."""
         looking = copy(self)
         looking.only_looks = True
@@ -143,11 +143,7 @@ class RunContext:
         return result
 
 
-Arguments = ParamSpec("Arguments")
-Returned = TypeVar("Returned")
-
-
-def stage(
+def stage[**Arguments, Returned](
     function: Callable[Concatenate[RunContext, Arguments], Returned],
 ) -> Callable[Concatenate[RunContext, Arguments], Returned]:
     """Run once for a context, however many later stages ask."""

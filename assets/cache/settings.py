@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     BaseModel,
@@ -156,8 +156,6 @@ STAGE_SETTINGS: dict[str, type[BaseModel]] = {
     "recommendations": ListSettings,
 }
 
-SettingsT = TypeVar("SettingsT", bound=BaseModel)
-
 
 def names_read(scope: str, kind: type[BaseModel]) -> dict[str, str]:
     """The field that each name sets in this stage or model, the weaker names first."""
@@ -167,7 +165,9 @@ def names_read(scope: str, kind: type[BaseModel]) -> dict[str, str]:
     return {prefix + field: field for prefix, reader in scopes for field in reader.model_fields}
 
 
-def resolve(scope: str, kind: type[SettingsT], *layers: Mapping[str, Any]) -> SettingsT:
+def resolve[SettingsT: BaseModel](
+    scope: str, kind: type[SettingsT], *layers: Mapping[str, Any]
+) -> SettingsT:
     """Later layers win."""
     names = names_read(scope, kind).items()
     values = {field: layer[name] for layer in layers for name, field in names if name in layer}

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 from winnowrec.assets.cache.context import NotStoredError, RunContext
 from winnowrec.assets.cache.experiment_settings import ExperimentSettings
@@ -26,10 +26,8 @@ from .trials import Outcome, Trial, run_trial
 _ROWS_A_STEP = 100_000
 _LEAST_STEPS = 16
 
-SettingsT = TypeVar("SettingsT", bound=ExperimentSettings)
 
-
-class Experiment(ABC, Generic[SettingsT]):
+class Experiment[SettingsT: ExperimentSettings](ABC):
     name: ClassVar[str]
     default_models: ClassVar[tuple[str, ...]]
     identity: ClassVar[tuple[str, ...]]
@@ -87,7 +85,7 @@ class Experiment(ABC, Generic[SettingsT]):
         """Rows of the table `search_tests`."""
         return []
 
-    def conclude(self, outcomes: Sequence[Outcome]) -> None:
+    def conclude(self, outcomes: Sequence[Outcome]) -> None:  # noqa: B027
         """Called once the table is stored."""
 
     def seeds(self, model: str) -> list[int]:

@@ -29,7 +29,7 @@ class Subject:
         return self.method.model if self.method else self.name
 
     @property
-    def model_type(self) -> "type[Recommender[Any]]":
+    def model_type(self) -> type[Recommender[Any]]:
         return registry.model_type(self.model)
 
     @property
@@ -42,16 +42,16 @@ class Subject:
         return draws or self.model_type.uses_seed
 
     @property
-    def ablations(self) -> "Ablations":
+    def ablations(self) -> Ablations:
         own = self.model_type.ablations
         return {**methods.ABLATIONS.get(self.method.strategy, {}), **own} if self.method else own
 
     @property
-    def grid(self) -> "Grid":
+    def grid(self) -> Grid:
         own = self.model_type.grid
         return methods.GRIDS.get(self.method.strategy, own) if self.method else own
 
     @property
-    def space(self) -> "Space":
+    def space(self) -> Space:
         own = self.model_type.space
         return methods.SPACES.get(self.method.strategy, own) if self.method else own

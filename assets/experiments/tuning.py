@@ -147,7 +147,7 @@ class Tuning(Experiment[TuningSettings]):
         return {outcome.trial.model: outcome for outcome in reversed(ranked)}
 
 
-def _suggested(asked: "optuna.Trial", space: dict[str, Any]) -> dict[str, Any]:
+def _suggested(asked: optuna.Trial, space: dict[str, Any]) -> dict[str, Any]:
     def suggest(name: str, choices: Range | Sequence[Any]) -> Any:
         if not isinstance(choices, Range):
             return choices[asked.suggest_categorical(name, range(len(choices)))]
@@ -160,7 +160,7 @@ def _suggested(asked: "optuna.Trial", space: dict[str, Any]) -> dict[str, Any]:
     return {name: suggest(name, choices) for name, choices in space.items()}
 
 
-def _pruner(asked: "optuna.Trial", history: str) -> Pruner:
+def _pruner(asked: optuna.Trial, history: str) -> Pruner:
     def should_stop(epoch: int, score: float) -> bool:
         asked.report(score, epoch)
         return asked.should_prune()

@@ -29,7 +29,7 @@ def _feature_asset(modality: str, deps: list[str], kind: str, source: str) -> dg
 
 ASSETS = [
     _feature_asset("text", ["raw_data"], "huggingface", "title, brand, categories and description"),
-    _feature_asset("review", ["raw_data", "interactions"], "gensim", "training reviews"),
+    _feature_asset("review", ["raw_data", "interactions"], "pytorch", "training reviews"),
     _feature_asset("image", ["raw_data", "item_images"], "pytorch", "images"),
     _feature_asset("category", [], "numpy", "categories"),
 ]

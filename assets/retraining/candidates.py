@@ -89,7 +89,7 @@ class Candidate:
     @classmethod
     def of(
         cls, context: RunContext, model: str, role: str, config: Settings | None = None
-    ) -> "Candidate":
+    ) -> Candidate:
         config = config or context.settings(model, registry.model_type(model).config_type)
         rows = window(context)
         return cls(Recipe(context, model, config, rows=rows, reviewed_rows=rows), role)
@@ -105,7 +105,7 @@ class Candidate:
     def validated(self) -> Artifact:
         """With its weights, and each user's score in the window."""
 
-        def work(fitting: "Fitting", folder: Path) -> CandidateRecord:
+        def work(fitting: Fitting, folder: Path) -> CandidateRecord:
             fitting.train()
             return fitting.validate(folder)
 
@@ -120,7 +120,7 @@ class Candidate:
         rules = SplitRecord.of(window(context).artifact)
         recipe = replace(self.recipe, rows=all_rows(context, rules))
 
-        def work(fitting: "Fitting", folder: Path) -> RunRecord:
+        def work(fitting: Fitting, folder: Path) -> RunRecord:
             fitting.refit(self.validated, self.record.best_epoch)
             fitting.save_weights(folder)
             chosen = self.record.model_dump()

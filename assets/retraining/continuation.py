@@ -60,7 +60,7 @@ class Continuation:
         settings = self.context.settings("champion", ChampionSettings)
         if not registry.model_type(self.record.model).can_continue():
             return f"{self.record.model} cannot continue from its weights."
-        if lost := len(self.changes.lost):
+        if lost := len(self.changes.gone):
             return f"{lost:,} of the champion's rows have gone or changed."
         if self.rules.split_method in FORECASTING and self.changes.added["timestamp"].has_nulls():
             return "Some new rows have no time."
@@ -83,7 +83,7 @@ class Continuation:
     def trained(self) -> Artifact:
         recipe, record = self._recipe, self.record
 
-        def work(fitting: "Fitting", folder: Path) -> RunRecord:
+        def work(fitting: Fitting, folder: Path) -> RunRecord:
             items = IdIndex(self._then["items"].read("ids").to_series())
             fitting.train_further(self.parent, items, self.changes.added)
             fitting.save_weights(folder)

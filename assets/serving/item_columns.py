@@ -84,7 +84,7 @@ def _plain(value: object) -> str:
 class ItemColumns:
     """The usual ones, and the items file's others. Each is prepared when it is first asked for."""
 
-    def __init__(self, items: pl.DataFrame, earlier: "ItemColumns | None" = None) -> None:
+    def __init__(self, items: pl.DataFrame, earlier: ItemColumns | None = None) -> None:
         """`earlier` is of the same items, with other prices."""
         self._items = items
         self._prepared: dict[str, Column] = dict(earlier._prepared) if earlier else {}

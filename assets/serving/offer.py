@@ -114,17 +114,17 @@ class Offer:
     def _with(self, blocks: Sequence[Rules], kind: Kind, steering: Steering) -> Steering:
         """Rules only add up: none lets in what another keeps out. A later block's pins go first."""
         for rules in (rules for rules in blocks if kind in rules.kinds):
-            allowed, boosts = steering.allowed & self._meeting(rules.where), steering.boosts
-            allowed[self.indices(rules.block)] = False
             for boost in rules.boost:
-                factors = np.where(self._meeting(boost.where), boost.by, 1)
-                boosts = factors if boosts is None else boosts * factors
+                steering = steering.boosting(self._meeting(boost.where), boost.by)
             pinned = dict.fromkeys([*self.indices(rules.pin), *steering.pinned])
             caps = [Caps(self._columns[name].groups, most) for name, most in rules.at_most.items()]
             caps += [self._one_variant] if rules.one_variant else []
-            steering = Steering(
-                allowed, np.array(list(pinned), np.int64), boosts, (*steering.caps, *caps)
+            steering = replace(
+                steering.without(self.indices(rules.block)),
+                pinned=np.array(list(pinned), np.int64),
+                caps=(*steering.caps, *caps),
             )
+            steering.allowed[~self._meeting(rules.where)] = False
         return steering
 
     def _meeting(self, conditions: dict[str, Condition]) -> Marks:

@@ -25,7 +25,7 @@ class ReadyLists:
             table = table.drop_nulls().sort("user_id", "rank").cast({"item_id": pl.Int64})
             offsets = table["user_id"].to_numpy().searchsorted(np.arange(len(users) + 1))
             self._tables[kind] = offsets, table["item_id"].to_numpy(), table["score"].to_numpy()
-            self._length = max(self._length, np.diff(offsets).max(initial=0))
+            self._length = max(self._length, int(np.diff(offsets).max(initial=0)))
 
     def get(
         self, kind: Kind, row: int, k: int, steering: Steering

@@ -74,10 +74,10 @@ def one_list(
     stored = ServedLists.up_to_date(context) if is_plain else None
     if stored and (found := stored.one(kind, str(owner), k or _LENGTH)) is not None:
         return _of(stored.champion, _ranked(found))
+    from .answering import Asker, answer
     from .offer import ListRequest
-    from .served_model import Asker
 
-    def rows(loaded: "Loaded", log: Artifact) -> pl.DataFrame:
+    def rows(loaded: Loaded, log: Artifact) -> pl.DataFrame:
         person, live = user_id or session_id, LiveStore(context.lake, context.name)
         try:
             return loaded.inputs.rows.clear() if person is None else loaded.rows_of(person)
@@ -90,7 +90,7 @@ def one_list(
     basket, rank = (separated(ids, served.offer.has_item) for ids in (basket, rank))
     request = ListRequest(k or _LENGTH, kind=kind, rules=rules)
     request = request.ranking(rank, k) if rank else request
-    items = served.answer(Asker(user_id, session_id, basket), request).items
+    items = answer(served, Asker(user_id, session_id, basket), request).items
     listed = [(one.item_id, one.title, one.score, one.reason) for one in items]
     return _of(run, _ranked(pl.DataFrame(listed, _COLUMNS, orient="row")))
 
@@ -107,7 +107,7 @@ def all_lists(
         from .batch_lists import item_lists, user_lists
         from .offer import ListRequest
 
-        def rows(loaded: "Loaded", log: Artifact) -> pl.DataFrame:
+        def rows(loaded: Loaded, log: Artifact) -> pl.DataFrame:
             every = whole_histories(log)
             return (every if kind.is_for_users else every.clear()).collect()
 
@@ -121,8 +121,8 @@ def all_lists(
 
 
 def _load(
-    context: RunContext, model: str | None, rows: Callable[["Loaded", Artifact], pl.DataFrame]
-) -> tuple[Artifact, "ServedModel"]:
+    context: RunContext, model: str | None, rows: Callable[[Loaded, Artifact], pl.DataFrame]
+) -> tuple[Artifact, ServedModel]:
     from winnowrec.assets.training.loaded import Loaded, latest_run, serving_run
 
     from .served_model import ServedModel

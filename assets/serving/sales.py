@@ -18,7 +18,7 @@ from winnowrec.data_lake.storage.store import Artifact
 _TIME = pl.col("timestamp")
 _OLDER_LAKES_LACK = pl.Schema({"strength": pl.Float32})
 # Positions in a sequence are read as the first seconds of 1970.
-_REAL_TIMES_START = datetime(1975, 1, 1)
+REAL_TIMES_START = datetime(1975, 1, 1)
 _BEST_SELLERS_SPAN, _LEAST_RECENT_SALES = timedelta(days=28), 1000
 _LATELY, _EARLIER = timedelta(days=7), timedelta(days=56)
 _LEAST_RISE, _LEAST_FAST_SALES, _MOST_CHANCE = 2, 5, 0.001
@@ -116,7 +116,7 @@ class Sales:
         """At most one a day for a user and item. There are none unless times are real."""
         read = "^(user_id|item_id|timestamp|rating|strength|is_positive)$"
         events = self.marked(self.log.read("events", read)).filter("is_sale", _TIME.is_not_null())
-        events = events.filter(_TIME.median() >= _REAL_TIMES_START)
+        events = events.filter(_TIME.median() >= REAL_TIMES_START)
         is_first = pl.struct("user_id", "item_id", _TIME.dt.date()).is_first_distinct()
         sales = events.filter(is_first | pl.col("user_id").is_null())
         return sales.select("user_id", "item_id", "timestamp")

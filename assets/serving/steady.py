@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC
 from functools import cached_property
 from typing import Self
 
@@ -16,14 +17,14 @@ from winnowrec.data_lake.records.stage_records import ListsRecord
 from winnowrec.data_lake.storage.store import Artifact, Lake
 from winnowrec.models.events import DAY_SECONDS
 
-# Positions in a sequence are read as the first seconds of 1970.
-_REAL_TIMES_START_SECONDS = 365 * DAY_SECONDS
+from .sales import REAL_TIMES_START
+
 _PAIR = ["user_id", "item_id"]
 _USER, _ITEM = pl.col("user_id"), pl.col("item_id")
 
 
 @dataclass(frozen=True)
-class ServedLists:
+class EarlierLists:
     """The lists that new ones are to follow. An idle user has had no event since."""
 
     lists: Artifact
@@ -62,7 +63,8 @@ class ServedLists:
         then, now = (end_of(side["interactions"].scan("events")) for side in (self.then, self.now))
         kinds, changed = [kind for kind in Kind if kind.is_for_users], self._changed_items()
         has_pin = any(changed.is_in(self._pinned(kind)).any() for kind in kinds)
-        if not then > _REAL_TIMES_START_SECONDS or self._changes.added.is_empty() or has_pin:
+        has_real_times = then > REAL_TIMES_START.replace(tzinfo=UTC).timestamp()
+        if not has_real_times or self._changes.added.is_empty() or has_pin:
             return {}
         tables = {kind: self.lists.read(kind.table) for kind in kinds}
         users = tables[Kind.FOR_YOU].filter(self._is_idle)["user_id"].unique()

@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from winnowrec.assets.training.model_inputs import ModelInputs
 from winnowrec.data_lake.live.store import RecentEvent
 from winnowrec.data_lake.prepare.event_types import PURCHASE, RETURN, Meaning, meaning
 from winnowrec.data_lake.prepare.id_index import IdIndex
-from winnowrec.models.events import Events, Integers
+from winnowrec.models.events import Events, Integers, changes
 from winnowrec.models.histories import Histories
 from winnowrec.models.sparse import SparseMatrix
 
@@ -137,8 +138,8 @@ class Visitor:
         """They follow the stored log's end at once, since the model knows of no later sales."""
         stored, news = self._stored_events(), self.news
         moments = [event.timestamp if event.order_id is None else event.order_id for event in news]
-        steps = np.cumsum([True, *map(str.__ne__, map(str, moments), map(str, moments[1:]))])
-        added = {
+        steps = changes(np.array(moments, object)).cumsum()
+        added: dict[str, ArrayLike] = {
             "users": steps * 0,
             "items": [self.customers.inputs.items.by_id[event.item_id] for event in news],
             "seconds": stored.now + steps,

@@ -97,7 +97,7 @@ class Recipe:
         return digest([self.model, self.seed, key])[:_RUN_ID_LENGTH]
 
     def stored(
-        self, stage: str, key: list[Any], label: str, work: "Callable[[Fitting, Path], Record]"
+        self, stage: str, key: list[Any], label: str, work: Callable[[Fitting, Path], Record]
     ) -> Result:
         """`work` trains the fresh model that it is given, and writes into the folder."""
         context = self.context
@@ -127,7 +127,7 @@ class Recipe:
             **outcome,
         )
 
-    def record(self, fitting: "Fitting", key: list[Any], **outcome: Any) -> RunRecord:
+    def record(self, fitting: Fitting, key: list[Any], **outcome: Any) -> RunRecord:
         readers = (STAGE_SETTINGS | {self.model: type(self.config)}).items()
         read = {name for scope, reader in readers for name in names_read(scope, reader)}
         return RunRecord(

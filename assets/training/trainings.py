@@ -74,7 +74,7 @@ class Training:
     def _stored(self, key: list[Any], experiment: str | None, watcher: Watcher | None) -> Result:
         recipe, base = self.recipe, registry.model_type(self.model).trains_as
 
-        def work(fitting: "Fitting", folder: Path) -> runs.RunRecord:
+        def work(fitting: Fitting, folder: Path) -> runs.RunRecord:
             if base and not experiment and self._trains_like(base):
                 fitting.continue_from(trained(self.context, base, self.seed).artifact)
             else:

@@ -36,6 +36,17 @@ class Changes:
         return cls(_surplus(now, after, counts), _surplus(then, before, fewer))
 
     @property
+    def gone(self) -> pl.DataFrame:
+        """The lost ones, but for live events that an export has brought under another date, or
+        under the name of a guest who then signed in."""
+        what = ["item_id", "strength"]
+        others = self.lost.join(self.added, ["user_id", *what], "anti", nulls_equal=True)
+        guests, known = (
+            others.filter(pl.col("user_id").is_null() == flag) for flag in (True, False)
+        )
+        return pl.concat([known, guests.join(self.added, what, "anti")])
+
+    @property
     def users(self) -> pl.Series:
         return pl.concat([self.added["user_id"], self.lost["user_id"]]).drop_nulls().unique()
 

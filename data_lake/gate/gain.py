@@ -62,7 +62,7 @@ def _gain(everyone: csr_array, histories: csr_array, targets: csr_array) -> Gain
         scores = ((had @ alike).power(2) @ bought).toarray()
         scores /= popularity[columns] ** _POPULARITY_POWER
         rivals = frequencies * (had[:, columns].toarray() == 0)
-        gains += map(_lead, scores, wanted[:, columns].toarray() > 0, rivals)
+        gains += map(_lead, scores, wanted[:, columns].toarray() > 0, rivals, strict=True)
     counts = targets.sum(1)
     weights = counts.clip(max=_FULL_WEIGHT) / counts.clip(max=_FULL_WEIGHT).sum()
     mean = weights @ np.array(gains)

@@ -13,7 +13,7 @@ class Loss:
     of_users: int
 
     @classmethod
-    def between(cls, then: pl.DataFrame, now: pl.DataFrame) -> "Loss":
+    def between(cls, then: pl.DataFrame, now: pl.DataFrame) -> Loss:
         """Of two `interactions` tables."""
         had, have = (rows.group_by("user_id").agg(pl.max("timestamp")) for rows in (then, now))
         is_aged = pl.col("timestamp") < pl.lit(now["timestamp"].min(), pl.Datetime("us"))

@@ -185,7 +185,7 @@ class LiveStore:
         if not self.path.exists():
             with self._lake.lock(f"live-{self._dataset}"):
                 self._create()
-        database = sqlite3.connect(self.path, _WAIT_SECONDS, isolation_level=None)
+        database = sqlite3.connect(self.path, timeout=_WAIT_SECONDS, isolation_level=None)
         database.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON")
         return database
 

@@ -39,7 +39,7 @@ class IdIndex:
 
 def sparse_matrix(
     pairs: pl.DataFrame, rows: IdIndex, columns: IdIndex, values: pl.Series | None = None
-) -> "csr_array":
+) -> csr_array:
     """From a table whose first two columns are ids. Without `values`, each entry is 1."""
     from scipy.sparse import csr_array
 

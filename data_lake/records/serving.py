@@ -123,7 +123,7 @@ class Serving:
     dataset: str
 
     @classmethod
-    def all_in(cls, lake: Lake) -> list["Serving"]:
+    def all_in(cls, lake: Lake) -> list[Serving]:
         return [cls(lake, path.stem) for path in sorted(lake.root.glob("serving/*.json"))]
 
     @property

@@ -42,6 +42,6 @@ def _named(cell: str, roots: list[Path]) -> Path | None:
             path = (root / cell.replace("\\", "/")).resolve()
             if any(path.is_relative_to(allowed) for allowed in roots) and path.is_file():
                 return path
-        except (OSError, ValueError):  # too long, or otherwise no file name
+        except OSError, ValueError:  # too long, or otherwise no file name
             return None
     return None

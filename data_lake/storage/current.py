@@ -35,7 +35,7 @@ class Current:
     dataset: str
 
     @classmethod
-    def all_in(cls, lake: Lake) -> list["Current"]:
+    def all_in(cls, lake: Lake) -> list[Current]:
         return [cls(lake, path.stem) for path in sorted((lake.root / "current").glob("*.json"))]
 
     def entries(self) -> dict[str, Entry]:

@@ -1,17 +1,14 @@
 """A DuckDB file that is only a cache is made again when it turns out to be damaged."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import duckdb
 
 # The class of error is the same for a full disk or a held lock.
 _SIGNS = ("corrupt", "not a valid duckdb", "could not read enough bytes", "serialization error")
 
-Found = TypeVar("Found")
 
-
-def read_or_mend(read: Callable[[], Found], mend: Callable[[], object]) -> Found:
+def read_or_mend[Found](read: Callable[[], Found], mend: Callable[[], object]) -> Found:
     try:
         return read()
     except duckdb.Error as error:

@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic_core import from_json
 
@@ -15,8 +15,6 @@ from winnowrec.data_lake.errors import InputError, naming_a_full_disk
 
 # 128 bits: no accidental collision, and short enough to read in a path.
 _DIGEST_LENGTH = 32
-
-Parsed = TypeVar("Parsed")
 
 
 def digest(value: object) -> str:
@@ -65,7 +63,7 @@ def _seal_of(path: Path) -> Path:
     return path.with_name(f".{path.name}.digest")
 
 
-def read_record(path: Path, parse: Callable[[bytes], Parsed]) -> Parsed:
+def read_record[Parsed](path: Path, parse: Callable[[bytes], Parsed]) -> Parsed:
     """Of a file that nothing could make again."""
     try:
         return parse(path.read_bytes())
@@ -80,7 +78,7 @@ def read_cache(path: Path) -> Any:
     """Of a JSON file that a run would write again: None if it is missing or damaged."""
     try:
         return from_json(path.read_bytes())
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         return None
 
 

@@ -45,7 +45,7 @@ class Record(BaseModel, frozen=True):
     """What a stage states of its result."""
 
     @classmethod
-    def of(cls, artifact: "Artifact") -> Self:
+    def of(cls, artifact: Artifact) -> Self:
         return cls.model_validate(artifact.facts)
 
 
@@ -100,7 +100,7 @@ class Artifact:
     def read(self, name: str, *columns: str) -> pl.DataFrame:
         try:
             return self.scan(name).select(columns or pl.all()).collect()
-        except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        except OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException:
             self.require_undamaged()
             raise
 

@@ -7,13 +7,19 @@ from glob import glob
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from huggingface_hub import get_cached_repo_tree, snapshot_download, try_to_load_from_cache
+from huggingface_hub import (
+    constants,
+    get_cached_repo_tree,
+    snapshot_download,
+    try_to_load_from_cache,
+)
 from huggingface_hub.errors import CachedRepoTreeNotFoundError, LocalEntryNotFoundError
 
 from winnowrec.models.errors import ModelError
 
 # Settings, vocabularies and safetensors: nothing that is executed or unpickled.
 _NEEDED = ("*.json", "*.jinja", "*.txt", "*.model", "*.spm", "*.codes", "*.safetensors")
+_DAY_SECONDS = 86_400
 _TEXT_SETTINGS = (
     "modules.json",
     "config_sentence_transformers.json",
@@ -51,6 +57,8 @@ def only_encoder_files(folder: Path) -> Iterator[Path]:
 
 
 def _from_hub(name: str) -> Path:
+    # The hub's HTTP client overflows on a timeout of over 24 days, which is set to mean none.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _DAY_SECONDS)
     try:
         with suppress(LocalEntryNotFoundError):
             return _whole_snapshot(name, offline=True)

@@ -1,13 +1,14 @@
 """An item's reviews through doc2vec (Le and Mikolov, 2014), fitted on the reviews given."""
 
-import sys
+from array import array
 from collections.abc import Sequence
 
 import numpy as np
 import regex
-from gensim.models.doc2vec import Doc2Vec, TaggedDocument
+import torch
 
 from . import Vectors
+from .doc2vec import paragraph_vectors
 
 _LEAST_WORD_COUNT = 2
 _WORD_LENGTHS = range(2, 16)
@@ -32,14 +33,15 @@ def review_vectors(
     reviews: Sequence[tuple[int, str]], items: int, width: int, epochs: int, seed: int
 ) -> Vectors:
     """`reviews` are (item index, text). An item with no known word gets a zero row."""
-    documents = [TaggedDocument([*map(sys.intern, words(text))], [item]) for item, text in reviews]
-    # One worker, because more do not repeat.
-    model = Doc2Vec(vector_size=width, dm=0, min_count=_LEAST_WORD_COUNT, workers=1, seed=seed)
-    model.build_vocab(documents)
-    vectors = np.zeros((items, width), np.float32)
-    if len(model.wv):
-        initial = model.dv.vectors.copy()
-        model.train(documents, total_examples=len(documents), epochs=epochs)
-        trained = np.flatnonzero((model.dv.vectors != initial).any(axis=1))
-        vectors[trained] = model.dv.vectors[trained]
-    return vectors
+    numbers: dict[str, int] = {}
+    documents, tokens = array("q"), array("q")
+    for item, text in reviews:
+        found = [numbers.setdefault(word, len(numbers)) for word in words(text)]
+        tokens.extend(found)
+        documents.extend([item] * len(found))
+    owners, indices = (torch.from_numpy(np.asarray(column)) for column in (documents, tokens))
+    is_known = indices.bincount() >= _LEAST_WORD_COUNT
+    if not (kept := is_known[indices]).any():
+        return np.zeros((items, width), np.float32)
+    known = (is_known.cumsum(0) - 1)[indices[kept]]
+    return paragraph_vectors(owners[kept], known, items, width, epochs, seed).numpy()

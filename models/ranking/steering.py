@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -33,6 +34,15 @@ class Steering:
     @property
     def reorders(self) -> bool:
         return bool(len(self.pinned) or self.boosts is not None or self.caps)
+
+    def without(self, items: Integers) -> Self:
+        allowed = self.allowed.copy()
+        allowed[items] = False
+        return replace(self, allowed=allowed)
+
+    def boosting(self, items: Marks, by: float) -> Self:
+        factors = np.where(items, by, 1.0)
+        return replace(self, boosts=factors if self.boosts is None else self.boosts * factors)
 
     def listed(self, scores: Floats, is_open: Marks, k: int) -> Integers:
         """The first k of the items that are open and allowed. Pins count towards the caps."""

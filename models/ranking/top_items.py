@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor
@@ -19,7 +18,6 @@ _LEAST_BLOCK_ROWS = 256
 _GROUP = 16
 _LEAST_SPARE = 20
 
-Asked = TypeVar("Asked")
 _TopOf = Callable[[Tensor, int, Hide], tuple[Tensor, Tensor]]
 """Some rows' top k scores, and their columns."""
 
@@ -29,7 +27,7 @@ def block_rows(width: int, device: torch.device) -> int:
 
 
 @dataclass(frozen=True)
-class DotProducts(Generic[Asked]):
+class DotProducts[Asked]:
     """Scores that are wide dot products plus a bias, which `top_k` has a quicker way to rank."""
 
     queries: Callable[[Asked], Tensor]

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -24,8 +24,6 @@ Ablations = Mapping[str, Mapping[str, Any]]
 Grid = Mapping[str, Sequence[Any]]
 Space = Mapping[str, Range | Sequence[Any]]
 
-ConfigT = TypeVar("ConfigT", bound=Settings)
-
 
 @dataclass(frozen=True)
 class Part:
@@ -36,7 +34,7 @@ class Part:
     """The outer model's buffer that keeps it for a refit."""
 
 
-class Recommender(nn.Module, ABC, Generic[ConfigT]):
+class Recommender[ConfigT: Settings](nn.Module, ABC):
     """A model is whole given its config, its training data and its `state_dict`."""
 
     config_type: ClassVar[type[Settings]] = Settings
@@ -102,7 +100,7 @@ def scorer_of_rows(score: BasketScorer, baskets: SparseMatrix) -> Scorer:
     return lambda rows: score(baskets.take(rows))
 
 
-class BasketRecommender(Recommender[ConfigT]):
+class BasketRecommender[ConfigT: Settings](Recommender[ConfigT]):
     """Scores from a history alone, so it serves baskets and users that it has never seen."""
 
     @abstractmethod
@@ -124,7 +122,7 @@ class BasketRecommender(Recommender[ConfigT]):
         return scorer_of_rows(self.basket_scorer(), self.data.likes)
 
 
-class HistoryReader(Recommender[ConfigT]):
+class HistoryReader[ConfigT: Settings](Recommender[ConfigT]):
     """Reads more of a history than its likes: its dislikes, ratings, times or neighbours."""
 
     @abstractmethod
@@ -135,7 +133,7 @@ class HistoryReader(Recommender[ConfigT]):
         return lambda users: score(self.data.histories.take(users))
 
 
-class HistoryRecommender(HistoryReader[ConfigT], BasketRecommender[ConfigT]):
+class HistoryRecommender[ConfigT: Settings](HistoryReader[ConfigT], BasketRecommender[ConfigT]):
     """Can do with the likes alone, so it serves baskets too."""
 
     def basket_scorer(self) -> BasketScorer:
@@ -155,7 +153,7 @@ class Taste:
     """A score from here up predicts a like. By default, whatever is shown is predicted liked."""
 
 
-class SearchableRecommender(BasketRecommender[ConfigT]):
+class SearchableRecommender[ConfigT: Settings](BasketRecommender[ConfigT]):
     """Can be the surrogate of the adaptive search."""
 
     @abstractmethod
@@ -180,10 +178,7 @@ class TrainingConfig(Settings):
     """Evaluate a moving average of the weights that keeps this share each epoch; 0 for none."""
 
 
-TrainingConfigT = TypeVar("TrainingConfigT", bound=TrainingConfig)
-
-
-class GradientRecommender(Recommender[TrainingConfigT]):
+class GradientRecommender[ConfigT: TrainingConfig](Recommender[ConfigT]):
     """Learns by gradient descent. Random draws use torch's generator, which the trainer seeds."""
 
     grid: ClassVar[Grid] = {"learning_rate": (0.001, 0.003, 0.01, 0.03)}

@@ -5,7 +5,6 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
 
 import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -40,9 +39,6 @@ class FactorConfig(TrainingConfig):
     """Their weight decay; `weight_decay` is the tables'."""
 
 
-FactorConfigT = TypeVar("FactorConfigT", bound=FactorConfig)
-
-
 @dataclass(frozen=True)
 class Triples:
     users: Tensor
@@ -64,10 +60,10 @@ class Triples:
         return users, items
 
 
-class FactorRecommender(GradientRecommender[FactorConfigT]):
+class FactorRecommender[ConfigT: FactorConfig](GradientRecommender[ConfigT]):
     """Embeddings are rows of one table of nodes: the users, then the items."""
 
-    def __init__(self, config: FactorConfigT, data: TrainingData) -> None:
+    def __init__(self, config: ConfigT, data: TrainingData) -> None:
         super().__init__(config, data)
         tables = [xavier(rows, config.width) for rows in (data.users, data.items)]
         self.ids = nn.Parameter(torch.cat([*tables]))
@@ -140,13 +136,10 @@ class PairwiseConfig(FactorConfig):
     """Rounds of propagation over the user-item graph."""
 
 
-PairwiseConfigT = TypeVar("PairwiseConfigT", bound=PairwiseConfig)
-
-
-class PairwiseRecommender(FactorRecommender[PairwiseConfigT]):
+class PairwiseRecommender[ConfigT: PairwiseConfig](FactorRecommender[ConfigT]):
     """Adds the user-item graph."""
 
-    def __init__(self, config: PairwiseConfigT, data: TrainingData) -> None:
+    def __init__(self, config: ConfigT, data: TrainingData) -> None:
         super().__init__(config, data)
         self.user_items = degree_normalised(data.likes)
         self.graph = bipartite(self.user_items)

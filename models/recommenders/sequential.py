@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -35,9 +34,6 @@ class SequentialConfig(TrainingConfig):
     averaging: Fraction = 0.5
 
 
-SequentialConfigT = TypeVar("SequentialConfigT", bound=SequentialConfig)
-
-
 @dataclass(frozen=True)
 class Windows:
     """Runs of likes, oldest first. Each is padded at its end, which a causal network never sees."""
@@ -57,10 +53,10 @@ class Windows:
         return places < self.lengths.unsqueeze(1)
 
 
-class SequentialRecommender(GradientRecommender[SequentialConfigT]):
+class SequentialRecommender[ConfigT: SequentialConfig](GradientRecommender[ConfigT]):
     state_width: int
 
-    def __init__(self, config: SequentialConfigT, data: TrainingData) -> None:
+    def __init__(self, config: ConfigT, data: TrainingData) -> None:
         super().__init__(config, data)
         name = type(self).__name__.lower()
         if not data.forecasting:

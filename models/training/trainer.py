@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -24,8 +24,6 @@ from . import checkpoints
 
 # A checkpoint follows an epoch once this much work is at stake, so that short epochs stay fast.
 CHECKPOINT_SECONDS = 10.0
-
-Model = TypeVar("Model", bound=Recommender[Any])
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,9 @@ class History:
 
 
 @computing()
-def build(model_type: type[Model], config: Settings, data: TrainingData, seed: int) -> Model:
+def build[Model: Recommender[Any]](
+    model_type: type[Model], config: Settings, data: TrainingData, seed: int
+) -> Model:
     torch.manual_seed(seed)
     return model_type(config, data).to(data.device).eval()
 

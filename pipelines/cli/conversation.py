@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 _HELP = "Type the numbers that you like, and -3 to dislike 3. Enter alone goes on; q stops."
 
 
-def converse(search: "Search") -> None:
+def converse(search: Search) -> None:
     print(f"Searching with {search.record.method}. {_HELP}")
     while len(shown := search.shown):
         print(f"\nRound {len(search.record.rounds)}")
@@ -37,7 +37,7 @@ def _ask(count: int) -> list[int] | None:
     while True:
         try:
             words = re.findall(r"[^\s,;]+", input("> ").lower())
-        except (EOFError, KeyboardInterrupt):
+        except EOFError, KeyboardInterrupt:
             return None
         if words in (["q"], ["quit"]):
             return None

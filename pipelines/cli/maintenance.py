@@ -87,7 +87,7 @@ def gc(
     """Delete the stored results that nothing refers to."""
     from winnowrec.pipelines import api
 
-    def approve(found: "pl.DataFrame") -> bool:
+    def approve(found: pl.DataFrame) -> bool:
         print("Nothing refers to these:")
         show(found)
         return not dry_run and (yes or confirm("Remove them?"))

@@ -1,7 +1,5 @@
 """Write a table for people, spreadsheets or programs. In each, people's text stays text."""
 
-from __future__ import annotations
-
 import json
 import math
 import re

@@ -1,7 +1,5 @@
 """What the commands say of the API's results."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Iterator
 from itertools import chain

@@ -115,7 +115,7 @@ def _stamps(folder: Path, dataset: Dataset) -> list[tuple[str, str, float | None
             "dump": [dump, *sorted(dump.glob("*"))] if dump else [],
         }
         stats = [(role, path, path.stat()) for role, paths in files.items() for path in paths]
-    except (InputError, OSError):
+    except InputError, OSError:
         return []
     return remote + [
         (role, f"{path} {stat.st_size} {stat.st_mtime}", stat.st_mtime)

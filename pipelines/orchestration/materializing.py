@@ -74,7 +74,7 @@ def materialize(
             made += run_experiment(folder, name, dataset, run_config)
         if _REPORT in select:  # it shows the experiments that have been run, and starts none
             made += in_process(dg.AssetSelection.assets(_REPORT))
-    except (dg.DagsterExecutionInterruptedError, KeyboardInterrupt):
+    except dg.DagsterExecutionInterruptedError, KeyboardInterrupt:
         logging.getLogger("winnowrec").info("Stopped. The same command goes on from here.")
         raise KeyboardInterrupt from None
     return {

@@ -64,7 +64,7 @@ def _dagster_home(scratch: Path) -> str:
 
 
 def _follow(
-    process: "subprocess.Popen[bytes]", instance: dg.DagsterInstance, tags: dict[str, str]
+    process: subprocess.Popen[bytes], instance: dg.DagsterInstance, tags: dict[str, str]
 ) -> list[dg.DagsterEvent]:
     log, running = None, True
     while running:

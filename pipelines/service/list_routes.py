@@ -6,8 +6,9 @@ from typing import Annotated, Self
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from winnowrec.assets.serving.answering import Answered, Asker, Listed, answer
 from winnowrec.assets.serving.offer import ListRequest
-from winnowrec.assets.serving.served_model import Answered, Asker, Listed, ServedModel
+from winnowrec.assets.serving.served_model import ServedModel
 from winnowrec.data_lake.errors import InputError, NotFoundError
 from winnowrec.data_lake.ids import IdField, separated
 from winnowrec.data_lake.records.list_kinds import Kind
@@ -92,8 +93,8 @@ def router(models: ServedModels, metrics: Metrics) -> APIRouter:
     """A list takes milliseconds, so each is made in the event loop: threads would only contend."""
     routes = APIRouter(tags=["lists"])
 
-    def answer(served: ServedModel, asker: Asker, request: ListRequest, *notes: str) -> Answer:
-        answered, record = served.answer(asker, request), served.record
+    def reply(served: ServedModel, asker: Asker, request: ListRequest, *notes: str) -> Answer:
+        answered, record = answer(served, asker, request), served.record
         metrics.count_list(record.dataset, request, answered)
         notes = (*_of_asker(answered, request.kind), *notes, *_of_unknown_ids(served, request))
         return Answer(
@@ -109,7 +110,7 @@ def router(models: ServedModels, metrics: Metrics) -> APIRouter:
         """A list for a user or a session. An unknown one gets popular items."""
         served = await models.get(dataset)
         request = asked.request(served, asked.kind, read_rules(asked.rules))
-        return answer(served, Asker(asked.user_id, asked.session_id), request)
+        return reply(served, Asker(asked.user_id, asked.session_id), request)
 
     @routes.post("/datasets/{dataset}/recommendations")
     async def for_basket(dataset: str, asked: InBody) -> Answer:
@@ -132,7 +133,7 @@ def router(models: ServedModels, metrics: Metrics) -> APIRouter:
             request = request.ranking(
                 asked.rank, asked.k if "k" in asked.model_fields_set else None
             )
-        found = answer(served, Asker(asked.user_id, asked.session_id, known), request, *notes)
+        found = reply(served, Asker(asked.user_id, asked.session_id, known), request, *notes)
         listed = {one.item_id for one in found.items}
         found.unranked = [one for one in dict.fromkeys(asked.rank or ()) if one not in listed]
         return found
@@ -142,7 +143,7 @@ def router(models: ServedModels, metrics: Metrics) -> APIRouter:
         """Substitutes for one item."""
         served = await models.get(dataset)
         request = asked.request(served, Kind.SIMILAR, read_rules(asked.rules))
-        return answer(served, Asker(basket=[asked.item_id]), request)
+        return reply(served, Asker(basket=[asked.item_id]), request)
 
     return routes
 

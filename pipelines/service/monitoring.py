@@ -21,8 +21,8 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from pydantic import BaseModel
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from winnowrec.assets.serving.answering import Answered
 from winnowrec.assets.serving.offer import ListRequest
-from winnowrec.assets.serving.served_model import Answered
 from winnowrec.data_lake.clock import now
 from winnowrec.data_lake.live.store import Receipt
 

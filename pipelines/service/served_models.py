@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from winnowrec.assets.cache.context import RunContext
+from winnowrec.assets.serving.answering import warm_up
 from winnowrec.assets.serving.served_model import ServedModel
 from winnowrec.assets.training.loaded import Loaded
 from winnowrec.data_lake.errors import InputError, NotFoundError, UnavailableError
@@ -143,6 +144,6 @@ def _served_model(context: RunContext, key: str) -> ServedModel:
     served.customers.weigh(context.dataset.events)
     served.steer(rules_of(lists))
     served.remember(lists)
-    served.warm_up()
+    warm_up(served)
     served.follow_stock()
     return served

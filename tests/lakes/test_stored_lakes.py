@@ -83,6 +83,7 @@ def test_the_kinds_that_it_did_not_store_come_from_its_champion(stored):
     assert rows_of(stored, "FROM recommendations_new") == []
 
 
+@pytest.mark.parametrize("stored", ["0.2.0"], indirect=True)
 def test_its_champion_is_the_first_publication_and_is_archived_by_the_next_run(stored):
     [(run_id,)] = rows_of(stored, "SELECT DISTINCT run_id FROM recommendations")
     assert rows_of(stored, "SELECT publication, run_id FROM publications") == [(1, run_id)]

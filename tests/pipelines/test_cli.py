@@ -117,7 +117,7 @@ def test_text_stays_text_in_every_format(winnowrec):
     [
         ("pipelines.cli", {"torch", "dagster", "polars", "duckdb", "pydantic"}),
         ("pipelines.api", {"torch", "dagster"}),
-        ("pipelines.definitions", {"torch", "sentence_transformers", "gensim"}),
+        ("pipelines.definitions", {"torch", "sentence_transformers"}),
     ],
 )
 def test_starting_up_imports_nothing_slow(tmp_path, module, absent):

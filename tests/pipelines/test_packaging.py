@@ -40,7 +40,7 @@ def test_every_package_that_the_source_imports_is_declared():
 
 
 @pytest.mark.skipif(not shutil.which("make"), reason="needs make")
-@pytest.mark.parametrize("minor", range(10, 15))
+@pytest.mark.parametrize("minor", range(13, 16))
 def test_make_takes_the_pythons_that_pip_would_and_names_them(minor, tmp_path):
     python = tmp_path / "python.py"
     python.write_text(
@@ -51,8 +51,8 @@ def test_make_takes_the_pythons_that_pip_would_and_names_them(minor, tmp_path):
     command = ["make", "-f", ROOT / "Makefile", f"PYTHON={sys.executable} {python}"]
     said = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
     works = f"3.{minor}" in SpecifierSet(PROJECT["requires-python"])
-    assert works == (11 <= minor <= 13)
-    assert ("makes the environment" in said, "Python 3.11 to 3.13" in said) == (works, not works)
+    assert works == (f"3.{minor}" == (ROOT / ".python-version").read_text().strip())
+    assert ("makes the environment" in said, "needs Python 3.14" in said) == (works, not works)
 
 
 @pytest.mark.skipif(not shutil.which("make"), reason="needs make")

@@ -39,11 +39,11 @@ class Section:
     tables: list[Table] = field(default_factory=list)
     plots: list[Plot] = field(default_factory=list)
 
-    def __add__(self, other: "Section") -> "Section":
+    def __add__(self, other: Section) -> Section:
         notes = list(dict.fromkeys(self.notes + other.notes))
         return Section(self.title, notes, self.tables + other.tables, self.plots + other.plots)
 
-    def renamed(self, pattern: str) -> "Section":
+    def renamed(self, pattern: str) -> Section:
         tables = [replace(table, name=pattern.format(table.name)) for table in self.tables]
         plots = [replace(plot, name=pattern.format(plot.name)) for plot in self.plots]
         return replace(self, tables=tables, plots=plots)

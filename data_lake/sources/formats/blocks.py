@@ -84,7 +84,7 @@ def blocks(path: Path, encoding: str | None = None) -> Iterator[bytes]:
             yield block
 
 
-def _blocks(path: Path, size: int, encoding: str | None) -> Generator[bytes, None, None]:
+def _blocks(path: Path, size: int, encoding: str | None) -> Generator[bytes]:
     """Each ends with a line feed. With `encoding`, they are turned into UTF-8."""
     rest, has_feeds, found = b"", None, pieces(path, size)
     for piece in _as_utf8(path, found, encoding) if encoding else found:

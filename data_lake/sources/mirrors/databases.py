@@ -72,7 +72,7 @@ def _postgresql(url: str, query: str) -> Iterator[pa.RecordBatchReader]:
         )
         empty = f"(SELECT * FROM {result} LIMIT 0) AS empty"
         cursor.execute(f"SELECT {types} FROM (SELECT) AS one LEFT JOIN {empty} ON true")
-        readable = map(_readable, columns, cursor.fetchall()[0])
+        readable = map(_readable, columns, cursor.fetchall()[0], strict=True)
         cursor.execute(f"SELECT {', '.join(readable)} FROM {result}")
         yield cursor.fetch_record_batch()
 

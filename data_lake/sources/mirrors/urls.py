@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
 from urllib.parse import quote, unquote
 
 from winnowrec.data_lake.errors import InputError
@@ -23,8 +22,6 @@ _CREDENTIALS = (
         re.IGNORECASE,
     ),
 )
-
-Returned = TypeVar("Returned")
 
 
 def is_url(place: str) -> bool:
@@ -51,7 +48,7 @@ class Url:
     def expanded(self) -> str:
         return _VARIABLE.sub(self._value, self.written)
 
-    def reading(self, action: Callable[[], Returned]) -> Returned:
+    def reading[Returned](self, action: Callable[[], Returned]) -> Returned:
         """Libraries quote URLs in errors of every type, so no error leaves here as it came."""
         try:
             return action()

@@ -117,7 +117,7 @@ class LinkedImages:
             self._save(client, url, path)
         except RefusedError as error:
             return str(error)
-        except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError):
+        except httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError:
             self._failures[host] += 1
             return f"{host} cannot be reached"
         except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError, _NoImageError) as error:

@@ -34,7 +34,7 @@ def retry_after_seconds(error: BaseException | None) -> float:
         else:
             date = parsedate_to_datetime(text)
             seconds = date.replace(tzinfo=date.tzinfo or UTC).timestamp() - time.time()
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return 0
     return min(max(seconds, 1), _LONGEST_RETRY_AFTER_SECONDS)
 

@@ -4,7 +4,7 @@ docs/models.md has the whole.
 """
 
 from collections.abc import Iterator, Mapping
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 import torch
@@ -19,6 +19,7 @@ from winnowrec.models.recommenders.base import (
     HistoryReader,
     HistoryScorer,
     Part,
+    Recommender,
     scorer_of_rows,
 )
 from winnowrec.models.recommenders.baselines.sequential.sasrec import SASRec, SASRecConfig
@@ -155,7 +156,7 @@ class Blend(Winnow, HistoryReader[WinnowConfig]):
                     sequence = earlier.basket_scorer()
             yield Signals(self.config, data).first_stage(winnow, sequence), data, window
 
-    def _trained(self, model: trainer.Model, window: Evaluator) -> trainer.Model:
+    def _trained[Model: Recommender[Any]](self, model: Model, window: Evaluator) -> Model:
         with torch.enable_grad():
             trainer.train(model.to(self.data.device), window, self.seed)
         return model

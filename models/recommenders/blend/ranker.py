@@ -8,7 +8,7 @@ import json
 import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,8 +23,6 @@ from .corrections import Correction
 _LEAST_HITS = 30
 _FINALISTS, _CLEARANCE = 64, 0.01
 _BLOCK_CANDIDATES = 8192
-
-_Result = TypeVar("_Result")
 
 
 class Ranker(nn.Module):
@@ -100,7 +98,7 @@ class Ranker(nn.Module):
         self.corrections = list(map(Correction.from_json, saved["corrections"]))
 
 
-def _side_by_side(work: Callable[[int], _Result], tasks: range) -> list[_Result]:
+def _side_by_side[Result](work: Callable[[int], Result], tasks: range) -> list[Result]:
     if (threads := min(len(tasks), torch.get_num_threads())) == 1:
         return list(map(work, tasks))
     with ThreadPoolExecutor(threads) as pool:

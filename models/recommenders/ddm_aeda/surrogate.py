@@ -7,7 +7,6 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TypeVar
 
 import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -53,9 +52,6 @@ class SurrogateConfig(TrainingConfig, BiasesConfig):
     """The weight of the preference model's own loss, beside the rating loss."""
 
 
-SurrogateConfigT = TypeVar("SurrogateConfigT", bound=SurrogateConfig)
-
-
 class Genotype(nn.Module):
     def __init__(self, config: SurrogateConfig, data: TrainingData) -> None:
         super().__init__()
@@ -77,10 +73,10 @@ class Genotype(nn.Module):
         return torch.cat([*projected, embedding(items, self.own)], dim=1)  # Eq. 5
 
 
-class RatingSurrogate(
-    GradientRecommender[SurrogateConfigT],
-    HistoryRecommender[SurrogateConfigT],
-    SearchableRecommender[SurrogateConfigT],
+class RatingSurrogate[ConfigT: SurrogateConfig](
+    GradientRecommender[ConfigT],
+    HistoryRecommender[ConfigT],
+    SearchableRecommender[ConfigT],
 ):
     config_type = SurrogateConfig
     reads_content = True
@@ -90,7 +86,7 @@ class RatingSurrogate(
     neighbour_weight: Tensor
     """How much the neighbours' errors on an item add to its rating; chosen on validation."""
 
-    def __init__(self, config: SurrogateConfigT, data: TrainingData) -> None:
+    def __init__(self, config: ConfigT, data: TrainingData) -> None:
         super().__init__(config, data)
         self.genotype = Genotype(config, data)
         self.biases = RatingBiases(config, data)

@@ -6,8 +6,9 @@ from typing import Any
 
 import polars as pl
 
+from winnowrec.assets.serving.answering import Asker, Listed, answer
 from winnowrec.assets.serving.offer import ListRequest
-from winnowrec.assets.serving.served_model import Listed, ServedModel
+from winnowrec.assets.serving.served_model import ServedModel
 from winnowrec.data_lake.errors import NotFoundError
 from winnowrec.data_lake.records.list_kinds import Kind
 from winnowrec.pipelines.service.cards import Card, cards
@@ -45,14 +46,14 @@ class ShopPages:
 
     def customer(self, user_id: str, page: int) -> Values:
         lists = {
-            kind: self.served.for_user(user_id, ListRequest(kind=kind))
+            kind: answer(self.served, Asker(user_id), ListRequest(kind=kind)).items
             for kind in Kind
             if kind.is_for_users
         }
         history = _history(self.served.events_of(user_id), page, "item_id")
         return {
             "user_id": user_id,
-            "is_personal": self.served.is_personal(user_id),
+            "is_personal": self.served.is_personal(self.served.visitor(user_id)),
             "lists": lists,
             "history": history,
             "cards": self._cards([*_named(lists.values()), *(e["item_id"] for e in history.rows)]),
@@ -63,7 +64,7 @@ class ShopPages:
         if events.is_empty() and not is_known:
             raise NotFoundError(f"The champion has no item {item_id[:60]!r}.")
         lists = {
-            kind: self.served.for_basket([item_id], ListRequest(kind=kind))
+            kind: answer(self.served, Asker(basket=[item_id]), ListRequest(kind=kind)).items
             for kind in Kind
             if not kind.is_for_users and is_known and self.served.ranks_baskets
         }

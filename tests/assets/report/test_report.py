@@ -3,7 +3,6 @@
 import csv
 import json
 import logging
-import os
 import re
 import shutil
 import subprocess
@@ -24,7 +23,7 @@ from winnowrec.pipelines import api
 
 TITLE = r"=1+1 <script>x</script> \input{x} 5% & a_b"
 RECALL = "metric = 'recall' AND k = 20"
-OLD_DUCKDB = Path(__file__).parents[3] / ".old-duckdb"
+OLD_DUCKDB = Path(__file__).parents[3] / ".old-duckdb/bin/python"
 READ_ALL = """
 import duckdb, json, sys
 database = duckdb.connect(sys.argv[1], read_only=True)
@@ -129,13 +128,13 @@ def test_each_ready_query_runs_from_its_file_as_it_does_by_name(studied):
 
 @pytest.mark.skipif(not OLD_DUCKDB.exists(), reason="needs the DuckDB 1.0 that .ci/run installs")
 def test_the_oldest_client_reads_the_same_rows_from_every_table_and_view(studied):
-    def read(**variables):
-        command = [sys.executable, "-c", READ_ALL, catalog.publish(Lake.of(studied))]
-        printed = subprocess.check_output(command, env=os.environ | variables)
+    def read(python):
+        command = [python, "-c", READ_ALL, catalog.publish(Lake.of(studied))]
+        printed = subprocess.check_output(command)
         version, tables = json.loads(printed, parse_float=lambda text: round(float(text), 9))
         return version, {name: sorted(rows, key=str) for name, rows in tables.items()}
 
-    (version, old), (_, new) = read(PYTHONPATH=str(OLD_DUCKDB)), read()
+    (version, old), (_, new) = read(OLD_DUCKDB), read(sys.executable)
     assert (version, old.keys()) == ("1.0.0", new.keys())
     assert [name for name in new if old[name] != new[name]] == []
     liked = rows_of(studied, "SELECT round, rank, liked FROM answers WHERE rank < 4 ORDER BY ALL")

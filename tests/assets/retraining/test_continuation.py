@@ -56,7 +56,9 @@ def test_a_few_rows_continue_the_champion_and_bring_in_new_users_and_items(feed,
     assert f"u{USERS + 2 * KINDS}" in lists["user_id"]
     assert "a" in lists["item_id"]
     best = api.recommend("shop", all=True, kind="new", k=30, folder=feed).items.filter(rank=1)
-    user, item = (pl.col(name).str.slice(1).cast(int, strict=False) for name in ("user_id", "item_id"))
+    user, item = (
+        pl.col(name).str.slice(1).cast(int, strict=False) for name in ("user_id", "item_id")
+    )
     assert best.select((user % KINDS == item % KINDS).mean()).item() > 0.9
     after(twin, 2, rows)
     assert serving(twin).files == serving(feed).files

@@ -87,7 +87,8 @@ def test_your_own_table_takes_its_own_types_and_a_failure_leaves_it_as_it_was(
     url, ask, deliver, refusal
 ):
     ask(
-        f"CREATE TABLE own (item_id bigint, user_id varchar(2), rank smallint, {COLUMNS}, note text)"
+        "CREATE TABLE own (item_id bigint, user_id varchar(2), rank smallint, "
+        f"{COLUMNS}, note text)"
     )
     to_table(pl.DataFrame({"user_id": "u1", "item_id": "17"}), url, "own")
     assert "invalid input syntax for type bigint" in refusal(deliver, table="own")

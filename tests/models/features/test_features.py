@@ -157,6 +157,15 @@ def test_doc2vec_repeats_finds_topics_and_leaves_wordless_items_missing():
     assert not review_vectors([(0, "hapax")], items=1, width=4, epochs=1, seed=0).any()
 
 
+@pytest.mark.parametrize(("vocabulary", "items"), [(2, 300), (40, 300), (600, 1), (600, 300)])
+def test_doc2vec_is_stable_when_few_words_or_items_have_all_the_text(vocabulary, items):
+    random = np.random.default_rng(0)
+    known = [f"w{chr(97 + n % 26)}{chr(97 + n // 26)}" for n in range(vocabulary)]
+    reviews = [(n % items, " ".join(random.choice(known, 20))) for n in range(600)]
+    lengths = np.linalg.norm(review_vectors(reviews, items, width=200, epochs=5, seed=0), axis=1)
+    assert 0 < lengths.min() <= lengths.max() < 10
+
+
 @pytest.mark.parametrize(
     ("review", "expected"),
     [

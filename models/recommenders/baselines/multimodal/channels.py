@@ -8,14 +8,14 @@ from torch import Tensor
 from winnowrec.models.data import TrainingData
 from winnowrec.models.graphs import propagate
 from winnowrec.models.layers import Projections, total, xavier
-from winnowrec.models.recommenders.pairwise import PairwiseConfigT, PairwiseRecommender
+from winnowrec.models.recommenders.pairwise import PairwiseConfig, PairwiseRecommender
 from winnowrec.models.sparse import SparseMatrix
 
 
-class ChannelRecommender(PairwiseRecommender[PairwiseConfigT]):
+class ChannelRecommender[ConfigT: PairwiseConfig](PairwiseRecommender[ConfigT]):
     reads_content = True
 
-    def __init__(self, config: PairwiseConfigT, data: TrainingData) -> None:
+    def __init__(self, config: ConfigT, data: TrainingData) -> None:
         super().__init__(config, data)
         self.projections = Projections(data, config.width)
         joined = (1 + len(data.modalities)) * config.width

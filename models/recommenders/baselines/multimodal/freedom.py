@@ -4,8 +4,6 @@ Multimodal Recommendation", MM 2023.
 Shortcut: features are frozen and reduced.
 """
 
-from typing import TypeVar
-
 import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor
@@ -29,15 +27,12 @@ class FreedomConfig(BaselineConfig):
     """Of the ranking loss on each modality's features."""
 
 
-FreedomConfigT = TypeVar("FreedomConfigT", bound=FreedomConfig)
-
-
-class Freedom(PairwiseRecommender[FreedomConfigT]):
+class Freedom[ConfigT: FreedomConfig](PairwiseRecommender[ConfigT]):
     config_type = FreedomConfig
     reads_content = True
     ablations = {"w/o pruning": {"edge_dropout": 0.0}}
 
-    def __init__(self, config: FreedomConfigT, data: TrainingData) -> None:
+    def __init__(self, config: ConfigT, data: TrainingData) -> None:
         super().__init__(config, data)
         self.projections = Projections(data, config.width)
         self.item_graph = _frozen_graph(data, config.image_share)

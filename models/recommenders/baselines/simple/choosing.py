@@ -9,14 +9,15 @@ from torch import Tensor
 
 from winnowrec.models.data import TrainingData
 from winnowrec.models.evaluation import Evaluator
-from winnowrec.models.recommenders.base import ConfigT, HistoryRecommender
+from winnowrec.models.recommenders.base import HistoryRecommender
+from winnowrec.models.settings import Settings
 
 _CHOOSING_USERS = 5000
 
 Options = Mapping[str, Sequence[float]]
 
 
-class Choosing(HistoryRecommender[ConfigT]):
+class Choosing[ConfigT: Settings](HistoryRecommender[ConfigT]):
     """Each choice is a buffer with its hyperparameter's name, so that `refit` copies it."""
 
     uses_seed = False

@@ -64,7 +64,7 @@ def _latest(events: Events) -> Floats:
     """For each event, the last time that its user has: a live answer may follow with none."""
     latest = np.full(events.shape[0], np.nan)
     np.fmax.at(latest, events.users, events.seconds)
-    return latest[events.users]
+    return np.asarray(latest[events.users])
 
 
 def _fading(age_seconds: Floats, half_life_days: float) -> Floats:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -32,10 +31,7 @@ class BestsellersConfig(Settings):
     """A sale this old counts half; by default the best on validation."""
 
 
-BestsellersConfigT = TypeVar("BestsellersConfigT", bound=BestsellersConfig)
-
-
-class RecentBestsellers(Choosing[BestsellersConfigT]):
+class RecentBestsellers[ConfigT: BestsellersConfig](Choosing[ConfigT]):
     config_type = BestsellersConfig
     item_weights = ()
 
@@ -68,9 +64,9 @@ class RecentBestsellers(Choosing[BestsellersConfigT]):
             for start in every[::_USERS_AT_ONCE]:
                 found = personal(histories.events.take(every[start:][:_USERS_AT_ONCE])).tocoo()
                 # On a log scale, so that float32 keeps small scores apart and above all others.
-                logs = 2 + np.log1p(found.data / _LEAST_SCORE, dtype=np.float32)
+                scaled = 2 + np.log1p(found.data / _LEAST_SCORE, dtype=np.float32)
                 users, items, logs = (
-                    torch.as_tensor(each, device=sales.device) for each in (*found.coords, logs)
+                    torch.as_tensor(each, device=sales.device) for each in (*found.coords, scaled)
                 )
                 scores[start + users, items] = logs + _TIE_BREAK * sales[items]
             return scores

@@ -26,7 +26,7 @@ class Repeats:
             some, every = (
                 np.bincount(pairs.items[m], minlength=events.shape[1]) for m in (of, among)
             )
-            usual = some.sum() / max(every.sum(), 1)
+            usual = some.sum() / max(int(every.sum()), 1)
             return np.asarray((some + _PRIOR_USERS * usual) / (every + _PRIOR_USERS))
 
         self._of_items = {

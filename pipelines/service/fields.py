@@ -1,5 +1,0 @@
-"""What several request bodies have in common."""
-
-from winnowrec.data_lake.ids import IdField
-
-Id = IdField
