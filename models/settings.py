@@ -25,7 +25,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
     )
-    inherits: ClassVar[tuple[str, type[Settings]] | None] = None
+    inherits: ClassVar[tuple[str, "type[Settings]"] | None] = None
     """Another model, and its settings: what is set for that one holds for this one too."""
 
 

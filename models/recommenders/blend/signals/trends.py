@@ -77,7 +77,7 @@ class _Sales:
             # Each group is lifted so far above the one before that one running sum serves all.
             rate = math.log(2) / half_life
             lifts = self._groups * (self._span * rate + 50) + self._days * rate
-            terms = np.log(np.append(1, weights[order])) + lifts
+            terms = np.log(np.append(np.ones(1), weights[order])) + lifts
             self._logs[half_life] = (np.logaddexp.accumulate(terms) - lifts).astype(np.float32)
 
     def logs(self, groups: Integers, moments: Floats) -> tuple[dict[float, Floats], Floats]:
