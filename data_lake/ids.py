@@ -29,8 +29,8 @@ def id_text(value: object) -> str:
 
 def _as_field(value: object) -> str:
     try:
-        return id_text(value)
-    except InputError as error:
+        return id_text(value).encode().decode()  # JSON can spell half a character
+    except (InputError, UnicodeError) as error:
         raise ValueError(str(error)) from None  # so that pydantic names the field
 
 

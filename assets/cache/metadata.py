@@ -46,7 +46,8 @@ def stage_asset(
             yield from outcomes(error.faults if error.asset == name else {})
             raise
         shown = {"preview": preview(result.artifact.scan(table))} if table else {}
-        yield materialized(run_context, name, [result], result.artifact.facts | shown)
+        # These are many and quick, so the catalog waits for a later asset, or the run's end.
+        yield _outcome(run_context, name, [result], result.artifact.facts | shown, None)
         yield from outcomes(dict.fromkeys(checks, 0))  # the stage stores only what passes
 
     made: dg.AssetsDefinition = dg.asset(name=name, check_specs=specs, **options)(asset)
@@ -63,6 +64,16 @@ def materialized(
     """Unless `one_off` says, it is one if this run's settings have set any result apart."""
     results = list(results)
     catalog.publish(run_context.lake)
+    return _outcome(run_context, name, results, metadata, one_off)
+
+
+def _outcome(
+    run_context: RunContext,
+    name: str,
+    results: list[Result],
+    metadata: Mapping[str, Any],
+    one_off: bool | None,
+) -> Materialization:
     computed = any(result.computed for result in results)
     run_context.log(f"{name}: {'computed' if computed else 'cached'}")
     if any(map(run_context.is_one_off, results)) if one_off is None else one_off:

@@ -11,6 +11,7 @@ from pydantic import Field, PrivateAttr
 
 from winnowrec.data_lake.errors import InputError, unknown
 from winnowrec.data_lake.records.datasets import DatasetsFile, flattened
+from winnowrec.data_lake.sql import catalog
 from winnowrec.data_lake.storage import garbage
 from winnowrec.data_lake.storage.store import Lake
 from winnowrec.models.recommenders import registry
@@ -54,6 +55,8 @@ class Pipeline(dg.ConfigurableResource):  # type: ignore[type-arg]
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Self]:
         with self.lake.in_use():
             yield self
+            if self._contexts and self.lake.exists():
+                catalog.publish(self.lake)
         if self._has_served:
             garbage.clear_superseded(self.lake)
 

@@ -15,7 +15,7 @@ from winnowrec.data_lake.clock import in_utc
 from winnowrec.data_lake.demo import FILES
 from winnowrec.data_lake.errors import InputError, SetAsideError
 from winnowrec.data_lake.live.merging import with_live_events
-from winnowrec.data_lake.live.stock import with_changes
+from winnowrec.data_lake.live.stock import not_overruled, with_changes
 from winnowrec.data_lake.live.store import LiveStore, note_taken
 from winnowrec.data_lake.prepare.catalogue import catalogue
 from winnowrec.data_lake.prepare.interactions import EmptyCellsError, InteractionSettings, prepare
@@ -219,7 +219,8 @@ def items(context: RunContext) -> Result:
     keep_unsold &= InteractionsRecord.of(rows.artifact).core == 1
     changes = LiveStore(context.lake, context.name).changes()
     last_change = max(changes["number"], default=0)
-    changes = changes.filter(pl.col("received_at") > _items_written_at(context))
+    if len(changes) and context.dataset.items:
+        changes = not_overruled(changes, raw.artifact.read("items"), _items_written_at(context))
 
     def build(folder: Path) -> ItemsRecord:
         interacted = rows.artifact.read("interactions", "item_id").to_series()

@@ -38,18 +38,22 @@ def attributed(sales: pl.DataFrame, publications: Sequence[Publication]) -> pl.D
     made = made.with_columns(pl.col("rows_until").cum_max())
     sales = sales.drop_nulls(["user_id", "timestamp"]).sort("timestamp")
     # Sales with only a date are taken as of midday, or the night's lists would miss their day.
-    is_dated = (_TIME.dt.truncate("1d") == _TIME).mean() > 0.5
+    is_midnight = _TIME.dt.truncate("1d") == _TIME
+    is_dated = is_midnight & (is_midnight.mean() > 0.5)
     moment = pl.when(is_dated).then(_TIME + timedelta(hours=12)).otherwise(_TIME)
-    sales = sales.with_columns(moment=moment, first=_TIME.min().over(_PAIR))
+    sales = sales.with_columns(moment=moment, first=_TIME.min().over(_PAIR)).sort("moment")
     serving = made.select(serving="number", moment="published_at").sort("moment", "serving")
     older = made.drop_nulls("rows_until").select(older="number", timestamp="rows_until")
     sales = sales.join_asof(serving, on="moment")
-    sales = sales.join_asof(older, on="timestamp", allow_exact_matches=False)
+    sales = sales.sort("timestamp").join_asof(older, on="timestamp", allow_exact_matches=False)
     sales = sales.with_columns(number=pl.coalesce("serving", "older")).join(made, "number")
-    return sales.filter(pl.col("rows_until") < _TIME).select(
+    # A live event may be later than the midnight that stands for that day's orders.
+    until = pl.col("rows_until")
+    is_after_live = (until > _TIME) & (until < pl.col("moment"))
+    return sales.filter((until < _TIME) | is_after_live).select(
         *(*_PAIR, "timestamp", "order_id"),
         publication="number",
-        is_new=pl.col("first") > pl.col("rows_until"),
+        is_new=(pl.col("first") > until) | (is_after_live & (pl.col("first") == _TIME)),
     )
 
 
@@ -66,7 +70,9 @@ def ranked(sales: pl.DataFrame, archives: Mapping[int, Artifact]) -> pl.DataFram
 
 def _ranked(sales: pl.DataFrame, archive: Artifact) -> pl.DataFrame:
     known = archive.scan("known")
-    rows = sales.lazy().join(known, [*_PAIR, "timestamp"], "anti")
+    rows = sales.lazy()
+    for time in (_TIME, _TIME.dt.truncate("1d")):  # a live purchase may be exported with its date
+        rows = rows.join(known.with_columns(time), [*_PAIR, "timestamp"], "anti")
     rows = rows.join(known, ["user_id", "order_id"], "anti").join(archive.scan("users"), "user_id")
     rows = rows.filter(pl.col("is_new") | (pl.col("kind") != Kind.NEW))
     lists = {"rank": archive.scan(CHAMPIONS_LISTS)}

@@ -11,6 +11,7 @@ from winnowrec.assets.serving.listing import listed
 from winnowrec.assets.training.recipe import code
 from winnowrec.data_lake.clock import now
 from winnowrec.data_lake.errors import InputError
+from winnowrec.data_lake.live.store import LiveStore
 from winnowrec.data_lake.records.runs import RunRecord
 from winnowrec.data_lake.records.serving import (
     CHAMPION,
@@ -56,7 +57,7 @@ def champion(context: RunContext) -> Result:
     if is_trial(context):
         context.log("These settings are for this run alone, so nothing is published.")
         return Result(CHAMPION, _winner(context, serving.state()).champion, computed=True)
-    version = ingestion.interactions(context).artifact.table_digest("events")
+    version = ingestion.raw_data(context).artifact.table_digest("interactions")
     with context.lake.lock(f"retraining-{context.name}"):
         state, winner = serving.state(), None
         is_held = state.is_held and (state.contest_rows == version or not _has_new_rows(context))
@@ -135,12 +136,15 @@ def _setup(context: RunContext) -> str:
 
 
 def _has_new_rows(context: RunContext) -> bool:
-    """Since the served lists were made. Rows that only go, as with `forget`, end no hold."""
+    """Since the served lists were made. Live events end no hold, nor do rows that only go."""
     served = Serving(context.lake, context.name).inputs().get("interactions")
     if not served or served.damaged_files():
         return True
     parts, pair = (served, ingestion.interactions(context).artifact), ["user_id", "item_id"]
     then, rows = (part.read("events", *pair, "timestamp") for part in parts)
+    live = LiveStore(context.lake, context.name)
+    sent = live.events(live.last_event(now()))
+    rows = rows.join(sent, ["item_id", "timestamp"], "anti")
     is_later = rows["timestamp"] > then["timestamp"].sort()[-1:]
     return is_later.any() or len(rows.join(then, pair, "anti", nulls_equal=True)) > 0
 

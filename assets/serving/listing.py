@@ -87,10 +87,12 @@ def _tables(
     k, log = settings.list_length, inputs["interactions"]
     rows, lasting = whole_histories(log).collect(), dict[Kind, pl.DataFrame]()
     if earlier and record.parent_run_id and ListsRecord.of(earlier.lists).champion != run.key:
-        lasting, earlier = earlier.lasting(settings.relist_days), None
+        lasting = earlier.lasting(settings.relist_days)
     if lasting:
-        due = rows.join(lasting[Kind.FOR_YOU], "user_id", "anti", maintain_order="left")
-        rows, lasting = (due, lasting) if len(due) else (rows, {})
+        rows, earlier = (
+            rows.join(lasting[Kind.FOR_YOU], "user_id", "anti", maintain_order="left"),
+            None,
+        )
     context.log(f"Listing {k} items for each of {rows['user_id'].n_unique():,} users")
     loaded = Loaded(context.lake, run, context.device)
     served = ServedModel(loaded, rows, log, inputs["items"], holds_repeats(context, run))

@@ -118,7 +118,8 @@ class Offer:
                 steering = steering.boosting(self._meeting(boost.where), boost.by)
             pinned = dict.fromkeys([*self.indices(rules.pin), *steering.pinned])
             caps = [Caps(self._columns[name].groups, most) for name, most in rules.at_most.items()]
-            caps += [self._one_variant] if rules.one_variant else []
+            if rules.one_variant or (rules.pin and kind is Kind.TOGETHER):
+                caps.append(self._one_variant)
             steering = replace(
                 steering.without(self.indices(rules.block)),
                 pinned=np.array(list(pinned), np.int64),

@@ -48,8 +48,10 @@ def _only_narrows(now: Steering, then: Steering) -> bool:
     """Rules only add up, so a request has the standing caps of its time first."""
     caps = [[(id(one.groups), one.most) for one in each.caps] for each in (now, then)]
     boosts = [1 if each.boosts is None else each.boosts for each in (now, then)]
+    # A boost divides a place among the allowed items, which any further filter moves.
+    differs = np.greater if then.boosts is None else np.not_equal
     return (
-        not (now.allowed > then.allowed).any()
+        not differs(now.allowed, then.allowed).any()
         and np.array_equal(now.pinned, then.pinned)
         and np.array_equal(boosts[0], boosts[1])
         and caps[0][: len(caps[1])] == caps[1]

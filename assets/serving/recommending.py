@@ -82,7 +82,7 @@ def one_list(
         try:
             return loaded.inputs.rows.clear() if person is None else loaded.rows_of(person)
         except InputError:
-            if session_id is None and not live.recent_events(person, 0, None, 0):
+            if not (session_id or basket or rank) and not live.recent_events(person, 0, None, 0):
                 raise
             return loaded.inputs.rows.clear()
 

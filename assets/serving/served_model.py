@@ -76,15 +76,16 @@ class ServedModel:
         self.ready = ReadyLists(lists, self.customers.index, self.offer)
 
     def visitor(self, user_id: str | None, session_id: str | None = None) -> Visitor:
-        """In a log without users, a session stands for one."""
-        by_id, taken = self.customers.index.by_id, self._events_taken
-        session_id = session_id or user_id
-        session_row = by_id.get(session_id or "")
+        """A person with no stored row gets all their live events: a k-core may have left them out."""
+        customers, taken = self.customers, self._events_taken
+        user_row = None if user_id is None else customers.index.by_id.get(user_id)
+        session_id = session_id or (user_id if user_id in customers.sessions else None)
+        session_row = customers.sessions.get(session_id)
+        row = session_row if user_row is None else user_row
         news = self.live.recent_events(
-            user_id, taken, session_id, taken * (session_row is not None)
+            user_id, taken * (user_row is not None), session_id, taken * (session_row is not None)
         )
-        news = [event for event in news if self.offer.has_item(event.item_id)]
-        return Visitor(self.customers, by_id.get(user_id or "", session_row), news)
+        return Visitor(customers, row, [one for one in news if self.offer.has_item(one.item_id)])
 
     def events_of(self, user_id: str) -> pl.DataFrame:
         """A user's events, the newest first, with the live ones that no run has taken in."""
@@ -137,7 +138,7 @@ class ServedModel:
         if not self.ranks_baskets:
             raise InputError(
                 f"{self.record.model} ranks only for users that it was trained on. "
-                f"Use --model {registry.DEFAULT_MODEL} for a basket."
+                f"For a basket, use a model such as {registry.DEFAULT_MODEL}."
             )
         if kind is Kind.SIMILAR:
             return self.builder.likeness(baskets.columns)

@@ -62,6 +62,16 @@ class Customers:
         is_rated_low = event.rating is not None and event.rating < self.sales.least_liked_rating
         return (self.meaning(event).weight or 0) > 0 and not is_rated_low
 
+    @cached_property
+    def sessions(self) -> dict[str | None, int]:
+        """The rows of those that stand for users, as in a log that has none."""
+        events = self.sales.log.scan("events")
+        if "session_id" not in events.collect_schema():
+            return {}
+        own = events.filter(pl.col("user_id") == pl.col("session_id"), self.index.has("user_id"))
+        ids = own.select(pl.col("user_id").unique()).collect().to_series()
+        return {one: self.index.by_id[one] for one in ids}
+
     def stances(self, row: int | None) -> dict[int, Stance]:
         """By item, oldest first."""
         if row is None:

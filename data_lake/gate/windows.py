@@ -1,6 +1,7 @@
 """The events that candidates are validated on: the newest, if enough users are known."""
 
 from dataclasses import replace
+from itertools import product
 
 import polars as pl
 
@@ -24,9 +25,12 @@ def with_window(
     window itself decides that.
     """
 
-    def held_out(method: SplitMethod, share: float) -> tuple[EventLog, SplitRecord]:
+    def held_out(
+        method: SplitMethod, share: float, counts_weak: bool
+    ) -> tuple[EventLog, SplitRecord]:
         def split(log: EventLog, rules: SplitRecord) -> EventLog:
-            events = Splitter(rules, (100 - share, share / 2, share / 2)).split(log).events
+            shares = 100 - share, share / 2, share / 2
+            events = Splitter(rules, shares, counts_weak=counts_weak).split(log).events
             return replace(
                 log, events=events.with_columns(pl.col("split").replace("test", "valid"))
             )
@@ -35,10 +39,14 @@ def with_window(
         return split_and_decide(log, split, own, allow_repeats)[:2]
 
     is_timed = not log.events["timestamp"].null_count()
-    for percentage in _TRIED_PERCENTAGES if is_timed else ():
-        if _known_users(*(found := held_out("time", percentage))) >= least_users:
+    # Where views begin late, as live ones do beside an export of orders, they crowd targets out.
+    has_weak = log.events["strength"].is_between(0, rules.target_strength, "none").any()
+    countings = (True, False)[: 1 + has_weak]
+    for counts_weak, percentage in product(countings, _TRIED_PERCENTAGES) if is_timed else ():
+        if _known_users(*(found := held_out("time", percentage, counts_weak))) >= least_users:
             return found
-    if not _known_users(*(found := held_out("user-time" if is_timed else "random", _OF_A_USER))):
+    others = (held_out("user-time" if is_timed else "random", _OF_A_USER, one) for one in countings)
+    if not _known_users(*(found := max(others, key=lambda one: _known_users(*one)))):
         raise InputError("No user has a like beside another row, so no model can be evaluated yet.")
     return found
 

@@ -7,6 +7,7 @@ from datetime import timedelta
 import polars as pl
 
 from winnowrec.data_lake.prepare.event_types import PURCHASE, RETURN, meaning
+from winnowrec.data_lake.prepare.people import sessions_stand_for_users
 from winnowrec.data_lake.prepare.splits import SPLITS
 from winnowrec.data_lake.sources.raw import completed
 
@@ -33,7 +34,10 @@ def with_live_events(
     if "event" in exported:
         new = new.with_columns(pl.col("event").fill_null(PURCHASE))
     filled = [column.name for column in new if column.count()]
-    return pl.concat([exported, new.select(filled)], how="diagonal_relaxed")
+    both = pl.concat([exported, new.select(filled)], how="diagonal_relaxed")
+    if sessions_stand_for_users(exported):  # however many people sign in live
+        return both.with_columns(pl.coalesce("user_id", "session_id"))
+    return both
 
 
 def _not_exported(
@@ -54,6 +58,9 @@ def _not_exported(
         our_places, their_places = _paired(ours, theirs, [*_WHAT, who], nulls_equal)
         ours = ours.filter(~pl.col("index").is_in(our_places))
         theirs = theirs.filter(~pl.col("index").is_in(their_places))
+    # Whoever bought as a guest may be in the export by name.
+    bought = ours.filter(pl.col("user_id").is_null(), kind=PURCHASE)
+    ours = ours.filter(~pl.col("index").is_in(_paired(bought, theirs, _WHAT, False)[0]))
     return pl.concat([settled["index"], ours["index"]]).sort()
 
 
@@ -62,6 +69,7 @@ def _comparable(rows: pl.DataFrame, weights: Mapping[str, float]) -> pl.DataFram
     names = rows["event"].unique().drop_nulls()
     kinds = {name: meaning(name, weights).kind for name in names}
     kind = pl.col("event").replace(kinds).fill_null(PURCHASE)
+    kind = pl.when(pl.col("rating").is_null()).then(kind).otherwise(pl.lit("rating"))
     is_return = (kind == PURCHASE) & (pl.col("quantity") < 0)
     return rows.select(
         "user_id",

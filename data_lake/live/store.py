@@ -5,7 +5,8 @@ Each row has a rising number. A stage notes the last that it took in, and servin
 
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -37,6 +38,7 @@ CREATE TABLE changes (
     number INTEGER PRIMARY KEY AUTOINCREMENT, received_at TEXT, item_id TEXT, field TEXT,
     value REAL, UNIQUE (item_id, field)
 );
+INSERT INTO sqlite_sequence VALUES ('events', 0), ('changes', 0);
 """
 _EVENTS = pl.Schema(
     {"number": pl.Int64()}
@@ -115,13 +117,16 @@ class LiveStore:
     def recent_events(
         self, user_id: str | None, user_after: int, session_id: str | None, session_after: int
     ) -> list[RecentEvent]:
-        """The user's, and the session's as a guest, each after a number; oldest first."""
+        """The user's and the session's, each after a number; oldest first.
+
+        With a user, the session's are only those from before anyone signed in.
+        """
         query = (
             f"SELECT {', '.join(RecentEvent._fields)} FROM events WHERE user_id = ? AND number > ? "
-            "OR session_id = ? AND user_id IS NULL AND number > ? "
+            "OR session_id = ? AND number > ? AND (user_id IS NULL OR ?) "
             f"ORDER BY timestamp DESC, number DESC LIMIT {MOST_RECENT_EVENTS}"
         )
-        rows = self._rows(query, user_id, user_after, session_id, session_after)
+        rows = self._rows(query, user_id, user_after, session_id, session_after, user_id is None)
         return [RecentEvent(*row) for row in reversed(rows)]
 
     def changes(self, after: int = 0) -> pl.DataFrame:
@@ -132,16 +137,18 @@ class LiveStore:
     def last_change(self) -> int:
         return sum(last or 0 for (last,) in self._rows("SELECT max(number) FROM changes"))
 
-    def erase(self, user_id: str) -> int:
-        """With what their sessions did before they signed in. Returns how many events went."""
+    def sessions_of(self, user_id: str) -> set[str]:
+        query = "SELECT session_id FROM events WHERE user_id = ? AND session_id IS NOT NULL"
+        return {session for (session,) in self._rows(query, user_id)}
+
+    def erase(self, user_id: str, sessions: Iterable[str]) -> int:
+        """With what these sessions did as guests. Returns how many events went."""
         if not self.path.exists():
             return 0
         with self._writing() as database:
-            sessions = "SELECT session_id FROM events WHERE user_id = :id UNION SELECT :id"
-            erased = sum(
-                database.execute(f"DELETE FROM events WHERE {theirs}", {"id": user_id}).rowcount
-                for theirs in (f"user_id IS NULL AND session_id IN ({sessions})", "user_id = :id")
-            )
+            as_guest = "DELETE FROM events WHERE session_id = ? AND user_id IS NULL"
+            erased = database.executemany(as_guest, [[one] for one in sessions]).rowcount
+            erased += database.execute("DELETE FROM events WHERE user_id = ?", [user_id]).rowcount
         if self._rows("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:  # the log has old pages too
             raise UnavailableError(f"Something holds {self.path} open. Close it, and try again.")
         return erased
@@ -165,6 +172,8 @@ class LiveStore:
     def _writing(self) -> Iterator[sqlite3.Connection]:
         with self._database() as database, database:
             database.execute("BEGIN IMMEDIATE")
+            # By the clock, so that they still rise after the file is deleted or restored.
+            database.execute("UPDATE sqlite_sequence SET seq = max(seq, ?)", [time.time_ns()])
             yield database
 
     @contextmanager
@@ -209,6 +218,6 @@ def taken_by(result: Artifact) -> int:
     return int(result.read(_TAKEN).item()) if result.has_table(_TAKEN) else 0
 
 
-def _text(time: datetime) -> str:
+def _text(moment: datetime) -> str:
     """It sorts as times do."""
-    return time.isoformat(timespec="microseconds")
+    return moment.isoformat(timespec="microseconds")

@@ -17,6 +17,8 @@ class Splitter:
     rules: SplitRecord
     shares: Shares
     seed: int = 0
+    counts_weak: bool = True
+    """Whether events that can be no target, such as views, count towards the shares."""
 
     def split(self, log: EventLog) -> EventLog:
         if self.rules.split_method == "given":
@@ -78,5 +80,6 @@ class Splitter:
     def _is_news(self) -> pl.Expr:
         """What a model could be asked for: an item that is new, or a repeat that counts."""
         is_felt = (pl.col("strength") != 0) & ~IS_RETURN
+        is_felt = is_felt if self.counts_weak else self._is_strong
         is_first = pl.when(is_felt).then(PAIR).is_first_distinct()
         return is_felt & (is_first | (self.rules.allow_repeats & self._is_strong))

@@ -17,8 +17,7 @@ def with_people(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
     if user in _PLACEHOLDERS and count >= max(_FEW, _TIMES_THE_NEXT * next_count):
         rows = rows.with_columns(pl.col("user_id").replace(user, None))
         notes.append(f"The user {user} has far more rows than any other, so it stands for guests.")
-    are_few = len(counts) < _FEW and _FEW * rows["user_id"].count() < len(rows)
-    if are_few and "session_id" in rows:
+    if sessions_stand_for_users(rows):
         rows = rows.with_columns(pl.coalesce("user_id", "session_id"))
         notes.append("Few rows or none have a user, so each guest's session stands for one.")
     if not rows["user_id"].count():
@@ -27,3 +26,8 @@ def with_people(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
             "each order for a visit of its own, --map session_id=COLUMN."
         )
     return rows, notes
+
+
+def sessions_stand_for_users(rows: pl.DataFrame) -> bool:
+    users = rows["user_id"].drop_nulls()
+    return "session_id" in rows and _FEW * len(users) < len(rows) and users.n_unique() < _FEW

@@ -8,7 +8,14 @@ from typing import Annotated, Any, Self
 
 import tomlkit
 from filelock import FileLock
-from pydantic import ConfigDict, Field, PositiveInt, ValidationError, model_validator
+from pydantic import (
+    ConfigDict,
+    Field,
+    PositiveInt,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 from tomlkit.exceptions import TOMLKitError
 
 from winnowrec.data_lake.delivery.destination import Destination, destinations
@@ -25,7 +32,7 @@ from winnowrec.data_lake.sources.shop.tables import Reading, TablesSource
 from winnowrec.data_lake.storage.files import write_atomically
 from winnowrec.data_lake.storage.store import Lake
 
-from .rules import RuleSets
+from .rules import Rules, read_rules
 from .schedule import Retraining
 
 FILE_NAME = "datasets.toml"
@@ -53,12 +60,20 @@ class Dataset(Reading):
     snapshot: bool = False
     """Whether the last file of a folder or pattern replaces the others."""
     retrain: Retraining | None = None
-    rules: RuleSets = []
+    rules: list[Rules] = []
     generated_users: PositiveInt | None = None
     settings: dict[str, Any] = {}
     deliver: list[Destination] = []
 
     _keeps_mirrors: bool = False
+
+    @field_validator("rules", mode="before")
+    @classmethod
+    def _named_faults(cls, given: Any) -> list[Rules]:
+        try:
+            return read_rules(given)
+        except InputError as error:
+            raise ValueError(str(error).removesuffix(".")) from None
 
     @model_validator(mode="before")
     @classmethod

@@ -1,13 +1,14 @@
 """Erase one person from every table that the lake holds of a dataset."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
 from winnowrec.data_lake.live.store import LiveStore
+from winnowrec.data_lake.prepare.event_log import GUEST, user_or_guest
 from winnowrec.data_lake.records import list_files, runs
 from winnowrec.data_lake.records.answers import Answers
 from winnowrec.data_lake.records.serving import CANDIDATE, CHAMPION, LISTS, Serving, State
@@ -54,11 +55,12 @@ def erase(lake: Lake, dataset: str, user_id: str, is_personal: Callable[[str], b
     with lake.lock(f"answers-{dataset}"):
         searches = Answers(lake, dataset).erase(user_id)
     _erase_weights(lake, dataset, user_id, is_personal)
-    rows = LiveStore(lake, dataset).erase(user_id)
-    forgotten, shared_with = Forgotten.of(lake, dataset), set()
+    live = LiveStore(lake, dataset)
+    sessions = live.sessions_of(user_id)
+    forgotten, rows, shared_with = Forgotten.of(lake, dataset), 0, set()
     for artifact, sharing in _stored(lake, dataset):
         others = {other for other in sharing if user_id not in Forgotten.of(lake, other)}
-        for name, theirs, count in _tables_with(artifact, user_id):
+        for name, theirs, count in _tables_with(artifact, user_id, sessions):
             shared_with |= others
             if not others:
                 _rewrite(artifact, name, artifact.read(name).filter(~theirs))
@@ -66,6 +68,8 @@ def erase(lake: Lake, dataset: str, user_id: str, is_personal: Callable[[str], b
         for name, table in ({} if others else _rejected(artifact)).items():
             if not (unquoted := forgotten.unquoted(table)).equals(table):
                 _rewrite(artifact, name, unquoted)
+    # Last, since it knows their sessions. As in the tables, a guest's session stands for a person.
+    rows += live.erase(user_id, {*sessions, user_id})
     with Serving(lake, dataset).editing() as state:
         _erase_from_messages(state, user_id)
         state.revision += bool(state.lists)
@@ -110,14 +114,19 @@ def _rejected(artifact: Artifact) -> dict[str, pl.DataFrame]:
     return {name: artifact.read(name) for name in _REJECTED_TABLES if artifact.has_table(name)}
 
 
-def _tables_with(artifact: Artifact, user_id: str) -> list[tuple[str, pl.Expr, int]]:
-    """Each with what marks the person's rows, and their number."""
+def _tables_with(
+    artifact: Artifact, user_id: str, sessions: Collection[str] = ()
+) -> list[tuple[str, pl.Expr, int]]:
+    """Each with what marks the person's rows, and their number. `sessions` are theirs."""
     found = []
     for name in (Path(file).stem for file in artifact.files if file.endswith(".parquet")):
         table = artifact.scan(name)
         if "user_id" in (columns := table.collect_schema()):
             people = [person(columns), *(pl.col(c) for c in _OTHER_PEOPLE if c in columns)]
             theirs = pl.any_horizontal(one.eq_missing(user_id) for one in people)
+            if sessions:
+                guest = user_or_guest(columns)
+                theirs |= guest.is_in([GUEST + one for one in sessions]).fill_null(False)
             if count := table.select(theirs.sum()).collect().item():
                 found.append((name, theirs, count))
     return found

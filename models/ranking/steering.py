@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from winnowrec.models.events import Floats, Integers, Marks
 
-_DEEPER = 8
+_DEEPER, _LARGEST_BOOST = 8, 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +41,8 @@ class Steering:
         return replace(self, allowed=allowed)
 
     def boosting(self, items: Marks, by: float) -> Self:
-        factors = np.where(items, by, 1.0)
-        return replace(self, boosts=factors if self.boosts is None else self.boosts * factors)
+        boosts = np.where(items, by, 1.0) * (1 if self.boosts is None else self.boosts)
+        return replace(self, boosts=boosts.clip(1 / _LARGEST_BOOST, _LARGEST_BOOST))
 
     def listed(self, scores: Floats, is_open: Marks, k: int) -> Integers:
         """The first k of the items that are open and allowed. Pins count towards the caps."""

@@ -139,9 +139,12 @@ def _served_model(context: RunContext, key: str) -> ServedModel:
     lake = context.lake
     record = ListsRecord.of(lists := lake.get(LISTS, key))
     log, items = (lake.get(*record.inputs[name]) for name in ("interactions", "items"))
-    loaded = Loaded(lake, lake.get(CHAMPION, record.champion), context.device)
+    device, weights = "auto", {}
+    with suppress(InputError):  # a slip in datasets.toml must not keep published lists from serving
+        device, weights = context.device, context.dataset.events
+    loaded = Loaded(lake, lake.get(CHAMPION, record.champion), device)
     served = ServedModel(loaded, whole_histories(log).collect(), log, items, record.allow_repeats)
-    served.customers.weigh(context.dataset.events)
+    served.customers.weigh(weights)
     served.steer(rules_of(lists))
     served.remember(lists)
     warm_up(served)

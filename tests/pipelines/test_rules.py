@@ -51,6 +51,9 @@ def test_each_rule_does_what_it_says_and_lists_stay_full(http):
         ("red", "blue", "green", "white"), 2
     )
     assert things(under(one_variant=True)) == list(dict.fromkeys(things(plain)))
+    assert under(boost=[{"where": {"item_id": plain[9]}, "by": 100}] * 50)[0] == plain[9]
+    cart = {"items": ["cup-red"], "kind": "together", "rules": {"pin": "teapot-red"}}
+    assert things(ids(http.post(LISTS, json=cart))).count("teapot") == 1
     assert under(kinds="new", block=plain[:3]) == plain
 
 
@@ -129,3 +132,9 @@ def test_a_running_service_takes_up_new_rules_and_keeps_the_old_while_they_are_b
 def test_a_bad_rule_is_named(http, rules, words):
     response = http.get(LISTS, params={"user_id": "u0", "rules": rules})
     assert (response.status_code, words in response.json()["detail"]) == (400, True), response.text
+
+
+def test_published_lists_serve_though_the_service_starts_with_a_bad_rule(store, http):
+    configure(store, "[datasets.shop.rules]\nat_most = { colour = 0 }")
+    assert len(ids(http.get(LISTS, params={"user_id": "u0"}))) == 10
+    assert "at_most.colour" in http.get("/ready").json()["datasets"]["shop"]["fault"]

@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 from tests.feeds import ITEMS, KINDS, USERS, champion, configure, day, drop, retrain, served
 from tests.shops import rows_of
 from winnowrec.assets.cache.context import RunContext
+from winnowrec.assets.outcomes.tracking import track
 from winnowrec.assets.retraining import publishing
 from winnowrec.data_lake.records.runs import RunRecord
 from winnowrec.data_lake.records.serving import Serving
@@ -108,7 +109,7 @@ def diverge(feed, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda feed, _: (feed / "feed" / "day-2.csv").unlink(), "60 of the champion's rows have"),
+        (lambda feed, _: (feed / "feed" / "day-2.csv").unlink(), "rows have gone"),
         (lambda feed, _: api.forget("shop", "u7", folder=feed), "forgotten"),
         (lambda feed, _: api.rollback("shop", folder=feed), "rolled back"),
         (lambda feed, _: configure(feed, "dropout = 0.1"), "settings"),
@@ -125,13 +126,13 @@ def test_a_full_training_follows_when_the_champion_cannot_go_on(feed, monkeypatc
     assert words in reason
 
 
-@pytest.mark.parametrize(
-    ("item", "words"), [(ITEMS + KINDS, "behind most_ordered"), (295, "behind its validation")]
-)
-def test_a_champion_that_does_badly_on_the_new_rows_is_trained_anew(feed, item, words):
-    """Everyone buys what sold last, as the rivals foresee; or what never has, as none does."""
+@pytest.mark.parametrize("words", ["behind most_ordered", "behind its validation"])
+def test_a_champion_that_does_badly_on_the_new_rows_is_trained_anew(feed, words):
+    """Everyone buys what sold best, as the rivals foresee; or what never has, as none does."""
     configure(feed, "least_gain_share = 0")
-    record, reason = after(feed, 2, day(2, 200).with_columns(item_id=pl.lit(f"i{item}")))
+    best = rows_of(feed, "SELECT item_id FROM bestsellers ORDER BY rank LIMIT 1")[0][0]
+    item = best if "most_ordered" in words else "i295"
+    record, reason = after(feed, 2, day(2, 200).with_columns(item_id=pl.lit(item)))
     assert record.parent_run_id is None
     assert words in reason
 
@@ -139,6 +140,7 @@ def test_a_champion_that_does_badly_on_the_new_rows_is_trained_anew(feed, item, 
 def test_a_line_of_continued_champions_keeps_only_the_last_five(feed):
     first, lake = serving(feed), Lake.of(feed)
     records = [after(feed, number, day(number, 20))[0] for number in range(2, 8)]
+    track(RunContext(feed, "shop"))
     api.gc(folder=feed)
     assert not first.folder.exists()
     assert [len(lake.keys(stage)) for stage in ("champion", "all_rows", "lists")] == [5, 5, 1]

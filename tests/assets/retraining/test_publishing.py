@@ -22,7 +22,6 @@ from tests.shops import rows_of
 from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.ingest import ingestion
 from winnowrec.assets.retraining import publishing
-from winnowrec.assets.retraining.candidates import Candidate
 from winnowrec.data_lake.gate.windows import with_window
 from winnowrec.data_lake.prepare.event_log import EventLog
 from winnowrec.data_lake.records.serving import Serving
@@ -60,17 +59,17 @@ def test_one_command_accepts_a_drop_and_a_rollback_holds_until_new_rows_pass(fee
 
 
 def test_a_rollback_neither_waits_for_a_retraining_nor_is_undone_by_it(feed, monkeypatch):
-    first, refitted = champion(feed), Candidate.refitted
+    first, successor = champion(feed), publishing.successor
     drop(feed, "day-2.csv", day(2))
     retrain(feed)
     drop(feed, "day-3.csv", day(3))
 
-    def with_a_rollback_meanwhile(candidate):
+    def with_a_rollback_meanwhile(context, state):
         assert api.rollback("shop", folder=feed) == first
-        return refitted(candidate)
+        return successor(context, state)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Candidate, "refitted", with_a_rollback_meanwhile)
+        patch.setattr(publishing, "successor", with_a_rollback_meanwhile)
         retrain(feed)
     assert champion(feed) == first
     assert ("champion" in retrain(feed).computed, champion(feed)) == (False, first)

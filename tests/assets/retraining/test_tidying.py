@@ -72,7 +72,7 @@ def test_a_retraining_clears_what_it_supersedes_but_not_what_is_read_or_anothers
     search.answer(liked=search.shown["item_id"][:1])
     assert (len(search.liked), len(search.shown)) == (1, 10)
     kept = {stage: len(lake.keys(stage)) for stage in ("candidate", "window", "lists", "champion")}
-    assert kept == {"candidate": 3, "window": 1, "lists": 3, "champion": 4}
+    assert kept == {"candidate": 3, "window": 1, "lists": 2, "champion": 4}
     assert retrain(feed).computed == []
 
 

@@ -72,3 +72,10 @@ def test_a_live_event_that_the_export_dates_or_names_otherwise_has_not_gone():
         then, events(("u", "a", 1), ("x", "b", 0), ("x", "c", 0), ("w", "d", 0))
     )
     assert (len(changes.lost), changes.gone["item_id"].to_list()) == (3, ["c"])
+
+
+def test_a_guests_order_alone_leaves_nearly_every_list_as_it_was(feed):
+    before = published(feed)
+    drop(feed, "late.csv", day(1).tail(1).with_columns(user_id=None))
+    after = published(feed)
+    assert sum(after[user] != before[user] for user in before) <= 1

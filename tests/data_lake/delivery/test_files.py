@@ -22,7 +22,7 @@ TITLE = '=HYPERLINK("x"), 5% off\nnow'
 
 def test_every_kind_has_its_titles_prices_and_reasons_and_text_stays_text(cheap_feed, monkeypatch):
     folder = cheap_feed
-    items = pl.read_csv(folder / "items.csv").with_row_index("price")
+    items = pl.read_csv(folder / "items.csv", glob=False).with_row_index("price")
     items.with_columns(title=TITLE + pl.col("item_id")).write_csv(folder / "items.csv")
     retrain(folder)
     monkeypatch.chdir(folder / "feed")
@@ -30,7 +30,7 @@ def test_every_kind_has_its_titles_prices_and_reasons_and_text_stays_text(cheap_
         [done] = api.deliver("shop", "../out/a.parquet", kind=kind, folder=folder)
         columns = f"{kind.owner}, rank, item_id, '{TITLE}' || item_id, item_id[2:]::DOUBLE"
         expected = rows_of(folder, f"SELECT {columns}, score, reason, run_id FROM {kind.table}")
-        found = pl.read_parquet(folder / "out" / "a.parquet")
+        found = pl.read_parquet(folder / "out" / "a.parquet", glob=False)
         assert (done.rows, found.rows()) == (len(expected), expected)
 
     monkeypatch.chdir(folder)
@@ -44,7 +44,7 @@ def test_every_kind_has_its_titles_prices_and_reasons_and_text_stays_text(cheap_
 
 def test_standing_deliveries_follow_a_retraining_a_rollback_and_a_forgetting(cheap_feed):
     def delivered(column):
-        return set(pl.read_csv(folder / "out" / "new.csv")[column])
+        return set(pl.read_csv(folder / "out" / "new.csv", glob=False)[column])
 
     folder, first = cheap_feed, champion(cheap_feed)
     configure(folder, '[[datasets.shop.deliver]]\nto = "out/new.csv"\nkind = "new"\nk = 3')
@@ -73,12 +73,18 @@ def test_a_failure_fails_the_run_after_publishing_and_the_next_run_delivers(chea
     message = refusal(retrain, folder)
     assert "Cannot deliver for_you lists to blocked/a.parquet: " in message
     assert "are published" in message
-    assert set(pl.read_parquet(folder / "b.parquet")["run_id"]) == {champion(folder)} != {first}
+    assert (
+        set(pl.read_parquet(folder / "b.parquet", glob=False)["run_id"])
+        == {champion(folder)}
+        != {first}
+    )
     assert "is erased from the lake" in refusal(api.forget, "shop", "u7", folder=folder)
     assert rows_of(folder, "FROM recommendations WHERE user_id = 'u7'") == []
     (folder / "blocked").unlink()
     retrain(folder)
-    assert set(pl.read_parquet(folder / "blocked" / "a.parquet")["run_id"]) == {champion(folder)}
+    assert set(pl.read_parquet(folder / "blocked" / "a.parquet", glob=False)["run_id"]) == {
+        champion(folder)
+    }
 
 
 def test_a_bucket_gets_the_file_or_keeps_the_old_one(
@@ -135,3 +141,12 @@ def test_nothing_to_deliver_or_nowhere_to_deliver_it_is_explained(tmp_path, refu
     assert "serves no lists yet" in refusal(
         api.deliver, "shop", tmp_path / "a.csv", folder=tmp_path
     )
+
+
+@pytest.mark.parametrize("place", ["items.csv", "feed/lists.csv", "feed/../feed/a/lists.parquet"])
+def test_lists_go_nowhere_that_a_dataset_reads(cheap_feed, refusal, place):
+    before = {path: path.read_bytes() for path in cheap_feed.glob("[fi]*/**/*.*")}
+    items = (cheap_feed / "items.csv").read_bytes()
+    assert "reads" in refusal(api.deliver, "shop", cheap_feed / place, folder=cheap_feed)
+    assert before == {path: path.read_bytes() for path in cheap_feed.glob("[fi]*/**/*.*")}
+    assert items == (cheap_feed / "items.csv").read_bytes()

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 import polars as pl
 import pytest
 
+from winnowrec.data_lake.clock import now
 from winnowrec.data_lake.live.merging import with_live_events
 from winnowrec.data_lake.live.messages import Event
 from winnowrec.data_lake.live.store import LiveStore
@@ -27,8 +28,9 @@ def added(tmp_path):
         store = LiveStore(Lake(tmp_path), "shop")
         store.add_events([Event(**row) for row in rows(live)])
         exported = conform(pl.DataFrame(rows([OLD, *exported])), INTERACTIONS)
-        both = with_live_events(exported, store.events(len(live)), {})
-        assert both.select(exported.columns).head(len(exported)).equals(exported)
+        both = with_live_events(exported, store.events(store.last_event(now())), {})
+        kept = exported.drop("user_id")
+        assert both.select(kept.columns).head(len(kept)).equals(kept)
         return both[len(exported) :]
 
     return merged
@@ -52,7 +54,9 @@ GUEST = {"user_id": None}
         ([{"order_id": "INV-1"}], [{"order_id": "uuid-of-it"}], 0),
         ([GUEST], [GUEST | {"session_id": "s"}], 0),
         ([{"session_id": "s"}], [GUEST | {"session_id": "s"}], 0),
-        ([{}], [GUEST | {"session_id": "s"}], 1),
+        ([{}], [GUEST | {"session_id": "s"}] * 2, 1),  # one of them signed in to pay
+        ([{"event": "view"}], [GUEST | {"session_id": "s", "event": "view"}], 1),
+        ([{"rating": 4.0}], [{"event": "rating", "rating": 4}], 0),
         ([], [{"hours": -500}], 0),  # the export has let those days go
     ],
 )
@@ -63,3 +67,10 @@ def test_only_what_the_export_lacks_is_added(added, exported, live, count):
 def test_an_export_without_times_or_with_its_own_split_stays_trainable(added):
     new = added([{"hours": None, "split": "test"}], [{"hours": 500}, {"item_id": "b"}])
     assert new.select("item_id", "timestamp", "split").rows() == [("b", None, "train")]
+
+
+def test_sessions_go_on_standing_for_users_however_many_sign_in_live(added):
+    visits = [GUEST | {"session_id": f"s{n}", "item_id": "b"} for n in range(30)]
+    signed_in = [{"user_id": f"u{n}", "session_id": f"t{n}"} for n in range(25)]
+    new = added(visits, [*signed_in, GUEST | {"session_id": "last"}])
+    assert new["user_id"].to_list() == [*(f"u{n}" for n in range(25)), "last"]

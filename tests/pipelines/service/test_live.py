@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from fastapi.testclient import TestClient
 
-from tests.feeds import retrain
+from tests.feeds import champion, retrain, write_items
 from tests.shops import rows_of
 from tests.stores import ITEMS, LISTS, SOLD_OUT, START, ids, listed, things
 from winnowrec.data_lake.records.datasets import DatasetsFile
@@ -54,6 +54,27 @@ def test_the_very_next_list_of_any_process_and_of_the_command_has_an_event(store
     # What the session did as a guest counts for whoever signs in to it.
     send(http, {"session_id": "s3", "item_id": best, "event": "dislike"})
     assert best not in ids(http.get(LISTS, params={"user_id": "u1", "session_id": "s3", "k": 99}))
+
+
+def test_a_session_has_its_own_events_and_never_those_of_a_user_with_the_same_id(http):
+    send(http, {"user_id": "u1", "session_id": "visit", "item_id": "cup-red"})
+    asked = [{"session_id": "visit"}, {"session_id": "ann"}, {"user_id": "visit"}]
+    had = [ids(http.get(LISTS, params=one | {"kind": "again"})) for one in asked]
+    assert had == [["cup-red"], [], []]
+
+
+def test_live_events_end_no_rollback_and_count_after_the_file_is_started_afresh(store, http):
+    first, view = champion(store), {"user_id": "bo", "item_id": "cup-red", "event": "view"}
+    send(http, *[view | {"timestamp": str(LATER)}] * 3)
+    retrain(store)
+    assert api.rollback("shop", folder=store) == first
+    for path in store.glob("**/live/*"):
+        path.unlink()
+    best = listed(store, user="u1")[0]
+    send(service(store), {"user_id": "u1", "item_id": best, "event": "dislike"})
+    assert best not in listed(store, user="u1")
+    retrain(store)
+    assert champion(store) == first
 
 
 def test_what_a_user_has_had_is_the_same_live_as_after_the_next_run(store, http):
@@ -101,9 +122,13 @@ def test_a_retry_counts_once_and_the_export_doubles_nothing(store, http):
 
 
 def test_forgetting_erases_live_events_from_the_disk_and_keeps_later_ones_out(store, http):
-    guest = {"session_id": "her-visit", "item_id": "cup-red", "event": "view"}
-    send(http, guest, guest | {"user_id": "secret-id"}, guest | {"session_id": "another"})
-    assert api.forget("shop", "secret-id", folder=store).rows == 2
+    guest = {"session_id": "her-visit", "item_id": "cup-red", "timestamp": str(LATER)}
+    send(http, guest, guest | {"session_id": "another"})
+    retrain(store)
+    send(http, guest | {"user_id": "secret-id"})
+    api.forget("shop", "secret-id", folder=store)
+    for path in store.glob("**/stages/**/*.parquet"):
+        assert "her-visit" not in str(pl.read_parquet(path).rows()), path
     assert send(http, guest | {"user_id": "secret-id"})["ignored"] == 1
     stored = b"".join(path.read_bytes() for path in store.glob("**/live/*"))
     assert [text in stored for text in (b"secret-id", b"her-visit", b"another")] == [0, 0, 1]
@@ -188,3 +213,14 @@ def test_stock_and_prices_change_with_no_run_and_hold_until_a_newer_items_file(s
     os.utime(store / DatasetsFile(store).get("shop").items)
     retrain(store)
     assert offered(service(store)) == ({SOLD_OUT}, [])
+
+
+def test_an_items_file_overrules_only_the_columns_that_it_has(feed):
+    changes = [{"item_id": "i1", "available": False, "price": 3}]
+    service(feed).post(STOCK, json=changes).raise_for_status()
+    write_items(feed)
+    os.utime(feed / "items.csv")
+    retrain(feed)
+    assert rows_of(feed, "SELECT price, is_available FROM availability WHERE item_id = 'i1'") == [
+        (3, True)
+    ]

@@ -116,7 +116,11 @@ def test_no_body_makes_the_service_fail(shop):
     answers = f"{searches}/{http.post(searches, json={}).json()['search_id']}/answers"
     half, nan = "\ud800", float("nan")
     for path, sound, keys in [
-        (LISTS, {"items": ["i05"]}, ["k", "items", "category"]),
+        (
+            LISTS,
+            {"items": ["i05"]},
+            ["k", "items", "category", "user_id", "session_id", "rank", "rules"],
+        ),
         (searches, {}, ["user_id", "query", "method"]),
         (answers, {"round": 1}, ["round", "liked", "disliked"]),
     ]:
