@@ -76,7 +76,7 @@ class ServedModel:
         self.ready = ReadyLists(lists, self.customers.index, self.offer)
 
     def visitor(self, user_id: str | None, session_id: str | None = None) -> Visitor:
-        """A person with no stored row gets all their live events: a k-core may have left them out."""
+        """Whoever has no stored row gets all their live events, which a k-core may leave out."""
         customers, taken = self.customers, self._events_taken
         user_row = None if user_id is None else customers.index.by_id.get(user_id)
         session_id = session_id or (user_id if user_id in customers.sessions else None)

@@ -44,10 +44,12 @@ def published(*days):
         ([(1.1, 0.9), (2.1, 2.3)], {2.05: 1, 2.2: None, 2.4: 2}),
         ([(YEARS_LATER + n, until) for n, until in enumerate([1, 3, 2])], {2.5: 1, 3.5: 3}),
         ([(1.1, 0), (2.1, 1)], {1: 1, 2: 2}),
+        ([(1.1, 1.09), (2.1, 2.09)], {0: None, 1: 1, 2: 2}),
     ],
     ids=[
         "live", "new stock at noon", "replayed", "replayed with new stock", "a clock that is ahead",
         "rows that were taken out and came back", "dates without times",
+        "dates, and live events until the night's run",
     ],
 )  # fmt: skip
 def test_a_sale_goes_to_the_lists_of_its_time_unless_they_knew_it(publications, expected):

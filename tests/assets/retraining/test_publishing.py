@@ -181,3 +181,12 @@ def test_a_simple_rival_serves_where_it_is_clearly_better(tmp_path):
     assert decisions(tmp_path, "model")[-1] == ("most_ordered (baseline)", "promoted")
     listed = api.recommend("shop", user=7, k=3, folder=tmp_path).items
     assert sorted(listed["item_id"]) == ["21", "22", "23"]
+
+
+def test_views_that_begin_late_leave_the_window_its_buyers():
+    bought = pl.concat([day(0), day(1)]).with_columns(strength=1.0)
+    viewed = day(2, 8000).with_columns(strength=0.1)
+    rules = SplitRecord(split_method="given", like_threshold=None)
+    log, rules = with_window(EventLog.of(pl.concat([bought, viewed])), rules, least_users=50)
+    buyers = log.events.filter(split="valid", strength=1)["user_id"].n_unique()
+    assert (rules.split_method, buyers >= 50) == ("time", True)
