@@ -27,7 +27,7 @@ from winnowrec.data_lake.sql import catalog
 from .copies import dropping_unused_mirrors
 
 AnyPath = str | PathLike[str]
-_KEPT = ("retrain", "rules")
+_KEPT = ("retrain", "rules", "deliver")
 """When a dataset is added again."""
 
 
