@@ -61,7 +61,7 @@ def retrained(folder: Path, lines: pl.DataFrame) -> tuple[Results, Lists]:
 
 def accuracy(lists: Lists, orders: pl.DataFrame, day: date) -> Results:
     """On what known customers bought next. One with no list scores 0."""
-    past, results = orders.filter(day >= DAY), {}
+    past, results = orders.filter(day >= DAY), Results()
     for days in HORIZON_DAYS:
         later = orders.filter(day < DAY, day + timedelta(days) >= DAY, "is_purchase")
         later = later.select(PAIR).unique().join(past, "user_id", "semi")

@@ -55,7 +55,7 @@ def requests(folder: Path, name: str) -> dict[str, Callable[[], bytes]]:
             earlier = earlier[1], user
 
     one, lists = random.choice, "recommendations"
-    cases = {
+    cases: dict[str, Callable[[], bytes]] = {
         "for_you": lambda: get(lists, user_id=one(idle)),
         "new": lambda: get(lists, user_id=one(idle), kind="new"),
         "again": lambda: get(lists, user_id=one(idle), kind="again"),

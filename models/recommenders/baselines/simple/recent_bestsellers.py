@@ -68,7 +68,7 @@ class RecentBestsellers[ConfigT: BestsellersConfig](Choosing[ConfigT]):
                 users, items, logs = (
                     torch.as_tensor(each, device=sales.device) for each in (*found.coords, scaled)
                 )
-                scores[start + users, items] = logs + _TIE_BREAK * sales[items]
+                scores[users + int(start), items] = logs + _TIE_BREAK * sales[items]
             return scores
 
         return score
