@@ -18,7 +18,7 @@ from .served_model import ServedModel
 from .visitors import IN_BASKET, Visitor
 
 _MOST_CAUSES = 3
-_OWN_ITEMS_BOOST = 3
+_OWN_ITEMS_BOOST = 6
 
 
 @dataclass(frozen=True)
