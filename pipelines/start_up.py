@@ -4,6 +4,7 @@ import atexit
 import ctypes
 import gc
 import platform
+import sys
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -11,9 +12,15 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 def tune_process() -> None:
     # Full collections walk all that torch and Dagster have imported: a third of a short run.
     gc.set_threshold(2000, 10, 1000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     # glibc gives freed tensors back to the system; faulting them in again is a fifth of a step.
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_TRIM_THRESHOLD, 256 << 20)
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+
+
+def _skip_last_collection() -> None:
+    """Triton, which encoders import, would print all that is then left as leaks."""
+    if "triton" not in sys.modules:
+        gc.freeze()

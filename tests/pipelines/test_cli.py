@@ -146,3 +146,9 @@ def test_an_interrupted_run_ends_without_a_traceback(shop):
     assert run.returncode != 0
     assert "Stopped" in rest
     assert "Traceback" not in rest
+
+
+def test_a_process_that_has_imported_an_encoder_ends_without_a_word():
+    code = "from winnowrec.pipelines.start_up import tune_process as t; t(); import torch._dynamo"
+    ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (0, "")
