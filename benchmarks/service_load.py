@@ -83,6 +83,7 @@ async def load(
     pool: asyncio.Queue[Streams] = asyncio.Queue()
     for _ in range(CONNECTIONS):
         pool.put_nowait(await asyncio.open_connection("127.0.0.1", port))
+        await asyncio.sleep(0.02)  # one worker would take all of a burst
 
     async def timed(due: float) -> tuple[float, bool]:
         is_sound = await exchange(streams := await pool.get(), draw())
