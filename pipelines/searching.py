@@ -23,11 +23,11 @@ class Search:
         record: The stored rounds, with the search's id, user, query and method.
     """
 
-    engines: SearchEngines
+    engines: "SearchEngines"
     record: SearchRecord
 
     @property
-    def engine(self) -> SearchEngine:
+    def engine(self) -> "SearchEngine":
         """The one of `engines` for this dataset and method."""
         return self.engines.at_hand(self.record.dataset, self.record.method)
 

@@ -30,7 +30,9 @@ _CHECKS = {
 }
 
 
-@dg.asset(deps=[*INPUTS, "user_neighbours"], code_version=candidates.code(), kinds={"pytorch"})
+@dg.asset(
+    deps=[*INPUTS, "raw_data", "user_neighbours"], code_version=candidates.code(), kinds={"pytorch"}
+)
 def champion(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materialization:
     """The model that serves, refitted on all rows. A row is one decision of the two gates.
 

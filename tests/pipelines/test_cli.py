@@ -64,9 +64,9 @@ def test_add_run_and_recommend(winnowrec):
         ("run shop --select item_graph", "Did you mean 'item_graphs'"),
         ("recommend shop --user 7", "Unknown user '7'"),
         ("recommend shop --items i01,zz", "Unknown item 'zz'"),
-        ("recommend shop --items i01 --model lightgcn", "--model blend"),
+        ("recommend shop --items i01 --model lightgcn", "such as blend"),
         ("recommend shop --user 007 --model ease", "winnowrec run shop --model ease"),
-        ("recommend shop", "either --user"),
+        ("recommend shop", "any of --user"),
         ("sql SELEC", "syntax error"),
     ],
 )

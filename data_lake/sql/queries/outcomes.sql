@@ -2,7 +2,8 @@
 WITH compared AS (
     SELECT dataset, run_id, kind, rival, user_id, count(*) AS sales,
         count(rank) / count(*) AS own,
-        count(if(rival = 'most_ordered', most_ordered_rank, recent_bestsellers_rank)) / count(*) AS theirs
+        count(CASE rival WHEN 'most_ordered' THEN most_ordered_rank ELSE recent_bestsellers_rank END)
+            / count(*) AS theirs
     FROM later_sales
     JOIN publications USING (dataset, publication)
     CROSS JOIN (VALUES ('most_ordered'), ('recent_bestsellers')) AS rivals(rival)
@@ -20,7 +21,7 @@ means AS (
     SELECT dataset, run_id, kind, rival, count(*) AS users, sum(sales)::BIGINT AS sales,
         avg(own) AS recall, avg(theirs) AS rival_recall, avg(own - theirs) AS lead,
         -- Student's t by its series in the degrees of freedom, good to 0.0002 from 30 users.
-        if(users >= 30, 1.959964 + 2.3723 / (users - 1) + 2.8225 / (users - 1) ^ 2, NULL)
+        CASE WHEN users >= 30 THEN 1.959964 + 2.3723 / (users - 1) + 2.8225 / (users - 1) ^ 2 END
             * stddev(own - theirs) / sqrt(users) AS reach
     FROM by_user
     GROUP BY dataset, run_id, kind, rival

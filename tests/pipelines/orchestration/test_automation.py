@@ -121,6 +121,7 @@ def test_the_sensor_waits_for_a_file_and_notices_a_feed_that_has_stopped(feed, i
 @pytest.mark.parametrize("moment", ["list_files.write_csv", "serving.write_atomically"])
 def test_a_kill_in_mid_publish_leaves_the_old_lists_whole(feed, moment):
     lists, file = served(feed), feed / "data_lake/data/serving/shop/recommendations.csv"
+    first = champion(feed)
     drop(feed, "day-2.csv", day(2))
     api.run("shop", select=["items"], folder=feed)
     script = (
@@ -130,9 +131,9 @@ def test_a_kill_in_mid_publish_leaves_the_old_lists_whole(feed, moment):
         "api.run('shop', select=['recommendations'])"
     )
     assert subprocess.run([sys.executable, "-c", script], cwd=feed).returncode == -9
-    assert (served(feed), set(pl.read_csv(file.read_bytes())["run_id"])) == (lists, {lists[0][-1]})
+    assert (served(feed), set(pl.read_csv(file.read_bytes())["run_id"])) == (lists, {first})
     retrain(feed)
-    assert set(pl.read_csv(file.read_bytes())["run_id"]) == {champion(feed)} != {lists[0][-1]}
+    assert set(pl.read_csv(file.read_bytes())["run_id"]) == {champion(feed)} != {first}
 
 
 def test_the_daemon_fires_a_schedule_and_posts_its_failure(feed, server):
