@@ -71,8 +71,6 @@ class EarlierLists:
         turns = pl.Series(map(zlib.crc32, users.cast(pl.Binary).to_list()), dtype=pl.Int64)
         last_day, today = int(then // DAY_SECONDS), int(now // DAY_SECONDS)
         users = users.filter((turns - last_day) % days >= today - last_day)
-        if self._changes.users.is_empty():  # a served model needs someone's rows
-            users = users.sort()[1:]
         for table in tables.values():
             holders = table.filter(_ITEM.is_in(changed.implode()))["user_id"]
             users = users.filter(~users.is_in(holders.implode()))

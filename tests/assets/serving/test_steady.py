@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 
 import polars as pl
+import pytest
 
 from tests.feeds import configure, day, drop, write_items
 from winnowrec.assets.cache.context import RunContext
@@ -74,8 +75,13 @@ def test_a_live_event_that_the_export_dates_or_names_otherwise_has_not_gone():
     assert (len(changes.lost), changes.gone["item_id"].to_list()) == (3, ["c"])
 
 
-def test_a_guests_order_alone_leaves_nearly_every_list_as_it_was(feed):
+@pytest.mark.parametrize(
+    "setup",
+    ["", 'candidates = ["winnow"]', "[datasets.shop.rules]\nat_most = { category = 15 }"],
+    ids=["blend", "winnow", "with rules"],
+)
+def test_a_guests_order_alone_leaves_every_list_as_it_was(feed, setup):
+    configure(feed, setup)
     before = published(feed)
     drop(feed, "late.csv", day(1).tail(1).with_columns(user_id=None))
-    after = published(feed)
-    assert sum(after[user] != before[user] for user in before) <= 1
+    assert published(feed) == before
