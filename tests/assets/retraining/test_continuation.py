@@ -109,7 +109,7 @@ def diverge(feed, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda feed, _: (feed / "feed" / "day-2.csv").unlink(), "rows have gone"),
+        (lambda feed, _: (feed / "feed" / "day-2.csv").unlink(), "57 of the champion's rows have"),
         (lambda feed, _: api.forget("shop", "u7", folder=feed), "forgotten"),
         (lambda feed, _: api.rollback("shop", folder=feed), "rolled back"),
         (lambda feed, _: configure(feed, "dropout = 0.1"), "settings"),

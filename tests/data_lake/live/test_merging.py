@@ -9,6 +9,7 @@ from winnowrec.data_lake.clock import now
 from winnowrec.data_lake.live.merging import with_live_events
 from winnowrec.data_lake.live.messages import Event
 from winnowrec.data_lake.live.store import LiveStore
+from winnowrec.data_lake.prepare.people import sessions_stand_for_users
 from winnowrec.data_lake.sources.raw import INTERACTIONS, conform
 from winnowrec.data_lake.storage.store import Lake
 
@@ -29,7 +30,9 @@ def added(tmp_path):
         store.add_events([Event(**row) for row in rows(live)])
         exported = conform(pl.DataFrame(rows([OLD, *exported])), INTERACTIONS)
         both = with_live_events(exported, store.events(store.last_event(now())), {})
-        kept = exported.drop("user_id")
+        kept = exported
+        if sessions_stand_for_users(exported):
+            kept = exported.with_columns(pl.coalesce("user_id", "session_id"))
         assert both.select(kept.columns).head(len(kept)).equals(kept)
         return both[len(exported) :]
 
