@@ -36,7 +36,7 @@ def attributed(sales: pl.DataFrame, publications: Sequence[Publication]) -> pl.D
     )
     # A champion may go on from the one before, and so know rows that have since been taken out.
     made = made.with_columns(pl.col("rows_until").cum_max())
-    sales = sales.drop_nulls(["user_id", "timestamp"]).sort("timestamp")
+    sales = sales.drop_nulls(["user_id", "timestamp"])
     # Sales with only a date are taken as of midday, or the night's lists would miss their day.
     is_midnight = _TIME.dt.truncate("1d") == _TIME
     is_dated = is_midnight & (is_midnight.mean() > 0.5)

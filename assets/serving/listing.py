@@ -89,10 +89,8 @@ def _tables(
     if earlier and record.parent_run_id and ListsRecord.of(earlier.lists).champion != run.key:
         lasting = earlier.lasting(settings.relist_days)
     if lasting:
-        rows, earlier = (
-            rows.join(lasting[Kind.FOR_YOU], "user_id", "anti", maintain_order="left"),
-            None,
-        )
+        rows = rows.join(lasting[Kind.FOR_YOU], "user_id", "anti", maintain_order="left")
+        earlier = None
     context.log(f"Listing {k} items for each of {rows['user_id'].n_unique():,} users")
     loaded = Loaded(context.lake, run, context.device)
     served = ServedModel(loaded, rows, log, inputs["items"], holds_repeats(context, run))

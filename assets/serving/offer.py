@@ -120,12 +120,13 @@ class Offer:
             caps = [Caps(self._columns[name].groups, most) for name, most in rules.at_most.items()]
             if rules.one_variant or (rules.pin and kind is Kind.TOGETHER):
                 caps.append(self._one_variant)
+            barred = ~self._meeting(rules.where) | self.marks(self.indices(rules.block))
             steering = replace(
-                steering.without(self.indices(rules.block)),
+                steering,
+                allowed=steering.allowed & ~barred,
                 pinned=np.array(list(pinned), np.int64),
                 caps=(*steering.caps, *caps),
             )
-            steering.allowed[~self._meeting(rules.where)] = False
         return steering
 
     def _meeting(self, conditions: dict[str, Condition]) -> Marks:

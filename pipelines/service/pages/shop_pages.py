@@ -45,15 +45,16 @@ class ShopPages:
         }
 
     def customer(self, user_id: str, page: int) -> Values:
-        lists = {
-            kind: answer(self.served, Asker(user_id), ListRequest(kind=kind)).items
+        answers = {
+            kind: answer(self.served, Asker(user_id), ListRequest(kind=kind))
             for kind in Kind
             if kind.is_for_users
         }
+        lists = {kind: answered.items for kind, answered in answers.items()}
         history = _history(self.served.events_of(user_id), page, "item_id")
         return {
             "user_id": user_id,
-            "is_personal": self.served.is_personal(self.served.visitor(user_id)),
+            "is_personal": not answers[Kind.FOR_YOU].is_popular,
             "lists": lists,
             "history": history,
             "cards": self._cards([*_named(lists.values()), *(e["item_id"] for e in history.rows)]),
