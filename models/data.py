@@ -4,14 +4,18 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from .events import Events
 from .graphs import normalised, with_loops
 from .histories import Histories
 from .sparse import SparseMatrix
+
+Arrays = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,8 @@ class TrainingData:
     """Whether an item that a user has liked can be a target again."""
     target_strength: float = 1
     """The least weight of an event that is a target."""
+    counted: Callable[[str, Callable[[], Arrays]], Arrays] = lambda name, count: count()
+    """Gives what `count` finds in these rows, or a copy that was stored under that name."""
 
     @property
     def events(self) -> Events:

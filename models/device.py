@@ -2,7 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 
@@ -105,3 +106,21 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     """Run matrix products in `fast_dtype`."""
     enabled = fast_dtype(device) == torch.bfloat16
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
+
+
+def side_by_side[Task, Result](
+    work: Callable[[Task], Result], tasks: Sequence[Task]
+) -> list[Result]:
+    """In as many threads as torch has, for work that is mostly NumPy's, SciPy's or LightGBM's."""
+    if (count := min(len(tasks), threads := torch.get_num_threads())) <= 1:
+        return list(map(work, tasks))
+    try:
+        with ThreadPoolExecutor(count, initializer=_use_one_thread) as pool:
+            return list(pool.map(work, tasks))
+    finally:
+        torch.set_num_threads(threads)  # which new threads start from
+
+
+def _use_one_thread() -> None:
+    torch.get_num_threads()  # its first call in a thread would undo the next line
+    torch.set_num_threads(1)

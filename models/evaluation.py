@@ -8,7 +8,6 @@ from functools import cached_property, partial
 import torch
 from torch import Tensor
 
-from .edges import Edges
 from .errors import DivergedError
 from .ranking.top_items import DotProducts, block_rows, top_k
 from .sparse import SparseMatrix
@@ -22,7 +21,9 @@ MAIN_METRICS = ("recall", "ndcg")
 """Those that are also kept for each part, user and group."""
 
 # A standard error of about 0.002 at most, and far less between two scorers on the same users.
-_MOST_CHOOSING_USERS = 50_000
+MOST_CHOOSING_USERS = 50_000
+# Fewer do in a large catalogue, where each costs more.
+_MOST_CHOOSING_SCORES, _LEAST_CHOOSING_USERS = 10**9, 10_000
 _MOST_RATING_USERS = 4000
 _SCREEN_ENDS = (256, 1024, 4096, 8192)
 _ROUNDING = 1e-4
@@ -127,8 +128,10 @@ class Evaluator:
         """Users × items: all that each user has had, masked or not."""
         return self.seen if self.earlier is None else self.seen + self.earlier
 
-    def sampled(self, most_users: int = _MOST_CHOOSING_USERS) -> "Evaluator":
+    def sampled(self, most_users: int | None = None) -> "Evaluator":
         """Of evenly spaced users, for choices that are made again and again."""
+        affordable = max(_MOST_CHOOSING_SCORES // self.targets.width, _LEAST_CHOOSING_USERS)
+        most_users = most_users or min(affordable, MOST_CHOOSING_USERS)
         if len(self.users) <= most_users:
             return self
         kept = evenly_spaced(self.users, most_users)
@@ -205,7 +208,7 @@ class Evaluator:
         hopeful = []
         for users in self.users.split(block_rows(_SCREEN_ENDS[1], self.users.device)):
             queries, targets = score.queries(users), self.targets.take(users)
-            wanted = Edges(targets).dots(queries, score.items) + score.bias[targets.columns]
+            wanted = score.at(queries, targets).values
             bar = wanted.new_zeros(len(users))
             bar.scatter_reduce_(0, targets.rows, wanted, "amax", include_self=False)
             bar += _ROUNDING * (1 + bar.abs())

@@ -81,6 +81,11 @@ class SparseMatrix:
         cells, known = rows * self.width + columns, self._sorted_cells
         return known[torch.searchsorted(known, cells)] == cells
 
+    def at(self, rows: Tensor, columns: Tensor) -> Tensor:
+        """The value at each (row, column), all of which have an entry."""
+        cells, order = (self.rows * self.width + self.columns).sort()
+        return self.values[order[torch.searchsorted(cells, rows * self.width + columns)]]
+
     def with_values(self, values: Tensor) -> Self:
         return replace(self, values=values)
 
@@ -110,6 +115,13 @@ class SparseMatrix:
     def dense(self) -> Tensor:
         zeros = self.values.new_zeros(len(self), self.width)
         return zeros.index_put_((self.rows, self.columns), self.values)
+
+    def padded(self, least_width: int = 0) -> tuple[Tensor, Tensor]:
+        """Each row's columns and then -1, and its values and then minus infinity."""
+        shape = len(self), max(least_width, int(self.lengths.max()))
+        columns, values = self.columns.new_full(shape, -1), self.values.new_full(shape, -torch.inf)
+        columns[self.rows, self.places], values[self.rows, self.places] = self.columns, self.values
+        return columns, values
 
     def __add__(self, other: Self) -> Self:
         """A cell that both have stays two entries, which products sum."""

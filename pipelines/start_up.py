@@ -3,6 +3,7 @@
 import atexit
 import ctypes
 import gc
+import os
 import platform
 import sys
 
@@ -13,6 +14,8 @@ def tune_process() -> None:
     # Full collections walk all that torch and Dagster have imported: a third of a short run.
     gc.set_threshold(2000, 10, 1000)
     atexit.register(_skip_last_collection)
+    # Huge pages for large tensors, which spares most of the system's time in a large shop.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     # glibc gives freed tensors back to the system; faulting them in again is a fifth of a step.
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt

@@ -75,8 +75,8 @@ class CategorySettings(FeatureSettings):
 class GraphSettings(Settings):
     neighbours: PositiveInt = 10
     """K: the nearest other items that each item is joined to, in each modality."""
-    most_exact_items: PositiveInt = 150_000
-    """Above this many, a CPU finds the neighbours with an approximate index."""
+    most_exact_items: PositiveInt = 50_000
+    """Above this many distinct vectors, a CPU finds the neighbours with an approximate index."""
 
 
 class NeighbourSettings(Settings):

@@ -20,7 +20,9 @@ from .noisy_inputs import noisy_features
 
 
 def code() -> str:
-    own = code_digest(__name__, "winnowrec.models.neighbours.nearest_items")
+    own = code_digest(
+        __name__, *(f"winnowrec.models.neighbours.{name}" for name in ("nearest_items", "twins"))
+    )
     return digest([own, code_digest(neighbour_edges.__module__)])
 
 

@@ -149,16 +149,20 @@ def neighbour_edges(
 
     from winnowrec.models.device import computing, pick_device
     from winnowrec.models.neighbours import nearest_items
+    from winnowrec.models.neighbours.twins import Twins
 
     present, place = has_vector(vectors), pick_device(device)
     ids = item_ids.filter(present)
     rows = torch.from_numpy(vectors if present.all() else vectors[present])
-    k, recall = min(settings.neighbours, len(ids)), None
-    if place.type == "cpu" and len(ids) > settings.most_exact_items:
+    twins, recall = Twins.among(rows), None
+    rows = rows[twins.firsts] if twins else rows
+    k = min(settings.neighbours, len(rows))
+    if place.type == "cpu" and len(rows) > settings.most_exact_items:
         graph, recall = nearest_items.approximate_neighbours(rows, k)
     else:
         with computing():
             graph = nearest_items.nearest_neighbours(rows.to(place), k)
+    graph = twins.neighbours(graph, settings.neighbours) if twins else graph
     edges = pl.select(
         item_id=ids.gather(graph.rows.numpy(force=True)),
         rank=graph.places.numpy(force=True) + 1,

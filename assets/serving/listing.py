@@ -1,7 +1,10 @@
 """Every user's and item's lists from one champion, as a stored result."""
 
+import math
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 from pydantic_core import to_jsonable_python
@@ -9,6 +12,8 @@ from pydantic_core import to_jsonable_python
 from winnowrec.assets.cache.code_digest import code_digest
 from winnowrec.assets.cache.context import Result, RunContext
 from winnowrec.assets.cache.settings import ListSettings
+from winnowrec.assets.cache.shared_work import Work, in_parts
+from winnowrec.assets.training import recipe
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.prepare.summaries import whole_histories
 from winnowrec.data_lake.records import list_files
@@ -20,6 +25,13 @@ from winnowrec.data_lake.storage.files import digest
 from winnowrec.data_lake.storage.store import Artifact
 
 from .steady import EarlierLists
+
+if TYPE_CHECKING:
+    from .served_model import ServedModel
+
+LISTING = "listing"
+# Enough for each shortcut of ranking to pay, and few enough to take little memory.
+_PART_USERS = 40_000
 
 
 def code() -> str:
@@ -44,7 +56,7 @@ def listed(
     """A champion's lists for these rows and items. They keep close to the `last` ones."""
     settings, rules = context.settings("recommendations", ListSettings), context.dataset.rules
     places = {name: part.place for name, part in inputs.items()}
-    setup, earlier = digest(to_jsonable_python([settings, rules, code()])), None
+    setup, earlier = _setup(context), None
     if last and (made := ListsRecord.of(last)).setup == setup:
         if (made.champion, made.inputs) == (serving.key, places) and last.is_whole():
             return Result(LISTS, last, computed=False)  # or each run would follow the one before
@@ -77,35 +89,87 @@ def _tables(
     context: RunContext, run: Artifact, inputs: Mapping[str, Artifact], earlier: EarlierLists | None
 ) -> dict[Kind, pl.DataFrame]:
     """A champion that continues scores only the users who are due. Any other scores them all."""
-    from winnowrec.assets.training.loaded import Loaded
-
-    from .batch_lists import item_lists, user_lists, with_reasons
+    from .batch_lists import item_lists, with_reasons
     from .offer import ListRequest
-    from .served_model import ServedModel
 
     settings, record = context.settings("recommendations", ListSettings), RunRecord.of(run)
-    k, log = settings.list_length, inputs["interactions"]
-    rows, lasting = whole_histories(log).collect(), dict[Kind, pl.DataFrame]()
+    k, run_id = settings.list_length, pl.lit(record.run_id)
+    rows, lasting = whole_histories(inputs["interactions"]).collect(), dict[Kind, pl.DataFrame]()
     if earlier and record.parent_run_id and ListsRecord.of(earlier.lists).champion != run.key:
         lasting = earlier.lasting(settings.relist_days)
     if lasting:
         rows = rows.join(lasting[Kind.FOR_YOU], "user_id", "anti", maintain_order="left")
         earlier = None
     context.log(f"Listing {k} items for each of {rows['user_id'].n_unique():,} users")
-    loaded = Loaded(context.lake, run, context.device)
-    served = ServedModel(loaded, rows, log, inputs["items"], holds_repeats(context, run))
-    served.steer(context.dataset.rules)
-    tables = user_lists(served, ListRequest(int(k * settings.steadiness) if earlier else k))
-    if earlier:
-        tables = {
-            kind: earlier.steadied(kind, tables[kind], k, settings.steadiness) for kind in tables
-        }
+    served = _served(context, run, inputs, rows)
+    depth = int(k * settings.steadiness) if earlier else k
+    users = served.customers.index.ids.to_frame()
+    size = math.ceil(len(users) / math.ceil(len(users) / _PART_USERS)) if len(users) else 1
+    arguments = {
+        "places": {name: part.place for name, part in {"run": run, **inputs}.items()},
+        "depth": depth,
+        "setup": _shared_setup(context, run),
+    }
+    work = partial(_scored, served, depth)
+    parts = list(users.iter_slices(size)) or [users]
+    pieces = {kind: list[pl.DataFrame]() for kind in Kind if kind.is_for_users}
+    for scored in in_parts(context, parts, work, LISTING, arguments):
+        last = None
+        for kind, found in pieces.items():
+            lists = scored.filter(kind=kind.value).drop("kind")
+            lists = earlier.steadied(kind, lists, k, settings.steadiness) if earlier else lists
+            if last is None or not lists.equals(last):  # without repeats, `new` is `for_you`
+                last, explained = (
+                    lists,
+                    with_reasons(served, kind, lists.with_columns(run_id=run_id)),
+                )
+            found.append(explained)
+    tables = {kind: pl.concat(found) for kind, found in pieces.items()}
     for kind in (kind for kind in Kind if not kind.is_for_users and served.ranks_baskets):
-        tables[kind] = item_lists(served, ListRequest(k, kind=kind), settings.listed_items)
-    run_id = pl.lit(record.run_id)
-    for kind, lists in tables.items():
+        lists = item_lists(served, ListRequest(k, kind=kind), settings.listed_items)
         tables[kind] = with_reasons(served, kind, lists.with_columns(run_id=run_id))
     for kind, lists in lasting.items():
         both = pl.concat([tables[kind], lists.with_columns(run_id=run_id)])
         tables[kind] = both.sort("user_id", maintain_order=True)
     return tables
+
+
+def on_a_worker(context: RunContext, arguments: dict[str, Any]) -> Work | None:
+    inputs = context.lake.get_all(arguments["places"])
+    if _shared_setup(context, inputs["run"]) != arguments["setup"]:
+        return None
+    rows = whole_histories(inputs["interactions"]).collect()
+    return partial(_scored, _served(context, inputs["run"], inputs, rows), arguments["depth"])
+
+
+def _setup(context: RunContext) -> str:
+    """A digest of what decides lists, but for their champion and data."""
+    settings = context.settings("recommendations", ListSettings)
+    return digest(to_jsonable_python([settings, context.dataset.rules, code()]))
+
+
+def _shared_setup(context: RunContext, run: Artifact) -> str:
+    return digest([_setup(context), recipe.code(RunRecord.of(run).model)])
+
+
+def _served(
+    context: RunContext, run: Artifact, inputs: Mapping[str, Artifact], rows: pl.DataFrame
+) -> ServedModel:
+    from winnowrec.assets.training.loaded import Loaded
+
+    from .served_model import ServedModel
+
+    loaded, repeats = Loaded(context.lake, run, context.device), holds_repeats(context, run)
+    served = ServedModel(loaded, rows, inputs["interactions"], inputs["items"], repeats)
+    served.steer(context.dataset.rules)
+    return served
+
+
+def _scored(served: ServedModel, depth: int, users: pl.DataFrame) -> pl.DataFrame:
+    """Their lists of every kind, in one table."""
+    from .batch_lists import user_lists
+    from .offer import ListRequest
+
+    rows = served.customers.index.indices(users["user_id"]).cast(pl.Int64).to_numpy()
+    tables = user_lists(served, ListRequest(depth), served.tensor(rows))
+    return pl.concat(table.with_columns(kind=pl.lit(kind.value)) for kind, table in tables.items())

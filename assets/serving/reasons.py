@@ -52,8 +52,10 @@ class Reasons:
     def of_table(self, kind: Kind, lists: pl.DataFrame) -> pl.Series:
         """For lists with the column `cause`: the item with a title that did most for each row."""
         if kind.is_for_users:
-            causes = self._likes.rename({"item_id": "cause", "is_sale": "cause_is_sale"})
-            for known, keys in ((self._likes, _PAIR), (self._habits, _PAIR)):
+            is_theirs = pl.col("user_id").is_in(lists["user_id"].unique().implode())
+            likes = self._likes.filter(is_theirs)
+            causes = likes.rename({"item_id": "cause", "is_sale": "cause_is_sale"})
+            for known, keys in ((likes, _PAIR), (self._habits, _PAIR)):
                 lists = lists.join(known, keys, "left", maintain_order="left")
             lists = lists.join(causes, ["user_id", "cause"], "left", maintain_order="left")
         else:

@@ -9,7 +9,6 @@ from winnowrec.data_lake.prepare.id_index import IdIndex
 from winnowrec.data_lake.sources.raw import completed
 from winnowrec.models.events import DAY_SECONDS, Events
 
-_PAIR = ["user_id", "item_id"]
 _SECONDS = pl.col("timestamp").dt.epoch("ms") / 1000
 _STRAY_SHARE, _STRAY_GAP_DAYS = 0.01, 7
 _OPTIONAL = pl.Schema(
@@ -31,15 +30,16 @@ def indexed_events(
     """
     rows = completed(log.collect(), _OPTIONAL).with_columns(pl.col("strength").fill_null(1))
     rows = rows.filter(pl.col("strength") != 0).with_columns(user_or_guest(rows.columns))
-    verdicts = pairs.select(*_PAIR, stands="is_positive")
-    kept = rows.join(verdicts, _PAIR, maintain_order="left")
+    rows, pairs = (_numbered(table, users, items) for table in (rows, pairs))
+    verdicts = pairs.select("pair", stands="is_positive")
+    kept = rows.join(verdicts, "pair", maintain_order="left")
     kept = kept.with_columns(pl.col("is_positive") & pl.col("stands"))
-    added = pairs.join(rows, _PAIR, "anti", maintain_order="left")
+    added = pairs.join(rows.select("pair"), "pair", "anti", maintain_order="left")
     rows = pl.concat([kept, added], how="diagonal")
     order = pl.concat_str("user_id", pl.coalesce("order_id", "session_id"), separator=GUEST)
     columns = rows.select(
-        users=users.indices(rows["user_id"]).cast(pl.Int64),
-        items=items.indices(rows["item_id"]).cast(pl.Int64),
+        users=pl.col("pair") // len(items),
+        items=pl.col("pair") % len(items),
         seconds=_SECONDS,
         orders=order.rank("dense").cast(pl.Int64).fill_null(0) - 1,
         strengths=pl.col("strength").cast(pl.Float32),
@@ -50,6 +50,12 @@ def indexed_events(
     columns = columns.with_columns(pl.col("seconds").clip(upper_bound=end).fill_null(math.nan))
     arrays = {column.name: column.to_numpy() for column in columns}
     return Events((len(users), len(items)), **arrays, now=end if shares_end else math.nan)
+
+
+def _numbered(rows: pl.DataFrame, users: IdIndex, items: IdIndex) -> pl.DataFrame:
+    """`pair` stands for both ids, and is far quicker to join on. It is null if one is unknown."""
+    first = users.indices(rows["user_id"]).cast(pl.Int64) * len(items)
+    return rows.with_columns(pair=first + items.indices(rows["item_id"]).cast(pl.Int64))
 
 
 def end_of(log: pl.LazyFrame) -> float:

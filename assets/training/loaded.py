@@ -1,6 +1,7 @@
 """A stored run's model, back in memory."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -17,13 +18,16 @@ from winnowrec.data_lake.records.serving import Serving
 from winnowrec.data_lake.records.stage_records import ListsRecord
 from winnowrec.data_lake.storage.current import Current
 from winnowrec.data_lake.storage.store import WEIGHTS, Artifact, Lake
+from winnowrec.models.data import TrainingData
 from winnowrec.models.device import computing, pick_device
 from winnowrec.models.ranking.stored_lists import StoredLists
 from winnowrec.models.recommenders import registry
 from winnowrec.models.recommenders.base import Recommender
 from winnowrec.models.training.trainer import build
 
+from . import recipe, stored_counts
 from .model_inputs import ModelInputs
+from .stored_counts import StoredCounts
 
 
 def serving_run(lake: Lake, dataset: str, model: str | None) -> Artifact:
@@ -97,12 +101,18 @@ class Loaded:
             )
         except ValidationError as error:
             raise damaged from error
-        model = build(kind, config, self.inputs.training_data, record.seed)
+        model = build(kind, config, self._data(name), record.seed)
         try:
             model.load_state_dict(own(load_file(run.folder / WEIGHTS), model.state_dict()))
         except (RuntimeError, SafetensorError) as error:
             raise damaged from error
         return model
+
+    def _data(self, model: str) -> TrainingData:
+        data = self.inputs.training_data
+        if len(data.seen.columns) < stored_counts.LEAST_ROWS:
+            return data
+        return replace(data, counted=StoredCounts(self.lake, self.record, recipe.code(model)))
 
     def _as_it_listed(self, run: Artifact) -> Recommender[Any]:
         """A champion whose weights went with a forgotten person serves on until the next."""

@@ -82,18 +82,23 @@ class ModelInputs:
         train, name = self._train, "user_neighbours"
         neighbours = self._graph(name, name, self.users) if name in self.artifacts else None
         modalities = [name.partition("/")[2] for name in self.artifacts if "/" in name]
-        ratings = train.select(self._ratings)["rating"]
+        entries = self._matrix(train, self.users, self.items, self._numbers(train))
+
+        def by_entry(values: pl.Series) -> torch.Tensor:
+            return self.tensor(values.cast(pl.Float32))[entries.values]
+
+        seen = entries.with_values(torch.ones(len(train), device=self.device))
         return TrainingData(
-            likes=self.by_user(train.filter("is_positive")),
-            seen=self.by_user(train),
+            likes=seen.keep(by_entry(train["is_positive"].fill_null(False)) > 0),
+            seen=seen,
             modalities={modality: self._modality(modality) for modality in modalities},
             forecasting=self._forecasting,
-            ratings=self.by_user(train, ratings.fill_null(math.nan)).values,
+            ratings=by_entry(train.select(self._ratings.fill_null(math.nan)).to_series()),
             like_threshold=self._like_threshold,
             user_neighbours=neighbours,
             like_seconds=self._like_seconds,
-            counts=self.by_user(train, train["count"]).values,
-            strengths=self.by_user(train, train["strength"]).values,
+            counts=by_entry(train["count"]),
+            strengths=by_entry(train["strength"]),
             load_events=partial(self._events, train, self.users, ["train"]),
             counts_repeats=self._split.counts_repeats,
             target_strength=self._split.target_strength,
@@ -157,8 +162,7 @@ class ModelInputs:
     def _histories(
         self, rows: pl.DataFrame, users: IdIndex, events: Callable[[], Events] | None = None
     ) -> tuple[Histories, torch.Tensor]:
-        # Each entry's value is its row's number, so that the ids are looked up only once.
-        entries = self._matrix(rows, users, self.items, torch.arange(len(rows), device=self.device))
+        entries = self._matrix(rows, users, self.items, self._numbers(rows))
         columns = rows.with_columns(
             pl.col("is_positive").cast(pl.Float32),
             rating=self._ratings.cast(pl.Float32),
@@ -228,6 +232,10 @@ class ModelInputs:
     ) -> SparseMatrix:
         entries = None if values is None else self.tensor(values.cast(pl.Float32))
         return self._matrix(rows, self.users if users is None else users, self.items, entries)
+
+    def _numbers(self, rows: pl.DataFrame) -> torch.Tensor:
+        """As a matrix's values they lead to any column, so the ids are looked up only once."""
+        return torch.arange(len(rows), device=self.device)
 
     def _matrix(
         self,

@@ -18,15 +18,17 @@ class IdIndex:
 
     @classmethod
     def of(cls, ids: pl.Series) -> Self:
-        return cls(ids.unique().sort())
+        return cls(ids.filter(_starts(ids)).unique().sort())
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def indices(self, ids: pl.Series) -> pl.Series:
         """Null for an unknown id."""
-        numbered = self.ids.to_frame("id").with_row_index(ids.name)
-        return ids.to_frame("id").join(numbered, "id", "left", maintain_order="left")[ids.name]
+        numbered, starts = self.ids.to_frame("id").with_row_index(ids.name), _starts(ids)
+        asked = ids.filter(starts).to_frame("id")
+        found = asked.join(numbered, "id", "left", maintain_order="left")[ids.name]
+        return found.gather(starts.cum_sum() - 1)
 
     def has(self, column: str) -> pl.Expr:
         return pl.col(column).is_in(self.ids.implode())
@@ -35,6 +37,11 @@ class IdIndex:
     def by_id(self) -> dict[str, int]:
         """For a few ids at a time, as in a request."""
         return {name: index for index, name in enumerate(self.ids.to_list())}
+
+
+def _starts(ids: pl.Series) -> pl.Series:
+    """Marks the first of each run of equal ids. A user's rows are mostly together."""
+    return ids.ne_missing(ids.shift()).scatter(range(min(len(ids), 1)), True)
 
 
 def sparse_matrix(

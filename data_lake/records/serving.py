@@ -22,6 +22,7 @@ from .stage_records import ListsRecord
 FEED_FILE, CHAMPION, LISTS = "drop", "champion", "lists"
 """The stages that the state names results of."""
 CANDIDATE = "candidate"
+COUNTS = "counts"
 KEPT_CHAMPIONS = 5
 WITNESSES = 2
 """This many other files that are set aside too can bear one out."""

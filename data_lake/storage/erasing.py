@@ -11,7 +11,7 @@ from winnowrec.data_lake.live.store import LiveStore
 from winnowrec.data_lake.prepare.event_log import GUEST, user_or_guest
 from winnowrec.data_lake.records import list_files, runs
 from winnowrec.data_lake.records.answers import Answers
-from winnowrec.data_lake.records.serving import CANDIDATE, CHAMPION, LISTS, Serving, State
+from winnowrec.data_lake.records.serving import CANDIDATE, CHAMPION, COUNTS, LISTS, Serving, State
 from winnowrec.data_lake.sources.forgotten import Forgotten, person
 
 from .files import flush
@@ -89,8 +89,8 @@ def _stored(lake: Lake, dataset: str) -> Iterator[tuple[Artifact, set[str]]]:
 def _erase_weights(
     lake: Lake, dataset: str, user_id: str, is_personal: Callable[[str], bool]
 ) -> None:
-    """Unfinished trainings and the model gate's candidates go whole: they are only caches."""
-    patterns = "drafts/*", "checkpoints/*", f"stages/{CANDIDATE}/*"
+    """Unfinished trainings, candidates and counts go whole: they are only caches."""
+    patterns = "drafts/*", "checkpoints/*", f"stages/{CANDIDATE}/*", f"stages/{COUNTS}/*"
     remove(lake, [path for pattern in patterns for path in lake.root.glob(pattern)])
     for run in (*lake.artifacts(runs.STAGE), *lake.artifacts(CHAMPION)):
         if (record := runs.RunRecord.of(run)).dataset == dataset and WEIGHTS in run.files:

@@ -1,6 +1,6 @@
 """Encoded vectors by content, so that a retraining encodes only what is new."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -28,19 +28,20 @@ class VectorCache:
     """A digest of everything that decides the encoder's output."""
 
     def vectors(
-        self, contents: Sequence[str], encode: Callable[[list[str], int, int], Vectors]
+        self, contents: Sequence[str], encode: Callable[[list[pl.Series]], Iterable[Vectors]]
     ) -> tuple[Vectors, int]:
         """A row for each content digest, and how many of them `encode` had to be given.
 
-        It gets them a chunk at a time, with how many are done and how many there are.
+        It gets them in chunks, and each chunk's rows are stored as soon as it yields them.
         """
         wanted = pl.DataFrame({"content": contents}, {"content": pl.String})
         parts = [read_or_mend(lambda: self._look_up(wanted), self._discard)]
         new = wanted.join(parts[0], on="content", how="anti", maintain_order="left")
         new = new.unique(maintain_order=True)
-        for number, chunk in enumerate(new.iter_slices(_CHUNK)):
-            encoded = pl.Series(encode(chunk["content"].to_list(), number * _CHUNK, len(new)))
-            parts.append(chunk.with_columns(vector=encoded).cast(_SCHEMA))
+        chunks = list(new.iter_slices(_CHUNK))
+        encoded = encode([chunk["content"] for chunk in chunks])
+        for chunk, vectors in zip(chunks, encoded, strict=True):
+            parts.append(chunk.with_columns(vector=pl.Series(vectors)).cast(_SCHEMA))
             self._insert(parts[-1])
         found = wanted.join(pl.concat(parts), on="content", maintain_order="left")["vector"]
         return found.list.to_array(len(found[0])).to_numpy(), len(new)

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, vstack
 
+from winnowrec.models.device import side_by_side
 from winnowrec.models.events import Floats, Integers
 
-_BLOCK_PRODUCTS = 1 << 24
+_BLOCK_PRODUCTS = 1 << 22
 
 
 def pair_counts(
@@ -23,12 +24,14 @@ def pair_counts(
         right = with_values(right, right.data * weights[right.indices])
     products = with_values(by_item, np.ones(by_item.nnz)) @ np.diff(right.indptr)
     blocks = np.minimum(products, right.shape[1]).cumsum() // _BLOCK_PRODUCTS
-    edges, parts = [0, *(np.flatnonzero(np.diff(blocks)) + 1), len(blocks)], []
-    for start, stop in pairwise(edges):
-        part = by_item[start:stop] @ right
-        part.data[part.indices == np.arange(start, stop).repeat(np.diff(part.indptr))] = 0
-        parts.append(strongest(part, count))
-    return csr_array(vstack(parts, format="csr"))
+    edges = [0, *(np.flatnonzero(np.diff(blocks)) + 1), len(blocks)]
+
+    def pruned(rows: tuple[int, int]) -> csr_array:
+        part = by_item[slice(*rows)] @ right
+        part.data[part.indices == np.arange(*rows).repeat(np.diff(part.indptr))] = 0
+        return strongest(part, count)
+
+    return csr_array(vstack(side_by_side(pruned, list(pairwise(edges))), format="csr"))
 
 
 def strongest(matrix: csr_array, count: int) -> csr_array:

@@ -3,20 +3,19 @@
 Only a positive cosine makes an edge, so a zero row has none and is nobody's neighbour.
 """
 
-import math
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from winnowrec.models.evaluation import evenly_spaced
+from winnowrec.models.ranking.item_index import SAMPLE, ItemIndex
 from winnowrec.models.ranking.top_items import largest
 from winnowrec.models.sparse import SparseMatrix
 
 _STRIP_SCORES = {"cpu": 1 << 25, "cuda": 1 << 28}
 _MOST_STRIP_ROWS = 512
-_SAMPLE, _WANTED_RECALL, _FIRST_PROBES = 1000, 0.97, 8
-_TIE = 1e-5
 _SPARSE_SHARE = 1 / 50
 
 Strips = Callable[[int, int], Tensor]
@@ -72,37 +71,15 @@ def _sparse_strips(vectors: Tensor) -> Strips:
     return strip
 
 
-def approximate_neighbours(vectors: Tensor, k: int) -> tuple[SparseMatrix, float]:
-    """With faiss, on the CPU. Also the share of the exact edges found, on a sample.
-
-    More of the index is searched until one sample is served well; another gives the share.
-    """
-    import faiss
-
-    unit, random = normalize(vectors, dim=1), torch.Generator().manual_seed(0)
-    lists = math.isqrt(len(unit))
-    index = faiss.index_factory(unit.shape[1], f"IVF{lists},Flat", faiss.METRIC_INNER_PRODUCT)
-    index.train(unit.numpy())
-    index.add(unit.numpy())
-
-    def search(rows: Tensor, probes: int) -> tuple[Tensor, Tensor]:
-        faiss.extract_index_ivf(index).nprobe = probes
-        cosines, columns = map(torch.from_numpy, index.search(unit[rows].numpy(), k + 1))
-        cosines, kept = cosines.masked_fill_(columns == rows.unsqueeze(1), 0).topk(k)
-        return cosines, columns.gather(1, kept)
-
-    tuning, checking = torch.randperm(len(unit), generator=random)[: 2 * _SAMPLE].chunk(2)
-    probes, exact = _FIRST_PROBES, search(tuning, lists)[0]
-    while probes < lists and _recall(search(tuning, probes)[0], exact) < _WANTED_RECALL:
-        probes = math.ceil(1.5 * probes)
-    cosines, columns = search(torch.arange(len(unit)), probes)
-    return _graph(cosines, columns), _recall(cosines[checking], search(checking, lists)[0])
-
-
-def _recall(found: Tensor, exact: Tensor) -> float:
-    """By cosine, since of several items that are equally near any will do."""
-    hits = (found > 0) & (found >= exact[:, -1:] - _TIE)
-    return (hits.sum() / (exact > 0).sum()).nan_to_num(1).item()
+def approximate_neighbours(vectors: Tensor, k: int) -> tuple[SparseMatrix, float | None]:
+    """On the CPU. Also the share of the exact edges found, or None where an index is no help."""
+    unit, every = normalize(vectors, dim=1), torch.arange(len(vectors))
+    sample = unit[evenly_spaced(every, SAMPLE)]
+    if not (index := ItemIndex.fitted(unit, torch.zeros(len(unit)), sample, k + 1)):
+        return nearest_neighbours(vectors, k), None
+    cosines, columns = index.largest(unit, k + 1)
+    cosines, kept = cosines.masked_fill_(columns == every.unsqueeze(1), 0).topk(k)
+    return _graph(cosines, columns.gather(1, kept)), index.recall
 
 
 def _graph(cosines: Tensor, columns: Tensor) -> SparseMatrix:

@@ -42,10 +42,7 @@ class Bounded:
         owners, columns, bars = self._hopeful(queries, k, hide)
         found = self._scored(queries, owners, columns)
         found = found.keep(_reaches(found.values, bars[found.rows]))
-        shape = len(found), max(k, int(found.lengths.max()))
-        values, columns = torch.full(shape, -torch.inf), torch.zeros(shape, dtype=torch.long)
-        values[found.rows, found.places] = found.values
-        columns[found.rows, found.places] = found.columns
+        columns, values = found.padded(k)
         values, places = values.topk(k)
         return values, columns.gather(1, places)
 

@@ -8,12 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from winnowrec.models.edges import Edges
 from winnowrec.models.evaluation import Scorer
 from winnowrec.models.events import Integers, Marks
 from winnowrec.models.sparse import SparseMatrix
 
-from .top_items import DotProducts, block_rows, top_k
+from .top_items import DotProducts, Shortlisting, Shortlists, block_rows, top_k
 
 
 def ranked(score: Scorer, k: int, masked: SparseMatrix, allowed: Tensor) -> SparseMatrix:
@@ -50,14 +49,20 @@ def new_and_again(
         values[entries_of(rows)] = scores[theirs.rows, theirs.columns]
         return scores
 
-    if not isinstance(score, DotProducts) or len(had) <= 1:
+    if isinstance(score, Shortlisting) and (shortlists := score.shortlists(len(had))):
+
+        def noted(rows: Tensor) -> Shortlists:
+            found, theirs = shortlists(rows), had.take(rows)
+            values[entries_of(rows)] = found.entries.at(theirs.rows, theirs.columns)
+            return found
+
+        new = ranked(Shortlisting(score.every, lambda: noted), k, masked, allowed)
+    elif not isinstance(score, DotProducts) or len(had) <= 1:
         new = ranked(noting, k, masked, allowed)
     else:  # `top_k` computes few of these, so the had ones are computed apart
         new, every = ranked(score, k, masked, allowed), torch.arange(len(had), device=values.device)
         for rows in every.split(block_rows(score.items.shape[1], values.device)):
-            if len((theirs := had.take(rows)).columns):
-                dots = Edges(theirs).dots(score.queries(rows), score.items)
-                values[entries_of(rows)] = dots + score.bias[theirs.columns]
+            values[entries_of(rows)] = score.at(score.queries(rows), had.take(rows)).values
     return new, best_first(had.with_values(values), k)
 
 

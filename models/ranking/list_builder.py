@@ -17,6 +17,7 @@ from winnowrec.models.recommenders.base import (
     BasketScorer,
     HistoryReader,
     Recommender,
+    scorer_of_histories,
     scorer_of_rows,
 )
 from winnowrec.models.recommenders.baselines.simple.biases import BiasesConfig, RatingBiases
@@ -50,7 +51,7 @@ class ListBuilder:
         """Of rows of `histories`. `trained_rows` has each one's user in the model's data, or -1."""
         score = self._scorer
         if isinstance(self.model, HistoryReader):
-            return lambda rows: score(histories.take(rows))
+            return scorer_of_histories(score, histories)
         if not isinstance(self.model, BasketRecommender):
             return lambda rows: torch.where(
                 (trained_rows[rows] < 0).unsqueeze(1), self._impersonal, score(trained_rows[rows])
@@ -122,7 +123,7 @@ class ListBuilder:
         for rows in torch.arange(len(owners), device=items.device).split(_BLOCK_USERS):
             if len((liked := likes.take(rows)).columns):
                 listed = lists.take(rows)
-                asked, given = _padded(listed), _padded(liked)
+                asked, given = listed.padded()[0], liked.padded()[0]
                 lifts = self._quick.items[asked] @ self._pulls[given].mT
                 is_void = (given < 0).unsqueeze(1) | (asked.unsqueeze(2) == given.unsqueeze(1))
                 lifts, places = lifts.masked_fill_(is_void, 0).max(2)
@@ -201,9 +202,3 @@ class ListBuilder:
         users = torch.linspace(0, data.users - 1, _PROBED_USERS, device=data.device).long()
         scores = self.model.scorer()(users).float().nan_to_num(0, 0, 0)
         return (scores - scores.mean(0)).T
-
-
-def _padded(rows: SparseMatrix) -> Tensor:
-    """Each row's columns, and then -1."""
-    table = rows.columns.new_full((len(rows), int(rows.lengths.max())), -1)
-    return table.index_put_((rows.rows, rows.places), rows.columns)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from winnowrec.models.device import fast_dtype
+from winnowrec.models.edges import Edges
 from winnowrec.models.sparse import SparseMatrix
 
 from .bounds import Hide, bounded_if_quicker
@@ -17,6 +18,8 @@ _BLOCK_SCORES = {"cpu": 1 << 22, "cuda": 1 << 27}
 _LEAST_BLOCK_ROWS = 256
 _GROUP = 16
 _LEAST_SPARE = 20
+MANY_ROWS = 4096
+"""From this many, an index pays for its making."""
 
 _TopOf = Callable[[Tensor, int, Hide], tuple[Tensor, Tensor]]
 """Some rows' top k scores, and their columns."""
@@ -39,6 +42,12 @@ class DotProducts[Asked]:
     def __call__(self, asked: Asked) -> Tensor:
         return torch.addmm(self.bias, self.queries(asked), self.items.T)
 
+    def at(self, queries: Tensor, cells: SparseMatrix) -> SparseMatrix:
+        """The scores of these cells alone."""
+        if not len(cells.columns):
+            return cells
+        return cells.with_values(Edges(cells).dots(queries, self.items) + self.bias[cells.columns])
+
     @cached_property
     def _rough(self) -> tuple[Tensor, Tensor]:
         dtype = fast_dtype(self.items.device)
@@ -55,6 +64,36 @@ class DotProducts[Asked]:
         return values, shortlist.gather(1, places)
 
 
+@dataclass(frozen=True)
+class Shortlists:
+    entries: SparseMatrix
+    """The scores of each row's best items, and of all in its history."""
+    floors: Tensor
+    """No other item of the row scores above this."""
+
+
+@dataclass(frozen=True)
+class Shortlisting[Asked]:
+    """Scores whose top can be had without the rest, once many rows are to be ranked."""
+
+    every: Callable[[Asked], Tensor]
+    for_many: Callable[[], Callable[[Asked], Shortlists] | None]
+    """Takes seconds at first, and gives None where that would not pay."""
+
+    def __call__(self, asked: Asked) -> Tensor:
+        return self.every(asked)
+
+    def shortlists(self, rows: int) -> Callable[[Asked], Shortlists] | None:
+        return self.for_many() if rows >= MANY_ROWS else None
+
+    def of[Other](self, asking: Callable[[Other], Asked]) -> "Shortlisting[Other]":
+        def for_many() -> Callable[[Other], Shortlists] | None:
+            shortlists = self.for_many()
+            return (lambda other: shortlists(asking(other))) if shortlists else None
+
+        return Shortlisting(lambda other: self.every(asking(other)), for_many)
+
+
 @torch.no_grad()
 def top_k(
     score: Callable[[Tensor], Tensor],
@@ -68,6 +107,13 @@ def top_k(
     `score` maps a block of `rows` to scores that may be overwritten. The row's entries in
     `masked` are left out, as is every column that the mask `allowed` does not mark.
     """
+    if isinstance(score, Shortlisting) and (shortlists := score.shortlists(len(rows))):
+        blocks = [
+            _top_of_shortlists(shortlists(block), score.every, block, k, masked, allowed)
+            for block in rows.tensor_split(max(1, len(rows) // (2 * MANY_ROWS)))
+        ]
+        items, scores = map(torch.cat, zip(*blocks, strict=True))
+        return items, scores
     found = min(k, masked.width)
     barred = rows[:0] if allowed is None else (~allowed).nonzero().flatten()
     columns = rows.new_full((len(rows), k), -1)
@@ -78,6 +124,27 @@ def top_k(
         hide = partial(_hide, masked.take(rows[block]), barred)
         values[block, :found], columns[block, :found] = top_of(rows[block], found, hide)
     return columns.masked_fill_(values == -torch.inf, -1), values
+
+
+def _top_of_shortlists(
+    found: Shortlists,
+    every: Callable[[Tensor], Tensor],
+    rows: Tensor,
+    k: int,
+    masked: SparseMatrix,
+    allowed: Tensor | None,
+) -> tuple[Tensor, Tensor]:
+    """As `top_k`. A row whose shortlist has too few open items is ranked from `every` score."""
+    entries = found.entries
+    is_open = ~masked.take(rows).has(entries.rows, entries.columns)
+    is_open &= ~(entries.values < found.floors[entries.rows])  # NaN stays, to show a divergence
+    entries = entries.keep(is_open if allowed is None else is_open & allowed[entries.columns])
+    columns, scores = entries.padded(k)
+    values, places = scores.topk(k)
+    columns = columns.gather(1, places).masked_fill_(values == -torch.inf, -1)
+    if (is_short := entries.lengths < k).any():
+        columns[is_short], values[is_short] = top_k(every, rows[is_short], k, masked, allowed)
+    return columns, values
 
 
 def _quickest(score: Callable[[Tensor], Tensor], rows: Tensor, k: int) -> _TopOf:

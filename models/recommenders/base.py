@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from winnowrec.models.data import TrainingData
 from winnowrec.models.evaluation import Evaluator, Scorer
 from winnowrec.models.histories import Histories
-from winnowrec.models.ranking.top_items import DotProducts
+from winnowrec.models.ranking.top_items import DotProducts, Shortlisting
 from winnowrec.models.settings import Fraction, Range, Settings
 from winnowrec.models.sparse import SparseMatrix
 
@@ -100,6 +100,12 @@ def scorer_of_rows(score: BasketScorer, baskets: SparseMatrix) -> Scorer:
     return lambda rows: score(baskets.take(rows))
 
 
+def scorer_of_histories(score: HistoryScorer, histories: Histories) -> Scorer:
+    if isinstance(score, Shortlisting):
+        return score.of(histories.take)
+    return lambda rows: score(histories.take(rows))
+
+
 class BasketRecommender[ConfigT: Settings](Recommender[ConfigT]):
     """Scores from a history alone, so it serves baskets and users that it has never seen."""
 
@@ -129,8 +135,7 @@ class HistoryReader[ConfigT: Settings](Recommender[ConfigT]):
     def history_scorer(self) -> HistoryScorer: ...
 
     def scorer(self) -> Scorer:
-        score = self.history_scorer()
-        return lambda users: score(self.data.histories.take(users))
+        return scorer_of_histories(self.history_scorer(), self.data.histories)
 
 
 class HistoryRecommender[ConfigT: Settings](HistoryReader[ConfigT], BasketRecommender[ConfigT]):

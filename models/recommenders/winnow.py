@@ -10,7 +10,7 @@ from functools import partial
 from typing import ClassVar
 
 import torch
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import dropout, embedding, normalize
 
@@ -27,6 +27,8 @@ from .base import BasketScorer, GradientRecommender, SearchableRecommender, Tast
 
 _STEPS_AN_EPOCH = 20
 _LARGEST_BATCH = 2048
+# A sampled step touches most of a large table, so it pays to take fewer and larger ones.
+_GROUPED_BATCH, _GROUP_USERS, _GROUP_SHARE_OF_DRAWS = 16_384, 256, 0.4
 _INITIAL_DEVIATION = 0.005
 _CALIBRATION_USERS = 256
 # Steadier than Recall@20 on the new items of a few hundred users.
@@ -42,7 +44,7 @@ class WinnowConfig(TrainingConfig):
     width: PositiveInt = 256
     """The length of an item's learned vector."""
     batch_size: PositiveInt | None = None
-    """Users in a step; by default a twentieth of them, and at most 2,048."""
+    """Users in a step; by default a twentieth, and at most 2,048 or, in groups, 16,384."""
     hidden_share: Fraction = 0.4
     """The share of each history that a step hides and predicts."""
     dropout: Fraction = 0.35
@@ -65,6 +67,8 @@ class WinnowConfig(TrainingConfig):
     """With more liked items than this, the softmax is over a sample."""
     sampled_items: PositiveInt = 2048
     """Items drawn uniformly for a sampled softmax, beside the batch's own."""
+    grouped_users: NonNegativeInt = 40_960
+    """With more users than this, each 256 of a batch have a smaller sample of their own."""
     popularity_weight: float = 0.8
     """An item's bias starts at this times log(1 + its likes)."""
 
@@ -143,13 +147,16 @@ class Winnow(GradientRecommender[WinnowConfig], SearchableRecommender[WinnowConf
     def _losses(self, users: Tensor) -> Iterator[Tensor]:
         likes, config = self.data.likes, self.config
         everyone = int(likes.lengths.count_nonzero())
-        size = config.batch_size or min(everyone / _STEPS_AN_EPOCH, _LARGEST_BATCH)
-        order = torch.randperm(len(users), device=users.device)
         sampled = len(self.warm) > config.full_softmax_items
+        is_grouped = sampled and everyone > config.grouped_users
+        most = _GROUPED_BATCH if is_grouped else _LARGEST_BATCH
+        size = config.batch_size or min(len(users) / _STEPS_AN_EPOCH, most)
+        order = torch.randperm(len(users), device=users.device)
         for batch in users[order].tensor_split(min(math.ceil(len(users) / size), len(users))):
             kept, hidden = self._corrupt(likes.take(batch))
             if sampled:
-                yield self._sampled_loss(kept, hidden, len(batch) / everyone)
+                groups = math.ceil(len(batch) / _GROUP_USERS) if is_grouped else 1
+                yield self._sampled_loss(kept, hidden, groups, len(batch) / groups / everyone)
             else:
                 yield self._full_loss(kept, hidden)
 
@@ -207,21 +214,39 @@ class Winnow(GradientRecommender[WinnowConfig], SearchableRecommender[WinnowConf
         items = torch.cat([vectors, self.content], dim=1)
         return softmax_loss(queries, items, bias, hidden, kept, self.config.width)
 
-    def _sampled_loss(self, kept: SparseMatrix, hidden: SparseMatrix, batch_share: float) -> Tensor:
-        """Touches only the batch's items, the drawn ones, and their neighbours."""
+    def _sampled_loss(
+        self, kept: SparseMatrix, hidden: SparseMatrix, groups: int, group_share: float
+    ) -> Tensor:
+        """A group's softmax is over its own hidden items and some drawn ones."""
         config, warm = self.config, self.warm
-        drawn = warm[torch.randint(len(warm), (config.sampled_items,), device=warm.device)]
-        candidates = torch.cat([hidden.columns, drawn]).unique()
+        members = torch.arange(len(kept), device=warm.device).tensor_split(groups)
+        targets = [hidden.take(rows) for rows in members]
+        draws = math.ceil(config.sampled_items * (_GROUP_SHARE_OF_DRAWS if groups > 1 else 1))
+        drawn = warm[torch.randint(len(warm), (groups, draws), device=warm.device)]
+        samples = [torch.cat([own.columns, drawn[n]]).unique() for n, own in enumerate(targets)]
+        candidates, sizes = torch.cat(samples), list(map(len, samples))
         needed = torch.cat([candidates, kept.columns]).unique()
-        vectors = self.smoother.take(needed).times_few_rows(self.table)
-        queries = self._queries(kept.within(needed), vectors, self.content[needed])
+        if groups > 1 and 2 * len(needed) > len(warm):  # picking them would cost more than it saves
+            vectors, places = self.smoother @ self.table, candidates
+            queries = self._queries(kept, vectors, self.content)
+        else:
+            vectors = self.smoother.take(needed).times_few_rows(self.table)
+            places = torch.searchsorted(needed, candidates)
+            queries = self._queries(kept.within(needed), vectors, self.content[needed])
 
         # Taking off the log chance of being a candidate undoes the sample's lean to popular items.
-        never_hidden = (1 - batch_share * config.hidden_share) ** self.counts[candidates]
-        chance = 1 - never_hidden * math.exp(-config.sampled_items / len(warm))
+        never_hidden = (1 - group_share * config.hidden_share) ** self.counts[candidates]
+        chance = 1 - never_hidden * math.exp(-draws / len(warm))
         bias = embedding(candidates, self.bias, sparse=True).flatten()
         bias = bias + self.prior[candidates] - chance.log()
-        vectors = vectors.index_select(0, torch.searchsorted(needed, candidates))
-        items = torch.cat([vectors, self.content[candidates]], dim=1)
-        targets, masked = hidden.within(candidates), kept.within(candidates)
-        return softmax_loss(queries, items, bias, targets, masked, config.width)
+        vectors = vectors.index_select(0, places)
+        parts = queries.split(list(map(len, members))), vectors.split(sizes), bias.split(sizes)
+        losses = []
+        for rows, own, sample, asking, learned, offsets in zip(
+            members, targets, samples, *parts, strict=True
+        ):
+            items = torch.cat([learned, self.content[sample]], dim=1)
+            wanted, masked = own.within(sample), kept.take(rows).within(sample)
+            loss = softmax_loss(asking, items, offsets, wanted, masked, config.width)
+            losses.append(loss * (len(own.columns) / max(len(hidden.columns), 1)))
+        return torch.stack(losses).sum()

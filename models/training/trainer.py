@@ -16,7 +16,7 @@ from torch import Tensor
 from winnowrec.models.data import TrainingData
 from winnowrec.models.device import computing
 from winnowrec.models.errors import DivergedError
-from winnowrec.models.evaluation import Evaluator
+from winnowrec.models.evaluation import MOST_CHOOSING_USERS, Evaluator
 from winnowrec.models.recommenders.base import GradientRecommender, Recommender
 from winnowrec.models.settings import Settings
 
@@ -112,7 +112,7 @@ def fit(
         part.best_epoch.fill_(trained.best_epoch)
     torch.manual_seed(seed)
     with torch.no_grad():
-        model.fit(validation.sampled())
+        model.fit(validation.sampled(MOST_CHOOSING_USERS))
     history.fit_seconds = time.perf_counter() - started
 
 

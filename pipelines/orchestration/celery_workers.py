@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Iterator
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from celery import Celery, signals, states
@@ -15,6 +16,9 @@ from dagster_celery.make_app import make_app
 from dagster_celery.tasks import create_task
 from kombu.exceptions import OperationalError
 
+from winnowrec.assets.cache import shared_work
+from winnowrec.assets.features import encoding
+from winnowrec.assets.serving import listing
 from winnowrec.data_lake.errors import InputError
 
 from . import PRELOADING
@@ -69,9 +73,15 @@ def work(broker: str, processes: int) -> None:
     import_module(PRELOADING)
     app = make_app(WatchedExecutor(broker).app_args())
     create_task(app)
+    app.task(_help, name=shared_work.TASK, ignore_result=True)
     name = f"winnowrec-{time.time_ns():x}@%h"  # several may run on one host
     options = ["--concurrency", str(processes), "--hostname", name, "--loglevel", "WARNING"]
     app.worker_main(["worker", *options, "--without-mingle", "--without-gossip"])
+
+
+def _help(folder: str) -> None:
+    preparers = {encoding.ENCODING: encoding.on_a_worker, listing.LISTING: listing.on_a_worker}
+    shared_work.help_with(Path(folder), preparers)
 
 
 def _answering(app: Celery) -> set[str]:

@@ -17,7 +17,7 @@ from packaging.utils import canonicalize_name
 ROOT = Path(__file__).parents[2]
 PACKAGES = ["assets", "data_lake", "models", "pipelines"]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-EXTRAS = {"celery_workers.py": "celery"}
+EXTRAS = {"celery_workers.py": "celery", "shared_work.py": "celery"}
 
 
 def imported_by(path):

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from lightgbm import Booster
 
 _PRIOR_STRENGTH, _LINEAR_STEPS = 30.0, 25
+_LARGEST_SIZE = 1e18
 _PATIENCE, _CHECKED_EVERY = 20, 10
 # On macOS, LightGBM and torch each load an OpenMP runtime, and threads of the second crash the
 # process. So LightGBM starts none: Python's threads call it side by side.
@@ -75,7 +76,10 @@ def _tamed(features: Floats, scales: Floats) -> Floats:
     """Counts have long tails. What is unknown is 0."""
     scaled = features / scales
     scaled[np.isnan(scaled)] = 0
-    return np.asarray(np.arcsinh(scaled, out=scaled))
+    # arcsinh, which NumPy vectorises only with AVX-512.
+    sizes = np.abs(scaled).clip(max=_LARGEST_SIZE)
+    sizes += np.sqrt(sizes * sizes + 1)
+    return np.asarray(np.copysign(np.log(sizes, out=sizes), scaled, out=sizes))
 
 
 def _weights(cases: Cases, features: Floats) -> Floats:

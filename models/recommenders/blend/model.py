@@ -13,7 +13,7 @@ from torch import Tensor
 from winnowrec.models.data import TrainingData
 from winnowrec.models.evaluation import Evaluator, Scorer
 from winnowrec.models.histories import Histories
-from winnowrec.models.ranking.top_items import block_rows
+from winnowrec.models.ranking.top_items import Shortlisting
 from winnowrec.models.recommenders.base import (
     BasketScorer,
     HistoryReader,
@@ -31,11 +31,11 @@ from .candidates import FirstStage
 from .cases import Cases
 from .completion import completion
 from .ranker import Ranker
+from .scoring import Asked, two_stages
 from .settings import BlendConfig, SignalName
 from .signals.chosen import Signals
 from .windows import earlier_windows
 
-_BLOCK_USERS = 512
 _MOST_FITTED_USERS = 40_000
 _ENOUGH_USERS = 3000
 # A sampled softmax leaves the time for a wider model.
@@ -76,14 +76,12 @@ class Blend(Winnow, HistoryReader[WinnowConfig]):
     def fit(self, validation: Evaluator) -> None:
         random, found, names = np.random.default_rng(self.seed), [], list[str]()
         for stage, data, window in self._windows(validation.sampled(_MOST_FITTED_USERS)):
-            for users in filter(
-                len, window.users.split(min(_BLOCK_USERS, block_rows(data.items, data.device)))
-            ):
-                candidates = stage(data.histories.take(users))
+            for rows, find in stage.in_blocks(data.histories.take(window.users)):
+                users, candidates = window.users[rows], find()
                 names = names or list(candidates.columns)
                 facts = users, window.hits(users, candidates.items), window.targets.lengths[users]
-                rows, hits, targets = (each.numpy(force=True) for each in facts)
-                found.append(Cases.by_fold(candidates, names, rows, hits, targets, random))
+                owners, hits, targets = (each.numpy(force=True) for each in facts)
+                found.append(Cases.by_fold(candidates, names, owners, hits, targets, random))
         config, folds = self.config, list(map(Cases.joined, zip(*found, strict=True)))
         shape = {"num_leaves": config.leaves, "learning_rate": config.tree_rate}
         self.ranker.fit(folds, names, config.trees, seed=int(random.integers(1 << 30)), **shape)
@@ -101,22 +99,21 @@ class Blend(Winnow, HistoryReader[WinnowConfig]):
     def validation_scorer(self) -> Scorer:
         if not self.ranker.is_fitted:
             return self.scorer()
-        stage = self._first_stage()
-        return lambda users: self._ranked(stage, self.data.histories.take(users), users)
+        take = self.data.histories.take
+        return self._two_stages().of(lambda users: (take(users), users))
 
     def history_scorer(self) -> HistoryScorer:
         if not self.ranker.is_fitted:
             winnow = self.likeness_scorer()
             return lambda histories: winnow(histories.likes)
-        stage = self._first_stage()
-        return lambda histories: self._ranked(stage, histories, None)
+        return self._two_stages().of(lambda histories: (histories, None))
 
     def basket_scorer(self) -> BasketScorer:
         score = self.history_scorer()
         return lambda baskets: score(Histories.of_likes(baskets, self.data.users))
 
     def completion_scorer(self) -> BasketScorer:
-        return completion(self.data.events, self.likeness_scorer())
+        return completion(self.data, self.likeness_scorer())
 
     def _new_sequence(self) -> SASRec:
         config = _SEQUENCE.model_copy(update={"epochs": self.config.epochs})
@@ -131,13 +128,8 @@ class Blend(Winnow, HistoryReader[WinnowConfig]):
         sequence = self.sequence.basket_scorer() if self.sequence else None
         return self.signals.first_stage(self.likeness_scorer(), sequence)
 
-    def _ranked(self, stage: FirstStage, histories: Histories, validated: Tensor | None) -> Tensor:
-        scores = []
-        for rows in torch.arange(len(histories), device=self.data.device).split(_BLOCK_USERS):
-            candidates = stage(histories.take(rows))
-            users = None if validated is None else validated[rows].numpy(force=True)
-            scores.append(candidates.rescored(self.ranker.scores(candidates, users)))
-        return torch.cat(scores)
+    def _two_stages(self) -> Shortlisting[Asked]:
+        return two_stages(self._first_stage(), self.ranker)
 
     def _windows(
         self, validation: Evaluator

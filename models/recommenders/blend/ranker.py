@@ -7,13 +7,13 @@ validation rows are scored by another fold's alone, which did not learn from the
 import json
 import logging
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from winnowrec.models.device import side_by_side
 from winnowrec.models.events import Floats, Integers, Marks
 
 from .candidates import FIRST_SCORE, Candidates
@@ -44,7 +44,7 @@ class Ranker(nn.Module):
             return Correction.fitted(folds[fold], folds[fold - 1], trees, growth)
 
         if min((fold.is_hit.sum() for fold in folds), default=0) >= _LEAST_HITS:
-            self.names, self.corrections = names, _side_by_side(fitted, range(FOLDS))
+            self.names, self.corrections = names, side_by_side(fitted, range(FOLDS))
         else:
             logging.getLogger("winnowrec").info("Too few targets for a ranker: blend is winnow.")
 
@@ -61,7 +61,7 @@ class Ranker(nn.Module):
             rows = slice(start, start + size)
             return self._corrected(table[rows], first[rows], is_liked[rows], shares[rows])
 
-        return np.concatenate(_side_by_side(of_block, range(0, len(table), size)))
+        return np.concatenate(side_by_side(of_block, range(0, len(table), size)))
 
     def _corrected(self, table: Floats, first: Floats, is_liked: Marks, shares: Floats) -> Floats:
         """The trees are most of the work, so they see only the best by the weighted sum.
@@ -96,10 +96,3 @@ class Ranker(nn.Module):
         saved = json.loads(state.numpy(force=True).tobytes())
         self.names = saved["names"]
         self.corrections = list(map(Correction.from_json, saved["corrections"]))
-
-
-def _side_by_side[Result](work: Callable[[int], Result], tasks: range) -> list[Result]:
-    if (threads := min(len(tasks), torch.get_num_threads())) == 1:
-        return list(map(work, tasks))
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(work, tasks))

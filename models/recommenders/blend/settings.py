@@ -18,6 +18,8 @@ class BlendConfig(WinnowConfig):
     without_signals: Several[SignalName] = ()
     shortlist: int = Field(default=150, ge=2, le=10_000)
     """The candidates of each user; half as many again where repeats count."""
+    most_exact_catalogue: PositiveInt = 50_000
+    """Above this many items, a CPU takes many users' candidates from an approximate index."""
     trees: NonNegativeInt = 150
     """The most for each fold of users."""
     leaves: int = Field(default=20, ge=2, le=1024)

@@ -96,27 +96,29 @@ def test_an_entry_is_current_only_while_its_inputs_and_settings_are(tmp_path):
 def test_only_new_contents_are_encoded_and_each_encoder_has_its_own(tmp_path):
     asked = []
 
-    def encode(contents, *_):
-        asked.append(contents)
-        return np.array([[float(content), 0.1] for content in contents], np.float32)
+    def encode(chunks):
+        for chunk in chunks:
+            asked.append(chunk.to_list())
+            yield np.array([[float(content), 0.1] for content in chunk], np.float32)
 
     VectorCache(Lake(tmp_path), "one").vectors(["2", "1", "2"], encode)
     vectors, encoded = VectorCache(Lake(tmp_path), "one").vectors(["1", "3", "2", "1"], encode)
     VectorCache(Lake(tmp_path), "other").vectors(["1"], encode)
     assert asked == [["2", "1"], ["3"], ["1"]]
     assert encoded == 1
-    assert np.array_equal(vectors, encode(["1", "3", "2", "1"]))
+    assert np.array_equal(vectors, np.float32([[1, 0.1], [3, 0.1], [2, 0.1], [1, 0.1]]))
 
 
 def test_a_killed_extraction_goes_on_from_its_last_chunk(tmp_path):
     contents, cache = [str(n) for n in range(5000)], VectorCache(Lake(tmp_path), "one")
 
-    def encode(chunk, *_, fails_at=None):
-        if fails_at in chunk:
-            raise KeyboardInterrupt
-        return np.array(chunk, np.float32)[:, None]
+    def encode(chunks, fails_at="none"):
+        for chunk in chunks:
+            if fails_at in chunk:
+                raise KeyboardInterrupt
+            yield np.array(chunk.to_list(), np.float32)[:, None]
 
     with pytest.raises(KeyboardInterrupt):
-        cache.vectors(contents, lambda chunk, *_: encode(chunk, fails_at="4999"))
+        cache.vectors(contents, lambda chunks: encode(chunks, fails_at="4999"))
     vectors, encoded = cache.vectors(contents, encode)
     assert (encoded, vectors.ravel().tolist()) == (5000 - 2 * 2048, list(range(5000)))

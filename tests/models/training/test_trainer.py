@@ -31,7 +31,7 @@ class Scripted:
     def __init__(self, scores):
         self.scores, self.shown = iter(scores), []
 
-    def sampled(self):
+    def sampled(self, most_users=None):
         return self
 
     def measure(self, weight):

@@ -75,4 +75,4 @@ class RecentBestsellers[ConfigT: BestsellersConfig](Choosing[ConfigT]):
 
     def completion_scorer(self) -> BasketScorer:
         """A simple rival that the model gate has chosen must still know what goes together."""
-        return completion(self.data.events, self.basket_scorer())
+        return completion(self.data, self.basket_scorer())

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
+from winnowrec.models.data import Arrays
 from winnowrec.models.events import DAY_SECONDS, Events, Floats, Integers
 from winnowrec.models.histories import Histories
 from winnowrec.models.neighbours.item_counts import (
@@ -17,13 +18,15 @@ from winnowrec.models.neighbours.item_counts import (
 from .reading import Columns, Reading, Shortlist, relative
 
 _PARTNERS, _HOP_PARTNERS, _PROPOSED = 200, 30, 20
+# A large catalogue keeps fewer partners, for memory and for the time of each list.
+_MOST_ENTRIES, _LEAST_PARTNERS = 6_400_000, 64
 _REACH_EVENTS, _STEP_DECAY = 10, 0.7
 # Pairs grow with the square of a history's or an order's length.
 _LONGEST = 200
 _RECENT_EVENTS, _EARLIER_EVENTS = 20, 150
 _LATELY_DAYS = 21
 # One close partner of one item says more than a loose tie to every item of a large basket.
-SHARPNESS = 3
+_SHARPNESS = 3
 _ORDER_HALF_LIFE_DAYS, _LEAST_ORDER_WEIGHT = 60, 0.02
 
 
@@ -33,10 +36,15 @@ class Meetings:
     One product answers all, since for a single request SciPy's own checks are most of the work.
     """
 
-    def __init__(self, tables: Mapping[str, csr_array], reach: int, decay: float) -> None:
-        """`reach` is how many of a history's events count. The first table proposes candidates."""
-        self.names, self._reach, self._decay = list(tables), reach, decay
-        self.stacked = csr_array(vstack(list(tables.values()), format="csr"))
+    def __init__(self, counted: Arrays) -> None:
+        self.names: list[str] = counted["names"].tolist()
+        self._reach, self._decay = counted["reach"].item(), counted["decay"].item()
+        rows = len(counted["indptr"]) - 1
+        parts = counted["data"], counted["indices"], counted["indptr"]
+        self.stacked = csr_array(parts, (rows, rows // len(self.names)))
+
+    def first_table(self) -> csr_array:
+        return self.stacked[: self.stacked.shape[1]]
 
     def __call__(self, histories: Histories) -> Reading:
         users, found = histories.events.shape[0], self._questions(histories.events) @ self.stacked
@@ -68,7 +76,19 @@ class Meetings:
         return csr_array(parts, (2 * users * count, count * width))
 
 
-def transitions(events: Events) -> Meetings:
+def _counted(tables: Mapping[str, csr_array], reach: int, decay: float) -> Arrays:
+    """`reach` is how many of a history's events count. The first table proposes candidates."""
+    stacked = csr_array(vstack(list(tables.values()), format="csr"))
+    parts = {"data": stacked.data, "indices": stacked.indices, "indptr": stacked.indptr}
+    settings = {"names": list(tables), "reach": reach, "decay": decay}
+    return parts | {name: np.array(value) for name, value in settings.items()}
+
+
+def _partners(items: int) -> int:
+    return max(_LEAST_PARTNERS, min(_PARTNERS, _MOST_ENTRIES // items))
+
+
+def transitions(events: Events) -> Arrays:
     """A step is a click, a rating or a whole order, so fewer of the larger kinds are in reach."""
     events = events.likes
     steps = strongest(_grouped(events, events.steps), _LONGEST)
@@ -86,17 +106,17 @@ def transitions(events: Events) -> Meetings:
     tables = {"after": _cosines(steps, later, steps), "before": _cosines(later, steps, steps)}
     near = strongest(tables["after"] + tables["before"], _HOP_PARTNERS)
     tables["next"] = _cosines(steps, following, steps) if reach > 1 else tables["after"]
-    tables["two_hops"] = pair_counts(csr_array(near.T), near, _PARTNERS)
-    return Meetings(tables, _RECENT_EVENTS, _STEP_DECAY)
+    tables["two_hops"] = pair_counts(csr_array(near.T), near, _partners(events.shape[1]))
+    return _counted(tables, _RECENT_EVENTS, _STEP_DECAY)
 
 
-def co_orders(events: Events) -> Meetings:
+def co_orders(events: Events) -> Arrays:
     table = ordered_together(events)
-    tables = {"ordered_closely": table.power(SHARPNESS), "ordered_with": table}
-    return Meetings(tables, _EARLIER_EVENTS, 0.9)
+    tables = {"ordered_closely": table.power(_SHARPNESS), "ordered_with": table}
+    return _counted(tables, _EARLIER_EVENTS, 0.9)
 
 
-def co_likes(events: Events) -> Meetings:
+def co_likes(events: Events) -> Arrays:
     """Where all histories end at one moment, also what an item's users have liked of late."""
     events = events.likes.last(_LONGEST)
     users = _grouped(events, events.users)
@@ -104,7 +124,7 @@ def co_likes(events: Events) -> Meetings:
     if not np.isnan(events.now):
         lately = _grouped(events, events.users, _faded(events, _LATELY_DAYS) + 1e-3)
         tables = {"liked_lately": _cosines(users, lately, users)} | tables
-    return Meetings(tables, _EARLIER_EVENTS, 0.97)
+    return _counted(tables, _EARLIER_EVENTS, 0.97)
 
 
 def ordered_together(events: Events) -> csr_array:
@@ -135,5 +155,5 @@ def _grouped(events: Events, groups: Integers, weights: Floats | float = 1) -> c
 def _cosines(left: csr_array, right: csr_array, groups: csr_array) -> csr_array:
     """Pair counts over the root of both items' popularity, which is shrunk for a rare one."""
     scale = (groups.power(2).sum(0) + 1) ** -0.5
-    counts = pair_counts(left, right, _PARTNERS, scale)
+    counts = pair_counts(left, right, _partners(len(scale)), scale)
     return with_values(counts, counts.data * scale.repeat(np.diff(counts.indptr)))

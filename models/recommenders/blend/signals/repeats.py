@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from winnowrec.models.data import Arrays
 from winnowrec.models.events import DAY_SECONDS, Events, Floats, Integers, Marks, changes
 from winnowrec.models.histories import Histories
 from winnowrec.models.neighbours.item_counts import strongest_places
@@ -14,26 +15,29 @@ _STEP_DECAY = 0.7
 _PRIOR_USERS = 10
 
 
+def repeat_rates(events: Events, target_strength: float) -> Arrays:
+    pairs = _Pairs(events)
+    bought = pairs.sum(pairs.is_new_step & _is_strong(pairs.events, target_strength))
+
+    def share(of: Marks, among: Marks) -> Floats:
+        some, every = (np.bincount(pairs.items[m], minlength=events.shape[1]) for m in (of, among))
+        usual = some.sum() / max(int(every.sum()), 1)
+        return np.asarray((some + _PRIOR_USERS * usual) / (every + _PRIOR_USERS))
+
+    return {
+        "now": np.array(events.now),
+        "item_repeat_rate": share(bought > 1, bought > 0),
+        "item_conversion": share(bought > 0, bought >= 0),
+        "item_return_rate": share(pairs.sum(pairs.events.strengths < 0) > 0, bought >= 0),
+    }
+
+
 class Repeats:
-    def __init__(self, events: Events, target_strength: float, proposed: int) -> None:
+    def __init__(self, rates: Arrays, target_strength: float, proposed: int) -> None:
         self._target_strength, self._proposed = target_strength, proposed
+        self._of_items = dict(rates)
         # A ranker that learned from histories which each end at their own moment gets such ones.
-        self._shares_now = not np.isnan(events.now)
-        pairs = _Pairs(events)
-        bought = pairs.sum(pairs.is_new_step & self._is_strong(pairs.events))
-
-        def share(of: Marks, among: Marks) -> Floats:
-            some, every = (
-                np.bincount(pairs.items[m], minlength=events.shape[1]) for m in (of, among)
-            )
-            usual = some.sum() / max(int(every.sum()), 1)
-            return np.asarray((some + _PRIOR_USERS * usual) / (every + _PRIOR_USERS))
-
-        self._of_items = {
-            "item_repeat_rate": share(bought > 1, bought > 0),
-            "item_conversion": share(bought > 0, bought >= 0),
-            "item_return_rate": share(pairs.sum(pairs.events.strengths < 0) > 0, bought >= 0),
-        }
+        self._shares_now = not np.isnan(self._of_items.pop("now"))
 
     def __call__(self, histories: Histories) -> Reading:
         events = histories.events
@@ -58,7 +62,7 @@ class Repeats:
     def _of_pairs(self, pairs: "_Pairs", moments: Floats) -> dict[str, Floats]:
         events, ago = pairs.events, pairs.steps_ago
         days = np.nan_to_num(moments[events.users] - events.seconds) / DAY_SECONDS
-        is_strong = self._is_strong(events)
+        is_strong = _is_strong(events, self._target_strength)
         strong, weak = is_strong & pairs.is_new_step, events.is_like & ~is_strong
         orders, user_steps = pairs.sum(strong), pairs.user_steps[pairs.users]
         since = pairs.least(np.where(is_strong, days, np.inf))
@@ -99,8 +103,9 @@ class Repeats:
             "user_days_away": np.nan_to_num(moments - events.last_seconds) / DAY_SECONDS,
         }
 
-    def _is_strong(self, events: Events) -> Marks:
-        return events.is_like & (events.strengths >= np.float32(self._target_strength))
+
+def _is_strong(events: Events, target_strength: float) -> Marks:
+    return events.is_like & (events.strengths >= np.float32(target_strength))
 
 
 class _Pairs:

@@ -1,9 +1,12 @@
 """The signal from how each item was selling at the moment when a history ends."""
 
 import math
+from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
+from winnowrec.models.data import Arrays
 from winnowrec.models.events import DAY_SECONDS, Events, Floats, Integers
 from winnowrec.models.histories import Histories
 
@@ -11,24 +14,54 @@ from .reading import Columns, Reading, Shortlist
 
 _HALF_LIFE_DAYS = (0.25, 3, 10, 40, 200)
 _PROPOSED, _PROPOSING_HALF_LIFE = 50, 10
-_LEAST_LOG_SALES = -4.0
+_LEAST_LOG_SALES, _NEVER_DAYS = -4.0, 1e5
+
+_ByHalfLife = dict[float, Floats]
+
+
+def latest_sales(events: Events) -> Arrays:
+    """Each item's columns at the last like, which is when nearly every list is made."""
+    events, count = events.likes, events.shape[1]
+    seconds = np.nan_to_num(events.seconds)
+    end = seconds.max(initial=0)
+    days, logs, overall = (end - seconds) / DAY_SECONDS, {}, {}
+    for half_life in _HALF_LIFE_DAYS:
+        sales = np.bincount(events.items, events.strengths * np.exp2(-days / half_life), count)
+        logs[half_life], overall[half_life] = _floored_log(sales), _floored_log(sales.sum())
+    first, quiet_days = np.full(count, np.inf), np.full(count, _NEVER_DAYS)
+    np.minimum.at(first, events.items, seconds)
+    np.minimum.at(quiet_days, events.items, days)
+    total = np.bincount(events.items, events.strengths, count) / max(len(events), 1)
+    # Where each history ends at a moment of its own, no one list is everyone's recent one.
+    best = np.argsort(-logs[_PROPOSING_HALF_LIFE], kind="stable")
+    best = best[: 0 if np.isnan(events.now) else _PROPOSED]
+    columns = _columns(logs, overall, quiet_days.astype(np.float32), total, end - first)
+    return {"end": np.array(end), "first": first, "best": best, **columns}
+
+
+def _floored_log(sales: Floats) -> Floats:
+    return np.log(np.maximum(sales, math.exp(_LEAST_LOG_SALES))).astype(np.float32)
+
+
+def _columns(
+    logs: _ByHalfLife, overall: _ByHalfLife, quiet_days: Floats, total: Floats, seconds: Floats
+) -> Columns:
+    """As shares of all sales, which hold as a shop grows and in its busy weeks."""
+    shares = {days: logs[days] - overall[days] for days in _HALF_LIFE_DAYS}
+    return {f"sales_{days}d": share for days, share in shares.items()} | {
+        "sales_rise": shares[3] - shares[40],
+        "sales_slow_rise": shares[10] - shares[200],
+        "sales_ever": np.broadcast_to(total, quiet_days.shape),
+        "days_unsold": quiet_days,
+        "days_on_sale": np.maximum(seconds, -1e10) / DAY_SECONDS,
+    }
 
 
 class Trends:
-    def __init__(self, events: Events) -> None:
-        events = events.likes
-        seconds = np.nan_to_num(events.seconds)
-        self._end = seconds.max(initial=0)
-        self._by_item = _Sales(events.items, seconds, events.strengths)
-        self._overall = _Sales(events.items * 0, seconds, events.strengths)
-        every = np.arange(events.shape[1])
-        self._first = np.full(len(every), np.inf)
-        np.minimum.at(self._first, events.items, seconds)
-        self._total = np.bincount(events.items, events.strengths, len(every)) / max(len(events), 1)
-        recent = self._by_item.logs(every, np.array(self._end))[0][_PROPOSING_HALF_LIFE]
-        self._at_end = self._at(every, np.array([self._end]))
-        # Where each history ends at a moment of its own, no one list is everyone's recent one.
-        self._best = np.argsort(-recent, kind="stable")[: 0 if np.isnan(events.now) else _PROPOSED]
+    def __init__(self, latest: Arrays, events: Callable[[], Events]) -> None:
+        """`events` are read only for a history that ends earlier than they do."""
+        self._at_end, self._events = dict(latest), events
+        self._end, self._first, self._best = map(self._at_end.pop, ("end", "first", "best"))
 
     def __call__(self, histories: Histories) -> Reading:
         moments = np.fmin(histories.events.moments, self._end)
@@ -47,17 +80,17 @@ class Trends:
         return Reading(columns, [(rows_of_best, np.tile(self._best, len(moments)))])
 
     def _at(self, items: Integers, moments: Floats) -> Columns:
-        """As shares of all sales, which hold as a shop grows and in its busy weeks."""
-        logs, quiet_days = self._by_item.logs(items, moments)
-        overall, _ = self._overall.logs(np.zeros(moments.shape, np.int64), moments)
-        shares = {days: logs[days] - overall[days] for days in _HALF_LIFE_DAYS}
-        return {f"sales_{days}d": share for days, share in shares.items()} | {
-            "sales_rise": shares[3] - shares[40],
-            "sales_slow_rise": shares[10] - shares[200],
-            "sales_ever": np.broadcast_to(self._total[items], quiet_days.shape),
-            "days_unsold": quiet_days,
-            "days_on_sale": np.maximum(moments - self._first[items], -1e10) / DAY_SECONDS,
-        }
+        by_item, of_all = self._sales
+        logs, quiet_days = by_item.logs(items, moments)
+        overall, _ = of_all.logs(np.zeros(moments.shape, np.int64), moments)
+        total = self._at_end["sales_ever"][items]
+        return _columns(logs, overall, quiet_days, total, moments - self._first[items])
+
+    @cached_property
+    def _sales(self) -> tuple["_Sales", "_Sales"]:
+        events = self._events().likes
+        timed = np.nan_to_num(events.seconds), events.strengths
+        return _Sales(events.items, *timed), _Sales(events.items * 0, *timed)
 
 
 class _Sales:
@@ -80,11 +113,11 @@ class _Sales:
             terms = np.log(np.append(np.ones(1), weights[order])) + lifts
             self._logs[half_life] = (np.logaddexp.accumulate(terms) - lifts).astype(np.float32)
 
-    def logs(self, groups: Integers, moments: Floats) -> tuple[dict[float, Floats], Floats]:
+    def logs(self, groups: Integers, moments: Floats) -> tuple[_ByHalfLife, Floats]:
         """The sums' logarithms by half-life, and the days since each group's latest event."""
         days = self._in_days(moments).clip(-0.5, self._span - 1)
         latest = np.searchsorted(self._keys, groups * self._span + days, "right") - 1
-        quiet = np.where(self._groups[latest] == groups, days - self._days[latest], 1e5)
+        quiet = np.where(self._groups[latest] == groups, days - self._days[latest], _NEVER_DAYS)
         quiet = quiet.astype(np.float32)
         return {
             half_life: (logs[latest] - quiet * (math.log(2) / half_life)).clip(min=_LEAST_LOG_SALES)

@@ -12,8 +12,8 @@ from tests.models.recommenders.blend.shops import data_of, events_of
 from winnowrec.models.neighbours import item_counts
 from winnowrec.models.recommenders.blend.signals import meetings
 from winnowrec.models.recommenders.blend.signals.reading import Shortlist
-from winnowrec.models.recommenders.blend.signals.repeats import Repeats
-from winnowrec.models.recommenders.blend.signals.trends import Trends
+from winnowrec.models.recommenders.blend.signals.repeats import Repeats, repeat_rates
+from winnowrec.models.recommenders.blend.signals.trends import Trends, latest_sales
 from winnowrec.models.recommenders.blend.windows import earlier_windows
 
 
@@ -28,7 +28,10 @@ def read(signal, events):
 def test_repeats_count_orders_gaps_and_views():
     bought = [(0, 0, 10), (0, 0, 10), (0, 0, 31), (0, 0, 52), (0, 1, 52), (1, 0, 5)]
     events = events_of([*bought, (0, 2, 59, 0.1), (0, 1, 55, -1)], 2, 4, today=66)
-    found = {name: values[0] for name, values in read(Repeats(events, 1, 9), events).items()}
+    found = {
+        name: values[0]
+        for name, values in read(Repeats(repeat_rates(events, 1), 1, 9), events).items()
+    }
     assert found["own_orders"].tolist() == [3, 1, 0, -1]
     assert (found["own_gap"][0], found["own_days_since"][0]) == (21, 14)
     assert found["own_overdue"][0] == pytest.approx(14 / 21)
@@ -42,7 +45,7 @@ def test_repeats_count_orders_gaps_and_views():
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 4), st.integers(0, 30)), min_size=1))
 def test_trends_are_the_decayed_sales_up_to_each_users_last_event(rows):
     events = events_of(rows, 4, 5)
-    found = read(Trends(events), events)["sales_10d"]
+    found = read(Trends(latest_sales(events), lambda: events), events)["sales_10d"]
     for user in {row[0] for row in rows}:
         moment = max(day for who, _, day in rows if who == user)
         sales = np.zeros(5)
@@ -54,7 +57,7 @@ def test_trends_are_the_decayed_sales_up_to_each_users_last_event(rows):
 
 def test_transitions_have_a_direction_and_stay_within_a_user():
     events = events_of([(0, 0, 1), (0, 1, 2), (0, 2, 3), (1, 3, 4), (1, 4, 5)], 2, 5)
-    signal = meetings.transitions(events)
+    signal = meetings.Meetings(meetings.transitions(events))
     tables = dict(zip(signal.names, signal.stacked.toarray().reshape(-1, 5, 5), strict=True))
     found = read(signal, events)
     np.testing.assert_allclose(found["before_last"], tables["before"][[2, 4]])
