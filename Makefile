@@ -20,7 +20,9 @@ lint: install .links
 	PYTHONPATH=.links $(BIN)/lint-imports --no-cache
 
 # Most tests use one core, and two that each tried to use all would hold each other up.
+# Many start a process, which would compile our code anew wherever Python writes no bytecode.
 test: lint
+	$(BIN)/python -m compileall -q $(PACKAGES) tests
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 # On a quiet machine. docs/benchmarks.md has the longer ones.

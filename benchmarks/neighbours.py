@@ -37,7 +37,7 @@ def with_faiss(items: int) -> float:
 
 
 def approximate(items: int) -> float:
-    return approximate_neighbours(vectors(items), K)[1]
+    return approximate_neighbours(vectors(items), K)[1] or 1.0
 
 
 def main(items: int = 100_000, many: int = 300_000) -> None:

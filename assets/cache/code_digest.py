@@ -1,15 +1,20 @@
 """A digest of what the source of a stage does, found without running that source."""
 
 import ast
+import json
+import os
 import re
+import sys
 from collections import defaultdict
+from contextlib import suppress
 from functools import cache
 from importlib.machinery import ModuleSpec
-from importlib.util import find_spec, resolve_name
+from importlib.util import cache_from_source, find_spec, resolve_name
 from pathlib import Path
 from typing import NamedTuple
 
-from winnowrec.data_lake.storage.files import digest, file_digest
+from winnowrec.data_lake.errors import InputError
+from winnowrec.data_lake.storage.files import digest, file_digest, read_cache, write_atomically
 from winnowrec.models.recommenders import registry
 
 # Any other decorator may act on a function's annotations, as `singledispatch` does.
@@ -18,6 +23,7 @@ _BLIND_TO_ANNOTATIONS = re.compile(
     r"|enable_grad|inference_mode|no_grad|(field|model)_validator|stage|staticmethod|wraps)\b"
 )
 _WORD = re.compile(r"\w+")
+_ROOT, _PACKAGES = Path(__file__).parents[2], ("assets", "data_lake", "models")
 
 
 @cache
@@ -45,15 +51,48 @@ class _Source(NamedTuple):
     """Of its code, without the names of our modules; empty if it has no code."""
     links: list[str]
     """The modules that the names in its code come from."""
-    imported: set[str]
+    imported: list[str]
     """Also those that only annotations name, since the code calls what it is handed."""
 
 
 @cache
 def _source(module: str) -> _Source:
+    return _own_sources().get(module) or _read(module)
+
+
+@cache
+def _own_sources() -> dict[str, _Source]:
+    """Reading them takes a second, so they are kept beside the bytecode while no file changes."""
+    memo = Path(cache_from_source(__file__)).with_suffix(".json")
+    files = {
+        ".".join(["winnowrec", *path.relative_to(_ROOT).with_suffix("").parts]): path
+        for package in _PACKAGES
+        for folder, inner, names in (_ROOT / package).walk()
+        for path in _python_files(folder, inner, names)
+    }
+    stamp = digest([sys.version, {module: file_digest(path) for module, path in files.items()}])
+    if (known := read_cache(memo)) and known["stamp"] == stamp:
+        return {module: _Source(*parts) for module, parts in known["sources"].items()}
+    if not os.access(memo.parent if memo.parent.exists() else _ROOT, os.W_OK):
+        return {}
+    sources = {module: _read(module) for module in (m.removesuffix(".__init__") for m in files)}
+    with suppress(OSError, InputError):  # as on a full disk
+        write_atomically(memo, json.dumps({"stamp": stamp, "sources": sources}))
+    return sources
+
+
+def _python_files(folder: Path, inner: list[str], names: list[str]) -> list[Path]:
+    """Of a package alone, since a lake may lie inside the checkout."""
+    if "__init__.py" not in names:
+        inner.clear()
+        return []
+    return [folder / name for name in names if name.endswith(".py")]
+
+
+def _read(module: str) -> _Source:
     spec = _spec(module)
     if not spec.origin or not spec.origin.endswith(".py"):
-        return _Source(file_digest(Path(spec.origin)) if spec.origin else "", [], set())
+        return _Source(file_digest(Path(spec.origin)) if spec.origin else "", [], [])
     code = _Code(spec)
     tree = code.visit(ast.parse(Path(spec.origin).read_bytes()))
     numbered: dict[str, str] = {}
@@ -65,7 +104,7 @@ def _source(module: str) -> _Source:
     bound = sorted((numbered.get(n, n), to) for n, to in code.imports.items() if n not in idle)
     members = [(name, [member for _, member in to]) for name, to in bound]
     links = [module for _, to in bound for module, _ in to]
-    return _Source(digest([text, members]) if text or bound else "", links, code.imported)
+    return _Source(digest([text, members]) if text or bound else "", links, sorted(code.imported))
 
 
 @cache

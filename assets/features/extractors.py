@@ -134,8 +134,9 @@ def reduced(vectors: Vectors, width: int) -> Reduced:
         return Reduced(nothing(len(vectors)), lambda rows: nothing(len(rows)))
     from winnowrec.models.features.reduction import reduction
 
-    reduce = reduction(vectors[present], width)
-    return Reduced(_spread(reduce(vectors[present]), present), reduce)
+    rows = vectors if present.all() else vectors[present]
+    reduce = reduction(rows, width)
+    return Reduced(_spread(reduce(rows), present), reduce)
 
 
 def neighbour_edges(

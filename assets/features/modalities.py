@@ -162,14 +162,16 @@ def stored(context: RunContext, modality: str, key: list[Any], extract: Extract)
         present = extractors.has_vector(vectors)
         require_no_faults(name, finite=int((~np.isfinite(vectors).all(axis=1)).sum()))
         narrow = extractors.reduced(vectors, settings.feature_width)
+        width = vectors.shape[1]
         if present.any():
             table = items.read("ids").with_columns(modality=pl.lit(modality), vector=vectors)
             table.filter(present).write_parquet(folder / "features.parquet", compression="lz4")
             np.save(folder / REDUCED_FILE, narrow.vectors)
-            misplaced = _misplaced(folder, IdIndex(table["item_id"]), narrow.reduce)
+            del table, vectors  # the check reads them again
+            misplaced = _misplaced(folder, IdIndex(items.read("ids").to_series()), narrow.reduce)
             require_no_faults(name, finite=0, aligned_with_items=misplaced)
         counts |= {"present": int(present.sum()), "missing": int((~present).sum())}
-        return FeaturesRecord(width=vectors.shape[1], varies=narrow.varies, **counts)
+        return FeaturesRecord(width=width, varies=narrow.varies, **counts)
 
     whole_key = [key, items.table_digest("ids"), settings.feature_width, code(modality)]
     return context.cached(f"{modality}_features", whole_key, build)

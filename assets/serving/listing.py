@@ -15,6 +15,7 @@ from winnowrec.assets.cache.settings import ListSettings
 from winnowrec.assets.cache.shared_work import Work, in_parts
 from winnowrec.assets.training import recipe
 from winnowrec.data_lake.errors import InputError
+from winnowrec.data_lake.memory import release_unused
 from winnowrec.data_lake.prepare.summaries import whole_histories
 from winnowrec.data_lake.records import list_files
 from winnowrec.data_lake.records.list_kinds import Kind
@@ -63,18 +64,31 @@ def listed(
         earlier = EarlierLists.of(context.lake, last, inputs, rules)
 
     def build(folder: Path) -> ListsRecord:
-        tables = _tables(context, serving, inputs, earlier)
-        if (table := tables[Kind.FOR_YOU]).is_empty():
+        record, lasting = RunRecord.of(serving), None
+        if (
+            earlier
+            and record.parent_run_id
+            and ListsRecord.of(earlier.lists).champion != serving.key
+        ):
+            lasting = earlier.lasting(settings.relist_days)
+        tables = _tables(context, serving, inputs, earlier if lasting is None else None, lasting)
+        for kind in list(tables):
+            release_unused()
+            lists = tables.pop(kind)
+            if earlier and lasting is not None and kind.is_for_users:
+                lists = earlier.joined_to(kind, lists, lasting, record.run_id)
+            list_files.write(lists, kind, folder)
+            if kind is Kind.FOR_YOU:
+                users, rows = lists["user_id"].n_unique(), len(lists)
+        if not rows:
             raise InputError(
                 "No item is on offer to anyone. Check the items file's column available, and the "
                 "dataset's rules."
             )
-        for kind, lists in tables.items():
-            list_files.write(lists, kind, folder)
         list_files.write_rules(rules, folder)
         return ListsRecord(
-            users=table["user_id"].n_unique(),
-            rows=len(table),
+            users=users,
+            rows=rows,
             champion=serving.key,
             inputs=places,
             allow_repeats=holds_repeats(context, serving),
@@ -86,20 +100,21 @@ def listed(
 
 
 def _tables(
-    context: RunContext, run: Artifact, inputs: Mapping[str, Artifact], earlier: EarlierLists | None
+    context: RunContext,
+    run: Artifact,
+    inputs: Mapping[str, Artifact],
+    earlier: EarlierLists | None,
+    lasting: pl.Series | None,
 ) -> dict[Kind, pl.DataFrame]:
-    """A champion that continues scores only the users who are due. Any other scores them all."""
+    """Of every item, and of every user but the `lasting` ones."""
     from .batch_lists import item_lists, with_reasons
     from .offer import ListRequest
 
     settings, record = context.settings("recommendations", ListSettings), RunRecord.of(run)
     k, run_id = settings.list_length, pl.lit(record.run_id)
-    rows, lasting = whole_histories(inputs["interactions"]).collect(), dict[Kind, pl.DataFrame]()
-    if earlier and record.parent_run_id and ListsRecord.of(earlier.lists).champion != run.key:
-        lasting = earlier.lasting(settings.relist_days)
-    if lasting:
-        rows = rows.join(lasting[Kind.FOR_YOU], "user_id", "anti", maintain_order="left")
-        earlier = None
+    rows = whole_histories(inputs["interactions"]).collect()
+    if lasting is not None:
+        rows = rows.filter(~pl.col("user_id").is_in(lasting.implode()))
     context.log(f"Listing {k} items for each of {rows['user_id'].n_unique():,} users")
     served = _served(context, run, inputs, rows)
     depth = int(k * settings.steadiness) if earlier else k
@@ -124,13 +139,11 @@ def _tables(
                     with_reasons(served, kind, lists.with_columns(run_id=run_id)),
                 )
             found.append(explained)
+        release_unused()
     tables = {kind: pl.concat(found) for kind, found in pieces.items()}
     for kind in (kind for kind in Kind if not kind.is_for_users and served.ranks_baskets):
         lists = item_lists(served, ListRequest(k, kind=kind), settings.listed_items)
         tables[kind] = with_reasons(served, kind, lists.with_columns(run_id=run_id))
-    for kind, lists in lasting.items():
-        both = pl.concat([tables[kind], lists.with_columns(run_id=run_id)])
-        tables[kind] = both.sort("user_id", maintain_order=True)
     return tables
 
 

@@ -55,8 +55,8 @@ class EarlierLists:
         is_kept = marked.select(place.rank("ordinal").over("user_id") <= k).to_series()
         return deep.filter(is_kept).with_columns(rank=pl.int_range(1, pl.len() + 1).over("user_id"))
 
-    def lasting(self, days: int) -> dict[Kind, pl.DataFrame]:
-        """The lists that need no scoring: idle users' whose turn, once in `days`, has not come.
+    def lasting(self, days: int) -> pl.Series | None:
+        """The users whose lists need no scoring: idle ones whose turn, once in `days`, is to come.
 
         A list ends early if it holds an item that has changed.
         """
@@ -65,16 +65,24 @@ class EarlierLists:
         has_pin = any(changed.is_in(self._pinned(kind)).any() for kind in kinds)
         has_real_times = then > REAL_TIMES_START.replace(tzinfo=UTC).timestamp()
         if not has_real_times or self._changes.added.is_empty() or has_pin:
-            return {}
-        tables = {kind: self.lists.read(kind.table) for kind in kinds}
-        users = tables[Kind.FOR_YOU].filter(self._is_idle)["user_id"].unique()
+            return None
+        listed = self.lists.read(Kind.FOR_YOU.table, "user_id").unique()
+        users = listed.filter(self._is_idle).to_series()
         turns = pl.Series(map(zlib.crc32, users.cast(pl.Binary).to_list()), dtype=pl.Int64)
         last_day, today = int(then // DAY_SECONDS), int(now // DAY_SECONDS)
         users = users.filter((turns - last_day) % days >= today - last_day)
-        for table in tables.values():
-            holders = table.filter(_ITEM.is_in(changed.implode()))["user_id"]
-            users = users.filter(~users.is_in(holders.implode()))
-        return {kind: table.filter(_USER.is_in(users.implode())) for kind, table in tables.items()}
+        for kind in kinds if len(changed) else ():
+            holders = self.lists.read(kind.table, *_PAIR).filter(_ITEM.is_in(changed.implode()))
+            users = users.filter(~users.is_in(holders["user_id"].implode()))
+        return users
+
+    def joined_to(
+        self, kind: Kind, new: pl.DataFrame, users: pl.Series, run_id: str
+    ) -> pl.DataFrame:
+        """With the lists of these `lasting` users."""
+        kept = self.lists.read(kind.table).filter(_USER.is_in(users.implode()))
+        both = pl.concat([new, kept.with_columns(run_id=pl.lit(run_id))])
+        return both.sort("user_id", maintain_order=True)
 
     @cached_property
     def _changes(self) -> Changes:

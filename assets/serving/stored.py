@@ -62,7 +62,7 @@ class ServedLists:
         return found.join(titles, "item_id", "left", maintain_order="left")
 
     def _table(self, kind: Kind, k: int) -> pl.LazyFrame | None:
-        if not self._is_sound(kind) or not self._is_sound(Kind.FOR_YOU):
+        if not all(map(self._is_sound, {kind, Kind.FOR_YOU})):
             return None
         # Each kind has the same limit, so a list that is shorter than the longest is whole.
         longest = self.lists.read(Kind.FOR_YOU.table, "rank")["rank"].max()

@@ -26,6 +26,7 @@ from .event_inputs import end_of, indexed_events
 
 _TINY_CATALOGUE = 40
 _SECONDS = pl.col("timestamp").dt.epoch("s").cast(pl.Float64)
+_TRAINS = pl.col("split") == "train"
 _OF_SUMMARIES = pl.Schema({"strength": pl.Float32(), "count": pl.UInt32()})
 
 
@@ -64,7 +65,7 @@ class ModelInputs:
         rows = _felt(self.artifacts["interactions"].read(name))
         return rows.filter(self.items.has("item_id")) if name == "guests" else rows
 
-    @cached_property
+    @property
     def _train(self) -> pl.DataFrame:
         """What models learn from. A row that noise added takes its neighbour's time."""
         if not (noisy := self.artifacts.get("noisy_interactions")):
@@ -96,10 +97,10 @@ class ModelInputs:
             ratings=by_entry(train.select(self._ratings.fill_null(math.nan)).to_series()),
             like_threshold=self._like_threshold,
             user_neighbours=neighbours,
-            like_seconds=self._like_seconds,
+            like_seconds=self._like_seconds(train, entries.values),
             counts=by_entry(train["count"]),
             strengths=by_entry(train["strength"]),
-            load_events=partial(self._events, train, self.users, ["train"]),
+            load_events=lambda: self._events(self._train, self.users, ["train"]),
             counts_repeats=self._split.counts_repeats,
             target_strength=self._split.target_strength,
         )
@@ -266,13 +267,12 @@ class ModelInputs:
         rating = pl.col("rating").cast(pl.Float64)
         return pl.when(rating <= top).then(rating)
 
-    @property
-    def _like_seconds(self) -> torch.Tensor | None:
-        """In the order of the likes' entries."""
-        if self._rows_in("train")["timestamp"].null_count():
+    def _like_seconds(self, train: pl.DataFrame, order: torch.Tensor) -> torch.Tensor | None:
+        """In the order of the likes' entries. `order` has each entry's row of `train`."""
+        if self._all_rows.select((_TRAINS & pl.col("timestamp").is_null()).any()).item():
             return None
-        likes = self._train.filter("is_positive").sort("user_id", maintain_order=True)
-        return self.tensor(likes.select(_SECONDS).to_series())
+        seconds = self.tensor(train.select(_SECONDS).to_series())[order]
+        return seconds[self.tensor(train["is_positive"].fill_null(False))[order]]
 
     @property
     def _like_threshold(self) -> float:

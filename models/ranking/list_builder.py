@@ -117,7 +117,7 @@ class ListBuilder:
         ):
             return found
         owners, lengths = users.unique_consecutive(return_counts=True)
-        lists = SparseMatrix(pad(lengths.cumsum(0), (1, 0)), items, items, likes.width)
+        lists = SparseMatrix(pad(lengths.cumsum(0), (1, 0)), items, items.float(), likes.width)
         likes = likes.take(owners).last(_WEIGHED_LIKES)
         likes = likes.keep(eligible[likes.columns])
         for rows in torch.arange(len(owners), device=items.device).split(_BLOCK_USERS):

@@ -239,15 +239,47 @@ print(refusals > 3, results(folder))
 """
 
 
-def test_a_disk_that_keeps_filling_up_costs_only_reruns(undisturbed, tmp_path):
+def on_a_small_disk(program, *arguments):
     alone = ["unshare", "--map-root-user", "--mount"]
     if not shutil.which("unshare") or subprocess.run([*alone, "true"], check=False).returncode:
         pytest.skip("cannot mount a small disk of its own")
-    files, expected, _ = undisturbed
-    command = [*alone, sys.executable, "-c", FILLING, shutil.copytree(files, tmp_path / "shop")]
+    command = [*alone, sys.executable, "-c", program, *arguments]
     ran = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr[-2000:]
-    assert ran.stdout.strip() == f"True {expected}"
+    return ran.stdout.strip()
+
+
+def test_a_disk_that_keeps_filling_up_costs_only_reruns(undisturbed, tmp_path):
+    files, expected, _ = undisturbed
+    assert on_a_small_disk(FILLING, shutil.copytree(files, tmp_path / "shop")) == f"True {expected}"
+
+
+RETRAINING_ON_A_FULL_DISK = """
+import shutil, subprocess, sys
+from pathlib import Path
+from tests.feeds import retrain, served
+from winnowrec.pipelines import api
+
+files, folder = map(Path, sys.argv[1:])
+subprocess.run(["mount", "-t", "tmpfs", "none", folder], check=True)
+shutil.copytree(files, folder, symlinks=True, dirs_exist_ok=True)
+served(folder)  # publishes the moved catalog
+used = shutil.disk_usage(folder).used >> 10
+for refusals, size in enumerate(range(used + 4, 1 << 16, 256)):
+    subprocess.run(["mount", "-o", f"remount,size={size}k", folder], check=True)
+    try:
+        retrain(folder)
+        break
+    except api.InputError as error:
+        assert "is full" in str(error), error
+    assert len(api.recommend("shop", user="u0", folder=folder).items) == 10
+print(refusals > 2, served(folder))
+"""
+
+
+def test_a_retraining_on_a_full_disk_goes_on_serving_and_loses_no_event(next_day, tmp_path):
+    files, expected, _ = next_day
+    assert on_a_small_disk(RETRAINING_ON_A_FULL_DISK, files, tmp_path) == f"True {expected}"
 
 
 def test_an_encoder_that_cannot_be_fetched_is_named_and_the_rest_is_kept(tmp_path, server):

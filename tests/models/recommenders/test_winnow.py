@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from tests.models.planted import GROUPS, ITEMS, USERS, matrix, planted
+from winnowrec.models.recommenders import winnow
 from winnowrec.models.recommenders.baselines.simple.content import ContentSimilarity
 from winnowrec.models.recommenders.winnow import Winnow, WinnowConfig
 from winnowrec.models.settings import Settings
@@ -85,3 +86,15 @@ def test_an_item_with_only_dislikes_is_not_lifted_as_new(precision):
     with torch.no_grad():
         scores = model.scorer()(torch.arange(1, device=data.device))[0]
     assert scores[new] > scores[disliked] + 3
+
+
+@pytest.mark.parametrize("batch_size", [8, 300], ids=["on a few rows", "on the whole table"])
+def test_a_softmax_in_groups_learns_as_much(batch_size, monkeypatch, precision):
+    monkeypatch.setattr(winnow, "_GROUP_USERS", batch_size // 4)
+    data, validation = planted(modalities=())
+    sampled = {"full_softmax_items": 1, "sampled_items": 10, "batch_size": batch_size}
+    whole, grouped = (trained(data, validation, **sampled, grouped_users=n) for n in (USERS, 0))
+    assert not torch.equal(whole.table, grouped.table)
+    with torch.no_grad():
+        recalls = [validation.measure(model.scorer()) for model in (whole, grouped)]
+    assert recalls[1] > max(0.6, recalls[0] - 0.1)

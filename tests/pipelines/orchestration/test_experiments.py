@@ -16,9 +16,11 @@ import psutil
 import pytest
 from dagster._utils.interrupts import capture_interrupts
 
-from tests.feeds import configure
-from tests.shops import add_shop, rows_of
+from tests.feeds import configure, retrain
+from tests.shops import add_shop, rows_of, set_own_settings
 from tests.sweeps import swept
+from winnowrec.assets.cache import shared_work
+from winnowrec.assets.serving import listing
 from winnowrec.pipelines import api
 from winnowrec.pipelines.orchestration.assembly import build_defs
 
@@ -131,9 +133,29 @@ def test_celery_gives_the_local_results_and_survives_a_killed_worker(tmp_path):
         said = first.communicate(timeout=300)[1]
         assert (first.returncode, "is gone" in said, "Traceback" in said) == (1, True, False), said
         second = subprocess.run(run, cwd=folder, capture_output=True, text=True, timeout=300)
+        assert _lists_with_a_workers_help(folder)
     assert "5 trials, 1 run now; complete" in second.stdout, second.stderr
     swept(local, "robustness", models=["lightgcn"], ratios=[0.1, 0.2])
     assert rows_of(folder, FIGURES) == rows_of(local, FIGURES)
+
+
+def _lists_with_a_workers_help(folder):
+    """This process lists nobody until a worker has listed everyone."""
+    call, done = shared_work._call_workers, []
+
+    def call_and_wait(context, broker, parts, count):
+        call(context, broker, parts, count)
+        deadline = time.monotonic() + 120
+        while len(list(parts.glob("*.result"))) < 3 and time.monotonic() < deadline:
+            time.sleep(0.05)
+        done.append(len(list(parts.glob("*.result"))))
+
+    set_own_settings(folder, {"candidates": "popularity", "epochs": 60, "patience": 60})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(shared_work, "_call_workers", call_and_wait)
+        patch.setattr(listing, "_PART_USERS", 20)
+        retrain(folder)
+    return done == [3]
 
 
 def _training(workers, folder, sweep):

@@ -93,3 +93,11 @@ def test_an_earlier_window_shows_nothing_after_its_moment():
         last = past.events.items.max()
         assert past.likes.columns.max() == last == window.targets.columns.min() - 1
         assert 9 <= window.targets.lengths[0] <= 11
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 4), st.integers(0, 30)), min_size=1))
+def test_the_latest_trends_are_the_running_sums_at_their_end(rows):
+    events = events_of(rows, 4, 6)
+    trends = Trends(latest := latest_sales(events), lambda: events)
+    for name, values in trends._at(np.arange(6), latest["end"][None]).items():
+        assert latest[name] == pytest.approx(values, abs=1e-3), name
