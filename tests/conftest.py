@@ -8,7 +8,9 @@ from tests.loopback import listening
 from tests.shops import add_shop
 from tests.stores import add_store
 from winnowrec.pipelines import api
+from winnowrec.pipelines.start_up import tune_process
 
+tune_process()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

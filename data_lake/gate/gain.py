@@ -4,14 +4,16 @@ Shuffled or random items keep a file's size and shape, and lose just this. No tr
 needed, so the answer does not depend on which one serves.
 """
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, diags_array
 
 from winnowrec.data_lake.prepare.id_index import IdIndex, sparse_matrix
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 LEAST_USERS = 5
 _MOST_USERS, _MOST_NEIGHBOURS, _MOST_TARGETS, _BLOCK = 1000, 20_000, 30, 100
@@ -53,6 +55,8 @@ def personal_gain(earlier: pl.DataFrame, new: pl.DataFrame) -> Gain | None:
 
 
 def _gain(everyone: csr_array, histories: csr_array, targets: csr_array) -> Gain:
+    from scipy.sparse import diags_array
+
     columns, popularity = np.unique(targets.indices), everyone.sum(0)
     frequencies, bought = targets.sum(0)[columns], everyone[:, columns]
     alike = diags_array(popularity**-0.5) @ everyone.T @ diags_array(everyone.sum(1) ** -0.5)

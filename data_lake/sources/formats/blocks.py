@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-from bs4 import UnicodeDammit
 from fastexcel import FastExcelError
 from isal import isal_zlib
 from xopen import xopen
@@ -67,6 +66,8 @@ def pieces(path: Path, size: int) -> Iterator[bytes]:
 
 def encoding_of(path: Path) -> str:
     """UTF-16 by its byte-order mark; else UTF-8 or Windows-1252, whichever its start can be."""
+    from bs4 import UnicodeDammit
+
     with reading(path), xopen(path, "rb", threads=0) as file:
         start = file.read(_ENCODING_BYTES) + file.readline(LONGEST_LINE)
     whole_units = start + b"\n" * (len(start) % 2)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from scipy.optimize import minimize
 
 from winnowrec.models.errors import DeviceError
 from winnowrec.models.events import Floats
@@ -83,6 +82,8 @@ def _tamed(features: Floats, scales: Floats) -> Floats:
 
 
 def _weights(cases: Cases, features: Floats) -> Floats:
+    from scipy.optimize import minimize
+
     spreads = features.std(0)
     standard = (features - features.mean(0)) / np.where(spreads > 1e-4, spreads, np.inf)
 

@@ -99,8 +99,11 @@ class Blend(Winnow, HistoryReader[WinnowConfig]):
     def validation_scorer(self) -> Scorer:
         if not self.ranker.is_fitted:
             return self.scorer()
-        take = self.data.histories.take
-        return self._two_stages().of(lambda users: (take(users), users))
+
+        def asked(users: Tensor) -> Asked:
+            return self.data.histories.take(users), users
+
+        return self._two_stages().of(asked)
 
     def history_scorer(self) -> HistoryScorer:
         if not self.ranker.is_fitted:

@@ -1,5 +1,6 @@
 import ast
 import shutil
+import subprocess
 import sys
 from importlib import import_module, invalidate_caches
 from pathlib import Path
@@ -184,3 +185,21 @@ def test_every_stage_names_modules_that_exist():
             assert all(map(module.code, arguments[module]))
         else:
             assert module.code()
+
+
+def test_what_is_kept_beside_the_bytecode_follows_any_change_of_a_file(tmp_path):
+    for package in digests._PACKAGES:
+        skipped = shutil.ignore_patterns("data", "__pycache__")
+        shutil.copytree(digests._ROOT / package, tmp_path / "winnowrec" / package, ignore=skipped)
+    program = "from winnowrec.assets.cache.code_digest import *\n"
+    program += "print(code_digest('winnowrec.models.errors', 'winnowrec.models.graphs'))"
+
+    def found():
+        return subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+
+    own = code_digest("winnowrec.models.errors", "winnowrec.models.graphs")
+    assert found().strip() == found().strip() == own
+    assert list(tmp_path.glob("winnowrec/assets/cache/__pycache__/code_digest.*.json"))
+    with (tmp_path / "winnowrec/models/sparse.py").open("a") as file:
+        file.write("B = 2\n")
+    assert found().strip() != own

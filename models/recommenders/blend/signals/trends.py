@@ -27,7 +27,10 @@ def latest_sales(events: Events) -> Arrays:
     days, logs, overall = (end - seconds) / DAY_SECONDS, {}, {}
     for half_life in _HALF_LIFE_DAYS:
         sales = np.bincount(events.items, events.strengths * np.exp2(-days / half_life), count)
-        logs[half_life], overall[half_life] = _floored_log(sales), _floored_log(sales.sum())
+        logs[half_life], overall[half_life] = (
+            _floored_log(sales),
+            _floored_log(sales.sum(keepdims=True)),
+        )
     first, quiet_days = np.full(count, np.inf), np.full(count, _NEVER_DAYS)
     np.minimum.at(first, events.items, seconds)
     np.minimum.at(quiet_days, events.items, days)
@@ -64,7 +67,7 @@ class Trends:
         self._end, self._first, self._best = map(self._at_end.pop, ("end", "first", "best"))
 
     def __call__(self, histories: Histories) -> Reading:
-        moments = np.fmin(histories.events.moments, self._end)
+        moments: Floats = np.fmin(histories.events.moments, self._end)
 
         def columns(shortlist: Shortlist) -> Columns:
             items = shortlist.items
