@@ -19,11 +19,11 @@ lint: install .links
 	$(BIN)/mypy benchmarks/*.py
 	PYTHONPATH=.links $(BIN)/lint-imports --no-cache
 
-# Most tests use one core, and two that each tried to use all would hold each other up.
+# Each test gets one thread, or they would hold each other up. Some only wait, so three share 2 cores.
 # Many start a process, which would compile our code anew wherever Python writes no bytecode.
 test: lint
 	$(BIN)/python -m compileall -q $(PACKAGES) tests
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist worksteal
 
 # On a quiet machine. docs/benchmarks.md has the longer ones.
 bench: install
@@ -33,7 +33,7 @@ bench: install
 	$(BIN)/python benchmarks/many_runs.py
 
 faults: install
-	KILLS=50 FUZZ=20 $(BIN)/pytest -k 'test_faults or test_fuzzed or mid_read'
+	OMP_NUM_THREADS=1 KILLS=50 FUZZ=20 $(BIN)/pytest --numprocesses 2 -k 'test_faults or test_fuzzed or mid_read'
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info[:2] != (3, 14))' || { \

@@ -26,7 +26,7 @@ import polars as pl
 import psutil
 from measuring import Measured, measured
 from processes import program, resident_gigabytes, timed
-from shop import write_shop
+from shop import write_next_day, write_shop
 
 from winnowrec.data_lake.records.datasets import Dataset, DatasetsFile
 from winnowrec.data_lake.storage.store import LAKE_VARIABLE
@@ -41,23 +41,28 @@ REQUESTS = 50
 QUERY = "SELECT item_id, count(*) FROM recommendations GROUP BY 1 ORDER BY 2 DESC LIMIT 10"
 COMMANDS = {
     "start up": "--help",
-    "add": "add shop --interactions orders.csv --items products.csv",
+    "add": "add shop --interactions 'orders*.csv' --items products.csv",
     "features and graphs": "run shop --select item_graphs",
     "train bpr": "run shop --model bpr",
     "train winnow": "run shop --model winnow",
     "train jbm_diff": "run shop --model jbm_diff",
     "user neighbours": "run shop --select user_neighbours",
     "train preference_denoiser": "run shop --model preference_denoiser",
+    "train blend": "run shop --model blend",
     "champion and lists": "run shop --select recommendations",
-    "nothing to do": "run shop --model winnow",
+    "nothing to do": "run shop --select recommendations",
     "query": f"sql '{QUERY}'",
+    "compare": "compare shop",
     "a user's list": "recommend shop --user 1",
     "a basket's list": "recommend shop --items 1,2",
+    "what goes together": "recommend shop --items 1,2 --kind together",
+    "all lists": "recommend shop --all --format csv",
+    "deliver": "deliver shop --to lists.parquet",
     "start a search": "search shop --user 1",
     "robustness": "run shop --select robustness",
     "simulated searches": "run shop --select searches --model winnow_managed --seed 0",
     "report": "report",
-    "export": "export shop exported",
+    "export": "export shop exported --format parquet",
     "gc": "gc --yes",
 }
 PRELOADED = (
@@ -68,7 +73,6 @@ PRELOADED = (
 )
 SETTINGS = f"""
 [datasets.shop.settings]
-candidates = "winnow"
 epochs = {peers.EPOCHS}
 [experiments]
 models = ["bpr"]
@@ -111,10 +115,14 @@ def in_a_shell(folder: Path) -> None:
         database.sql(QUERY).fetchall()
 
 
+def in_memory(rows: Path) -> None:
+    api.fit(pl.read_csv(rows), settings={"epochs": peers.EPOCHS}).recommend(k=peers.K)
+
+
 def through_python(folder: Path) -> Iterator[Row]:
     """Each in a new process that has done its imports."""
     (bare := folder / "rows alone").mkdir()  # all that the peers are given
-    settings, rows = {"epochs": peers.EPOCHS, "candidates": "winnow"}, folder / "orders.csv"
+    settings, rows = {"epochs": peers.EPOCHS}, folder / "orders.csv"
     # Its own too, or nothing would be published.
     DatasetsFile(bare).put("shop", Dataset(interactions=str(rows), settings=settings))
     run = partial(api.run, "shop", settings=settings)
@@ -124,6 +132,7 @@ def through_python(folder: Path) -> Iterator[Row]:
         "train winnow": partial(run, models=["winnow"], seeds=[2], folder=folder),
         "champion and lists, rows alone": partial(run, select=["recommendations"], folder=bare),
         "nothing to do": partial(run, models=["winnow"], folder=folder),
+        "api.fit and all lists": partial(in_memory, rows),
         "query": partial(api.sql, QUERY, folder=folder),
         "a user's list": partial(api.recommend, "shop", user="1", folder=folder),
         "a basket's list": partial(api.recommend, "shop", items=["1", "2"], folder=folder),
@@ -143,6 +152,17 @@ def through_http(folder: Path) -> Iterator[Row]:
             requests: dict[str, Callable[[int], httpx2.Response]] = {
                 "a user's list": lambda n: web.get(f"/recommendations?user_id={n}"),
                 "a basket's list": lambda n: web.post("/recommendations", json={"items": [f"{n}"]}),
+                "what goes together": lambda n: web.post(
+                    "/recommendations", json={"items": [n, n + 1], "kind": "together"}
+                ),
+                "a list under rules": lambda n: web.post(
+                    "/recommendations", json={"user_id": n, "rules": {"at_most": {"category": 2}}}
+                ),
+                "a live event": lambda n: web.post(
+                    "/events", json={"user_id": n, "item_id": n, "event": "view"}
+                ),
+                "a list after it": lambda n: web.get(f"/recommendations?user_id={n}"),
+                "a customer's page": lambda n: web.get(f"{address}customer?id={n}"),
                 "similar items": lambda n: web.get(f"/similar?item_id={n}"),
                 "start a search": lambda n: web.post("/searches", json={"user_id": f"{n}"}),
             }
@@ -152,6 +172,12 @@ def through_http(folder: Path) -> Iterator[Row]:
     finally:
         server.terminate()
         server.wait()
+
+
+def a_day_later(folder: Path) -> Iterator[Row]:
+    write_next_day(folder)
+    words = shlex.split(COMMANDS["champion and lists"])
+    yield "the next day's retraining", "CLI", timed([program("winnowrec"), *words], folder)
 
 
 def through_peers(folder: Path) -> Iterator[Row]:
@@ -167,7 +193,7 @@ def main(users: int = 2000) -> None:
             write_shop(folder := Path(name), size)
             rows = []
             ways = through_commands, through_dagster, through_python, through_http, through_peers
-            for way in ways:
+            for way in (*ways, a_day_later):
                 for feature, by, found in way(folder):
                     print(f"{size:,} users, {feature}, {by}: {found}", file=sys.stderr)
                     rows.append((feature, by, found.seconds, found.gigabytes))

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -11,6 +12,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
+
+_LEAST_FREE_BYTES = 64 << 10
 
 
 class InputError(Exception):
@@ -39,16 +42,23 @@ class UnclearDatesError(InputError):
 
 @contextmanager
 def naming_a_full_disk(folder: Path) -> Iterator[None]:
-    """DuckDB, Polars and safetensors each have an error of their own for it, with its words."""
+    """Each library has an error of its own for it, and some do not name the cause."""
     try:
         yield
     except Exception as error:
-        if os.strerror(errno.ENOSPC) not in "".join(format_exception(error, limit=0)):
+        is_named = os.strerror(errno.ENOSPC) in "".join(format_exception(error, limit=0))
+        if not is_named and (isinstance(error, InputError) or not is_full(folder)):
             raise
         raise InputError(
             f"The disk that holds {folder} is full. Free some space, as `winnowrec gc` may, and "
             "give the command again; what was finished is kept."
         ) from error
+
+
+def is_full(path: Path) -> bool:
+    """Whether the disk is, that has or would have this path."""
+    existing = next(one for one in (path, *path.absolute().parents) if one.exists())
+    return shutil.disk_usage(existing).free < _LEAST_FREE_BYTES
 
 
 def unknown(kind: str, name: str, known: Iterable[str], remedy: str = "") -> InputError:

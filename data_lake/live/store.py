@@ -15,7 +15,7 @@ from typing import NamedTuple
 import polars as pl
 
 from winnowrec.data_lake.clock import now
-from winnowrec.data_lake.errors import InputError, UnavailableError
+from winnowrec.data_lake.errors import InputError, UnavailableError, is_full
 from winnowrec.data_lake.names import checked_name
 from winnowrec.data_lake.sources.forgotten import Forgotten
 from winnowrec.data_lake.storage.store import Artifact, Lake
@@ -183,7 +183,9 @@ class LiveStore:
                 self._own.database = self._opened()
             yield self._own.database
         except sqlite3.OperationalError as error:
-            raise UnavailableError(f"Cannot use {self.path}: {error}.") from error
+            # Where it cannot make its shared index, SQLite says only "disk I/O error".
+            cause = "its disk is full" if is_full(self.path) else error
+            raise UnavailableError(f"Cannot use {self.path}: {cause}.") from error
         except sqlite3.DatabaseError as error:
             raise InputError(
                 f"{self.path} is damaged, and cannot be rebuilt. Restore it from a backup, or "

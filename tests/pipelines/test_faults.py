@@ -257,6 +257,7 @@ def test_a_disk_that_keeps_filling_up_costs_only_reruns(undisturbed, tmp_path):
 RETRAINING_ON_A_FULL_DISK = """
 import shutil, subprocess, sys
 from pathlib import Path
+import polars as pl
 from tests.feeds import retrain, served
 from winnowrec.pipelines import api
 
@@ -272,12 +273,12 @@ for refusals, size in enumerate(range(used + 4, 1 << 16, 256)):
         break
     except api.InputError as error:
         assert "is full" in str(error), error
-    assert len(api.recommend("shop", user="u0", folder=folder).items) == 10
+    assert len(pl.read_csv(folder / "data_lake/data/serving/shop/recommendations.csv")) > 4000
 print(refusals > 2, served(folder))
 """
 
 
-def test_a_retraining_on_a_full_disk_goes_on_serving_and_loses_no_event(next_day, tmp_path):
+def test_a_retraining_on_a_full_disk_keeps_whole_lists_and_loses_no_event(next_day, tmp_path):
     files, expected, _ = next_day
     assert on_a_small_disk(RETRAINING_ON_A_FULL_DISK, files, tmp_path) == f"True {expected}"
 

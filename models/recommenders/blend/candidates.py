@@ -53,6 +53,10 @@ class Candidates:
         return torch.where(self.is_open, after + lift, closed)
 
 
+Block = tuple[Tensor, Callable[[], Candidates]]
+"""Some rows, and what finds their candidates."""
+
+
 @dataclass(frozen=True)
 class FirstStage:
     winnow: DotProducts[SparseMatrix]
@@ -76,26 +80,33 @@ class FirstStage:
         queries = winnow.queries(likes.take(users))
         return ItemIndex.fitted(winnow.items, winnow.bias, queries, self.size)
 
-    def in_blocks(self, histories: Histories) -> list[tuple[Tensor, Callable[[], Candidates]]]:
-        """Each block's rows, and what gives their candidates: for many, from any `index`."""
+    def in_blocks(self, histories: Histories) -> list[Block]:
+        """Of all rows, in any order. Many rows' candidates come from any `index`."""
         likes, index = histories.likes, self.index if len(histories) >= MANY_ROWS else None
         every = torch.arange(len(likes), device=likes.columns.device)
-        if not index:
 
-            def exact(rows: Tensor) -> Candidates:
+        def exactly(rows: Tensor) -> list[Block]:
+            def find(rows: Tensor) -> Candidates:
                 return self(some := histories.take(rows), self.winnow(some.likes))
 
             size = min(BLOCK_USERS, block_rows(likes.width, every.device))
-            return [(rows, partial(exact, rows)) for rows in every.split(size) if len(rows)]
-        queries, _ = self.winnow.queries(likes), histories.events  # not once in each thread
-        spare = min(int(self._barred(histories).lengths.max()), self.size // 2)
+            return [(block, partial(find, block)) for block in rows.split(size) if len(block)]
+
+        if not index:
+            return exactly(every)
+        queries, barred = self.winnow.queries(likes), self._barred(histories)
+        spare = min(int(barred.lengths.max()), self.size // 2)
         scores, items = index.largest(queries, self.size + 1 + spare)
+        # A long history may bar so many of those that too few are left.
+        is_open = scores.isfinite() & ~barred.has(every.unsqueeze(1), items)
+        has_enough, _ = is_open.sum(1) > self.size, histories.events  # not once in each thread
 
         def indexed(rows: Tensor) -> Candidates:
             choose = partial(self._chosen_among, queries[rows], scores[rows], items[rows])
             return self._candidates(histories.take(rows), choose)
 
-        return [(rows, partial(indexed, rows)) for rows in every.split(_INDEXED_BLOCK_USERS)]
+        blocks = filter(len, every[has_enough].split(_INDEXED_BLOCK_USERS))
+        return [*((rows, partial(indexed, rows)) for rows in blocks), *exactly(every[~has_enough])]
 
     def _barred(self, histories: Histories) -> SparseMatrix:
         signs = histories.signs

@@ -1,7 +1,5 @@
 """Both stages as one scorer: of every item, or for many users of their shortlists alone."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor
 
@@ -10,7 +8,7 @@ from winnowrec.models.histories import Histories
 from winnowrec.models.ranking.top_items import Shortlisting, Shortlists
 from winnowrec.models.sparse import SparseMatrix
 
-from .candidates import BLOCK_USERS, Candidates, FirstStage
+from .candidates import BLOCK_USERS, Block, Candidates, FirstStage
 from .ranker import Ranker
 
 Asked = tuple[Histories, Tensor | None]
@@ -34,13 +32,14 @@ def two_stages(stage: FirstStage, ranker: Ranker) -> Shortlisting[Asked]:
     def shortlists(asked: Asked) -> Shortlists:
         histories, users = asked
 
-        def of_block(block: tuple[Tensor, Callable[[], Candidates]]) -> tuple[Tensor, ...]:
+        def of_block(block: Block) -> tuple[Tensor, ...]:
             rows, found = block[0], block[1]()
             ranked = rescored(found, users, rows, torch.tensor(-torch.inf))
-            return found.items, ranked, found.best_of_rest
+            return rows, found.items, ranked, found.best_of_rest
 
         blocks = side_by_side(of_block, stage.in_blocks(histories))
-        items, scores, floors = map(torch.cat, zip(*blocks, strict=True))
+        rows, *parts = map(torch.cat, zip(*blocks, strict=True))
+        items, scores, floors = (part[rows.argsort()] for part in parts)
         signs, is_open = histories.signs, scores != -torch.inf
         shape = len(signs), signs.width
         best = SparseMatrix.from_entries(

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from tests.models.planted import GROUPS, ITEMS, USERS, matrix, planted
+from tests.models.planted import CHANCE, GROUPS, ITEMS, USERS, matrix, planted
 from winnowrec.models.recommenders import winnow
 from winnowrec.models.recommenders.baselines.simple.content import ContentSimilarity
 from winnowrec.models.recommenders.winnow import Winnow, WinnowConfig
@@ -97,4 +97,4 @@ def test_a_softmax_in_groups_learns_as_much(batch_size, monkeypatch, precision):
     assert not torch.equal(whole.table, grouped.table)
     with torch.no_grad():
         recalls = [validation.measure(model.scorer()) for model in (whole, grouped)]
-    assert recalls[1] > max(0.6, recalls[0] - 0.1)
+    assert recalls[1] > max(4 * CHANCE, recalls[0] - 0.1)

@@ -67,7 +67,7 @@ class Trends:
         self._end, self._first, self._best = map(self._at_end.pop, ("end", "first", "best"))
 
     def __call__(self, histories: Histories) -> Reading:
-        moments: Floats = np.fmin(histories.events.moments, self._end)
+        moments = np.fmin(histories.events.moments, float(self._end))
 
         def columns(shortlist: Shortlist) -> Columns:
             items = shortlist.items
