@@ -7,7 +7,7 @@ import platform
 import psutil
 
 # Under this, a collection would take longer than it is worth.
-_LEAST_BYTES = 2 << 30
+_LEAST_BYTES = 3 << 30
 
 
 def release_unused() -> None:

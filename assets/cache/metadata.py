@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 import polars as pl
 
-from winnowrec.data_lake.clock import now
 from winnowrec.data_lake.sql import catalog
 from winnowrec.data_lake.storage.files import digest
 
@@ -18,8 +16,6 @@ from .resource import Pipeline
 
 ONE_OFF_SETTINGS = "one-off settings"
 """The metadata that marks a materialization as not of the dataset's own settings."""
-# Publishing the catalog would be a third of such a run, so it waits for the end.
-_SHORT_RUN = timedelta(seconds=20)
 _PREVIEW_ROWS, _PREVIEW_CHARACTERS = 8, 80
 
 if TYPE_CHECKING:
@@ -67,8 +63,7 @@ def materialized(
 ) -> Materialization:
     """Unless `one_off` says, it is one if this run's settings have set any result apart."""
     results = list(results)
-    if now() - run_context.started_at >= _SHORT_RUN:
-        catalog.publish(run_context.lake)
+    catalog.publish(run_context.lake)
     return _outcome(run_context, name, results, metadata, one_off)
 
 

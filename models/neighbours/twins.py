@@ -27,8 +27,9 @@ class Twins:
         # Whole numbers add up exactly, so equal rows have equal sums.
         random = torch.Generator().manual_seed(0)
         factors = torch.randint(1 << 62, vectors.shape[1:], generator=random)
-        blocks = vectors.split(_BLOCK_ROWS)
-        sums = torch.cat([(block.view(torch.int32) * factors).sum(1) for block in blocks])
+        bits = (block.contiguous().view(torch.int32) for block in vectors.split(_BLOCK_ROWS))
+        # The shift fills the low bits, which are all 0 in a round number.
+        sums = torch.cat([((each ^ (each >> 16)) * factors).sum(1) for each in bits])
         distinct, groups = sums.unique(return_inverse=True)
         if len(distinct) > _MOST_DISTINCT_SHARE * len(vectors):
             return None

@@ -42,7 +42,8 @@ def test_every_request_gets_an_answer_that_the_schema_allows(store):
         case.path_parameters = with_known_ids(case.path_parameters, places)
         if is_known:
             case.query, case.body = (with_known_ids(one, known) for one in (case.query, case.body))
-        checks = [not_a_server_error, response_schema_conformance]
+        # Its 503 is an answer: the champion is older than the request allows.
+        checks = [response_schema_conformance, *[not_a_server_error] * (case.path != "/ready")]
         statuses.add(case.call_and_validate(base_url=BASE, checks=checks).status_code)
 
     ask()
