@@ -47,7 +47,9 @@ def main() -> None:
     rows = []
     for users in [int(size) for size in sys.argv[1:]] or DEFAULT_USERS:
         data = generated(users)
-        model = build(Winnow, WinnowConfig(batch_size=BATCH), data, seed=0).train()
+        model = build(
+            Winnow, WinnowConfig(batch_size=BATCH, grouped_users=users), data, seed=0
+        ).train()
         optimizer, moments = model.optimizer(), [time.perf_counter()]
         for loss in islice(model.losses(), STEPS):
             step(loss, optimizer)
