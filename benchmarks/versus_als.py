@@ -29,9 +29,13 @@ ALS_OPTIONS = {
     "half_life_days": (60, 15, 365),
     "iterations": (6, 15),
 }
+_NARROW = {"grouped_users": 0, "width": 128, "learning_rate": 0.04, "without": "image"}
 OURS: dict[str, list[tuple[str, dict[str, Any]]]] = {
-    "sports": [("winnow", {"epochs": epochs}) for epochs in (1, 2, 3, 5)],
-    "retail": [("most_ordered", {}), ("tifu_knn", {}), ("blend", {"without": "text"})],
+    "sports": [("winnow", _NARROW | {"epochs": epochs}) for epochs in (1, 2, 3, 5)],
+    "retail": [
+        ("most_ordered", {"half_life_days": days, "sales_half_life_days": 14})
+        for days in (180, 60, 20)
+    ],
 }
 """The cheapest first."""
 
@@ -89,8 +93,9 @@ def als_lists(task: Task, confidence: float, half_life_days: float, **options: A
     return pl.select(user_id=users.gather(every.repeat(K)), item_id=items.gather(best.ravel()))
 
 
-def our_lists(task: Task, model: str, settings: Mapping[str, Any]) -> pl.DataFrame:
-    return api.fit(task.train, None, model, settings, vectors=task.vectors).recommend(k=K)
+def our_lists(task: Task, model: str, settings: Mapping[str, Any], validate: bool) -> pl.DataFrame:
+    fitted = api.fit(task.train, None, model, settings, vectors=task.vectors, validate=validate)
+    return fitted.recommend(k=K)
 
 
 def main(name: str, path: str) -> None:
@@ -105,10 +110,13 @@ def main(name: str, path: str) -> None:
     print(f"ALS {chosen}: recall {best[0]:.4f} in {best[1]:.2f} s", flush=True)
     api.fit(task.train.head(2000), None, "winnow", {"epochs": 1}).recommend()  # the imports
     for model, settings in OURS[name]:
-        recall, seconds = task.scored(partial(our_lists, task, model, settings))
+        recall, seconds = task.scored(partial(our_lists, task, model, settings, False))
         print(f"{model} {settings}: recall {recall:.4f} in {seconds:.2f} s", flush=True)
         if recall >= best[0]:
             break
+    recall, seconds = task.scored(partial(our_lists, task, model, settings, True))
+    print(f"  validated and trained again: recall {recall:.4f} in {seconds:.2f} s")
+    print(f"ALS again: {task.scored(partial(als_lists, task, **chosen))[1]:.2f} s")
 
 
 if __name__ == "__main__":

@@ -19,10 +19,12 @@ def write_csv(table: pl.DataFrame, file: TextIO) -> None:
     writer.writerows(map(_cell, row) for row in table.iter_rows())
 
 
-def as_text(column: pl.Series) -> pl.Series:
-    """For Polars' own, faster writer."""
+def as_text(column: pl.Series) -> pl.Expr:
+    """For Polars' own, faster writer: the column of that name, which has no other texts."""
+    import polars as pl
+
     changed = {text: safe for text in column.unique() if (safe := _cell(text)) != text}
-    return column.replace(changed) if changed else column
+    return pl.col(column.name).replace(changed) if changed else pl.col(column.name)
 
 
 def for_json(value: object) -> object:

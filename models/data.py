@@ -16,6 +16,11 @@ from .histories import Histories
 from .sparse import SparseMatrix
 
 Arrays = dict[str, NDArray[Any]]
+Counted = Callable[[str, Callable[[], Arrays]], Arrays]
+
+
+def count_anew(name: str, count: Callable[[], Arrays]) -> Arrays:
+    return count()
 
 
 @dataclass(frozen=True)
@@ -68,7 +73,7 @@ class TrainingData:
     """Whether an item that a user has liked can be a target again."""
     target_strength: float = 1
     """The least weight of an event that is a target."""
-    counted: Callable[[str, Callable[[], Arrays]], Arrays] = lambda name, count: count()
+    counted: Counted = count_anew
     """Gives what `count` finds in these rows, or a copy that was stored under that name."""
 
     @property

@@ -29,6 +29,11 @@ class SparseMatrix:
         return cls(offsets, columns[order], values[order], shape[1])
 
     @classmethod
+    def of_padded(cls, columns: Tensor, values: Tensor, filled: Tensor, width: int) -> Self:
+        """From a row of columns and of values for each row, where `filled` marks them."""
+        return cls(_offsets(filled.sum(1)), columns[filled], values[filled], width)
+
+    @classmethod
     def empty(cls, shape: tuple[int, int], device: torch.device) -> Self:
         none = torch.zeros(0, dtype=torch.long, device=device)
         return cls.from_entries(none, none, shape)

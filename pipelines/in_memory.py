@@ -72,13 +72,17 @@ class Model:
     def __repr__(self) -> str:
         record, data = self.trained.record, self.trained.model.data
         size = f"{self.trained.inputs.rows['user_id'].n_unique():,} users, {data.items:,} items"
-        score = f"validation {record.objective} {record.valid_score:.4f}"
+        score = "not validated"
+        if record.objective:
+            score = f"validation {record.objective} {record.valid_score:.4f}"
         return f"<{record.model}: {', '.join([size, *data.modalities, score])}>"
 
     @property
     def valid_score(self) -> float:
         """On the validation rows, to choose by: Recall@20, or for a rating model minus RMSE."""
-        return self.trained.record.valid_score
+        if (score := self.trained.record.valid_score) is None:
+            raise InputError("This model was fitted with validate=False, so it has no such score.")
+        return score
 
     @property
     def notes(self) -> list[str]:
@@ -164,6 +168,7 @@ def fit(
     settings: Mapping[str, Any] | None = None,
     *,
     valid: Frame | None = None,
+    validate: bool = True,
     images: _Path | None = None,
     vectors: Mapping[str, Any] | None = None,
     columns: _Columns | None = None,
@@ -182,6 +187,7 @@ def fit(
         model: A model's name, or your own subclass of Recommender.
         settings: Such as {"width": 128, "like_threshold": 3}.
         valid: The rows to make choices on, such as the number of epochs.
+        validate: False trains once on all rows. `settings` must then state `epochs` and the like.
         images: A folder of images, named by item id or in the items' column image.
         vectors: Your own item vectors by name: each a table, or a pair of ids and a matrix.
         columns: Your header for a role, such as {"item_id": "sku"}.
@@ -205,7 +211,7 @@ def fit(
         options.check(name, model_type.config_type)
         folder = None if images is None else _as_path(images)
         content = Content(folder, {} if vectors is None else vectors)
-        made_of = options, rows, validation, content
+        made_of = options, rows, validation, content, validate
         return Model(Training(name, model_type, isinstance(model, str), *made_of).run())
 
 

@@ -1,11 +1,13 @@
 """The `[experiments]` block. `models` reaches all of them; `robustness.models` one, and wins."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
 
 from winnowrec.data_lake.errors import unknown
+from winnowrec.data_lake.records.datasets import DatasetsFile
 from winnowrec.models.settings import Range, Settings, Several
 
 from .settings import names_read, resolve
@@ -86,3 +88,9 @@ def checked(block: Mapping[str, Any]) -> dict[str, Any]:
     for scope, kind in _SCOPES.items():
         resolve(scope, kind, flat)
     return flat
+
+
+def execution_in(folder: Path, *layers: Mapping[str, Any]) -> ExecutionSettings:
+    """The working folder's, under any `layers`."""
+    block = checked(DatasetsFile(folder).experiments())
+    return resolve("execution", ExecutionSettings, block, *layers)

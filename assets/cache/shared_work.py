@@ -17,12 +17,10 @@ import polars as pl
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
-from winnowrec.data_lake.records.datasets import DatasetsFile
 from winnowrec.data_lake.storage.files import write_atomically
 
 from .context import RunContext
-from .experiment_settings import ExecutionSettings, checked
-from .settings import resolve
+from .experiment_settings import execution_in
 
 TASK, QUEUE = "winnowrec.help", "dagster"
 _MOST_HELPERS, _CONNECTING_SECONDS = 256, 5
@@ -50,8 +48,7 @@ def in_parts(
     arguments: dict[str, Any],
 ) -> Iterator[pl.DataFrame]:
     """`map(work, parts)`. A worker finds its `Preparer` by `kind`, and gives it `arguments`."""
-    block = checked(DatasetsFile(context.folder).experiments()) if len(parts) > 1 else {}
-    if not (broker := resolve("execution", ExecutionSettings, block).broker):
+    if len(parts) <= 1 or not (broker := execution_in(context.folder).broker):
         yield from map(work, parts)
         return
     job = _Job(

@@ -39,8 +39,8 @@ class FitRecord(BaseModel, frozen=True):
     options: Options
     """For held-out rows."""
     best_epoch: int
-    objective: str
-    valid_score: float
+    objective: str | None
+    valid_score: float | None
     notes: list[str]
 
 

@@ -2,9 +2,9 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 import torch
@@ -18,13 +18,14 @@ from winnowrec.data_lake.prepare.catalogue import catalogue, in_stock, item_tabl
 from winnowrec.data_lake.prepare.event_log import EventLog
 from winnowrec.data_lake.prepare.event_splits import method_behind
 from winnowrec.data_lake.prepare.interactions import Prepared
-from winnowrec.data_lake.prepare.summaries import all_training, summaries, summarised_again
+from winnowrec.data_lake.prepare.summaries import summaries, summarised_again
 from winnowrec.data_lake.records.stage_records import SplitRecord
 from winnowrec.data_lake.sources.raw import completed
 from winnowrec.data_lake.storage.tables import HeldTables
 from winnowrec.models.device import computing, pick_device
 from winnowrec.models.recommenders.base import Recommender
 from winnowrec.models.recommenders.rating import gives_ratings
+from winnowrec.models.settings import Settings
 from winnowrec.models.training import trainer
 
 from .content import Content, user_graph
@@ -38,6 +39,15 @@ _log = logging.getLogger("winnowrec")
 _OF_A_SPLIT = {"split", "shares", "split_seed"}
 
 
+class _Chosen(NamedTuple):
+    best_epoch: int
+    objective: str | None = None
+    valid_score: float | None = None
+
+
+_Fitted = tuple[dict[str, HeldTables], ModelInputs, Recommender[Any], _Chosen]
+
+
 @dataclass(frozen=True)
 class Training:
     name: str
@@ -47,37 +57,49 @@ class Training:
     rows: Rows
     valid: Rows | None
     content: Content
+    validates: bool
 
     @computing()
     def run(self) -> Trained:
-        options, seed = self.options, self.options.seed
-        config = options.of_stage(self.name, self.model_type.config_type)
-        split = self._given_split() if self._is_validated else self._window()
-        content = self._content(split) if self.model_type.reads_content else {}
-        parts, inputs = self._inputs(split, content)
-        model = trainer.build(self.model_type, config, inputs.training_data, seed)
+        config = self.options.of_stage(self.name, self.model_type.config_type)
+        parts, inputs, model, chosen = (self._validated if self.validates else self._once)(config)
+        record = FitRecord(
+            model=self.name,
+            is_registered=self.is_registered,
+            config=config.model_dump(mode="json"),
+            options=self.rows.for_later_frames(self.options),
+            notes=list(notes(self.rows, self._prepared.record, inputs)),
+            **chosen._asdict(),
+        )
+        return Trained(record, parts | {GIVEN: self._given()}, inputs, model)
+
+    def _validated(self, config: Settings) -> _Fitted:
+        split = self._given_split() if self._has_valid else _summarised(*self._window)
+        content, seed = self._content(split), self.options.seed
+        parts, inputs, model = self._built(config, split, content)
         validation = inputs.evaluator("valid", gives_ratings(model))
         history = trainer.train(model, validation, seed, on_epoch=_report)
         with torch.no_grad():
             validation = for_choosing(model, validation)
             score = validation.sampled().measure(model.validation_scorer())
-        if not self._is_validated:
-            choices, rules = model.state_dict(), SplitRecord.of(split)
-            everything = HeldTables(all_training(self._events, rules), split.facts)
-            parts, inputs = self._inputs(everything, content)
-            model = trainer.build(self.model_type, config, inputs.training_data, seed)
+        if not self._has_valid:
+            choices = model.state_dict()
+            parts, inputs, model = self._built(config, self._everything(), content)
             trainer.refit(model, choices, history.best_epoch, seed)
-        record = FitRecord(
-            model=self.name,
-            is_registered=self.is_registered,
-            config=config.model_dump(mode="json"),
-            options=self.rows.for_later_frames(options),
-            best_epoch=history.best_epoch,
-            objective=validation.objective_name,
-            valid_score=score,
-            notes=list(notes(self.rows, self._prepared.record, inputs)),
-        )
-        return Trained(record, parts | {GIVEN: self._given()}, inputs, model)
+        return parts, inputs, model, _Chosen(history.best_epoch, validation.objective_name, score)
+
+    def _once(self, config: Settings) -> _Fitted:
+        if self._has_valid:
+            raise InputError("With validate=False, validation rows would do nothing.")
+        rows = self._everything()
+        parts, inputs, model = self._built(config, rows, self._content(rows))
+        if left := model.left_to_validation():
+            raise InputError(
+                f"{self.name} needs validation for {' and '.join(left)}. With validate=False, "
+                "the settings must leave nothing to choose."
+            )
+        history = trainer.refit(model, {}, 0, self.options.seed)
+        return parts, inputs, model, _Chosen(history.best_epoch)
 
     @cached_property
     def _labelled(self) -> pl.DataFrame:
@@ -91,13 +113,13 @@ class Training:
         return rows if has_valid else labelled(rows, None)
 
     @property
-    def _is_validated(self) -> bool:
+    def _has_valid(self) -> bool:
         return bool(self._labelled["split"].count())
 
     @cached_property
     def _prepared(self) -> Prepared:
         rows = self._labelled.drop("text", strict=False)
-        if self._is_validated:
+        if self._has_valid:
             return prepared(rows, self.options, ("train", "valid"), split="given")
         for name in sorted(self.options.interactions.model_fields_set & _OF_A_SPLIT):
             raise InputError(f"The setting {name} would do nothing here. It is api.split's.")
@@ -117,11 +139,16 @@ class Training:
         rules = self._rules.model_copy(update={"split_method": method})
         return HeldTables(summarised_again(self._events, rules), rules.model_dump())
 
-    def _window(self) -> HeldTables:
+    @cached_property
+    def _window(self) -> tuple[EventLog, SplitRecord]:
         least = self.options.of_stage("champion", ChampionSettings).window_users
         log = EventLog.of(self._events.drop_nulls("split"))
-        log, rules = with_window(log, self._rules, least, self.options.interactions.allow_repeats)
-        return HeldTables(summaries(log, rules), rules.model_dump())
+        return with_window(log, self._rules, least, self.options.interactions.allow_repeats)
+
+    def _everything(self) -> HeldTables:
+        """All rows as training rows. The window has decided whether repeats count."""
+        log, rules = self._window
+        return _summarised(replace(log, events=labelled(log.events, "train")), rules)
 
     @cached_property
     def _items(self) -> HeldTables:
@@ -134,6 +161,8 @@ class Training:
 
     def _content(self, split: HeldTables) -> dict[str, HeldTables]:
         """No review is read that either split holds out."""
+        if not self.model_type.reads_content:
+            return {}
         pair, rows = ["user_id", "item_id"], self._prepared.tables["interactions"]
         trained = split.tables["interactions"].filter(split="train")
         rows = rows.filter(split="train").join(trained, pair, "semi", maintain_order="left")
@@ -141,13 +170,15 @@ class Training:
         reviews = rows.select(*pair, text=texts.gather(rows["source_row"]))
         return self.content.tables(self._items.read("items"), reviews, self.options)
 
-    def _inputs(
-        self, rows: HeldTables, content: Mapping[str, HeldTables]
-    ) -> tuple[dict[str, HeldTables], ModelInputs]:
+    def _built(
+        self, config: Settings, rows: HeldTables, content: Mapping[str, HeldTables]
+    ) -> tuple[dict[str, HeldTables], ModelInputs, Recommender[Any]]:
+        options, kind = self.options, self.model_type
         parts = {"interactions": rows, "items": self._items, **content}
-        if self.model_type.reads_neighbours:
-            parts["user_neighbours"] = user_graph(rows, self.options)
-        return parts, ModelInputs(parts, pick_device(self.options.device))
+        if kind.reads_neighbours:
+            parts["user_neighbours"] = user_graph(rows, options)
+        inputs = ModelInputs(parts, pick_device(options.device))
+        return parts, inputs, trainer.build(kind, config, inputs.training_data, options.seed)
 
     def _given(self) -> HeldTables:
         sources = [rows.source for rows in (self.rows, self.valid) if rows]
@@ -159,6 +190,10 @@ class Training:
         }
         rows = self._labelled.drop("text", strict=False)
         return HeldTables({"rows": rows} | {name: own.table for name, own in ids.items()})
+
+
+def _summarised(log: EventLog, rules: SplitRecord) -> HeldTables:
+    return HeldTables(summaries(log, rules), rules.model_dump())
 
 
 def _report(epoch: trainer.Epoch) -> None:

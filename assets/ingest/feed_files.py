@@ -10,12 +10,11 @@ from winnowrec.assets.cache.context import NotStoredError, RunContext
 from winnowrec.data_lake.errors import InputError, UnclearDatesError
 from winnowrec.data_lake.records.serving import FEED_FILE, FeedFile
 from winnowrec.data_lake.records.stage_records import ParsedFile
-from winnowrec.data_lake.sources.formats.blocks import is_cut_off, reading
+from winnowrec.data_lake.sources.formats.blocks import content_of, is_cut_off
 from winnowrec.data_lake.sources.intake import Intake
 from winnowrec.data_lake.sources.raw import Source
 from winnowrec.data_lake.sources.recognise import only_file
 from winnowrec.data_lake.sources.shop.tables import Reading, TablesSource
-from winnowrec.data_lake.storage.known_digests import known_digest
 from winnowrec.data_lake.storage.store import Lake
 
 
@@ -29,12 +28,7 @@ class File(NamedTuple):
 def own_files(lake: Lake, source: TablesSource) -> Iterator[File]:
     """Each is hashed only at its turn, which may come after a long wait."""
     for role, named in source.tables.items():
-        yield from (File(role, name, _content(lake, path), path) for name, path in named.items())
-
-
-def _content(lake: Lake, path: Path) -> str:
-    with reading(path):
-        return known_digest(lake, path)
+        yield from (File(role, name, content_of(path, lake), path) for name, path in named.items())
 
 
 def all_parsed(context: RunContext, source: Source) -> list[FeedFile]:
@@ -68,7 +62,7 @@ def parsed(context: RunContext, source: TablesSource, file: File) -> FeedFile:
         intake, table = Intake(wants_text=True), only_file(path, context.lake)
         rows = source.parse(role, name, table, intake)
         faults, [screen] = source.forgotten.unquoted(intake.rejected()), intake.screens
-        if _content(context.lake, path) != content:
+        if content_of(path, context.lake) != content:
             raise InputError(f"{path} is still being written.")
         rows.write_parquet(folder / "rows.parquet", compression="lz4")
         faults.write_parquet(folder / "faults.parquet")

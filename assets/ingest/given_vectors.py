@@ -23,7 +23,10 @@ def read_vectors(context: RunContext, modality: str) -> Vectors:
 def vector_contents(context: RunContext) -> dict[str, list[str]]:
     """The digests of each modality's files."""
     paths = context.dataset.vector_files(context.folder)
-    return {name: list(map(content_of, files_of(path))) for name, path in paths.items()}
+    return {
+        name: [content_of(file, context.lake) for file in files_of(path)]
+        for name, path in paths.items()
+    }
 
 
 @stage

@@ -153,7 +153,7 @@ def raw_data(context: RunContext) -> Result:
     if isinstance(files, TablesSource) and files.parsed:
         contents = {role: [part.key for part in parts] for role, parts in files.parsed.items()}
     else:
-        contents = {role: content_of(path) for role, path in files.files.items()}
+        contents = {role: content_of(path, context.lake) for role, path in files.files.items()}
     key = [contents, files.filters, files.forgotten, code("raw_data")]
     result = context.cached("raw_data", key, build)
     if rejected := RawRecord.of(result.artifact).rejected:

@@ -11,7 +11,7 @@ from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.cache.metadata import Materialization, markdown, materialized, preview
 from winnowrec.assets.cache.resource import Pipeline
 from winnowrec.assets.outcomes.tracking import track
-from winnowrec.assets.serving import listing
+from winnowrec.assets.serving import list_setup
 from winnowrec.assets.training.definitions import INPUTS
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.records.runs import RunRecord
@@ -51,7 +51,7 @@ def champion(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Materiali
 
 @dg.asset(
     deps=[champion, "interactions", "items"],
-    code_version=listing.code(),
+    code_version=list_setup.code(),
     kinds={"pytorch"},
     check_specs=[
         dg.AssetCheckSpec(name, asset="recommendations", description=text)

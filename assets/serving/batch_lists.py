@@ -122,9 +122,7 @@ def _steered(
     lists = {}
     for kind, blocks in found.items():
         columns, entries = (torch.cat(parts).to(device) for parts in zip(*blocks, strict=True))
-        filled, shape = columns >= 0, (len(like), like.width)
-        owners = filled.nonzero()[:, 0]
-        lists[kind] = SparseMatrix.from_entries(owners, columns[filled], shape, entries[filled])
+        lists[kind] = SparseMatrix.of_padded(columns, entries, columns >= 0, like.width)
     return lists
 
 

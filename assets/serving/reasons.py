@@ -32,7 +32,7 @@ class Reasons:
         self._likes = likes.select(*_PAIR, "is_sale")
         self._habits = sales.habits(likes["user_id"])
         self._gaps = {(user, item): gap for user, item, gap in self._habits.rows()}
-        self._fast, self._titles = sales.selling_fast(), titles
+        self._fast, self._titles = sales.selling_fast, titles
         self._verb = "buy" if sales.are_purchases else "come back to"
 
     def of(

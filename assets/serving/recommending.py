@@ -19,7 +19,7 @@ from winnowrec.data_lake.records.runs import RunRecord
 from winnowrec.data_lake.records.serving import CHAMPION
 from winnowrec.data_lake.storage.store import Artifact
 
-from .listing import holds_repeats
+from .list_setup import holds_repeats
 from .stored import ServedLists
 
 if TYPE_CHECKING:
@@ -79,12 +79,13 @@ def one_list(
 
     def rows(loaded: Loaded, log: Artifact) -> pl.DataFrame:
         person, live = user_id or session_id, LiveStore(context.lake, context.name)
+        nobody = whole_histories(log).clear().collect()
         try:
-            return loaded.inputs.rows.clear() if person is None else loaded.rows_of(person)
+            return nobody if person is None else loaded.rows_of(person)
         except InputError:
             if not (session_id or basket or rank) and not live.recent_events(person, 0, None, 0):
                 raise
-            return loaded.inputs.rows.clear()
+            return nobody
 
     run, served = _load(context, model, rows)
     basket, rank = (separated(ids, served.offer.has_item) for ids in (basket, rank))

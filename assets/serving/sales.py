@@ -7,6 +7,7 @@ import math
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
+from typing import cast
 
 import polars as pl
 
@@ -43,7 +44,7 @@ class Sales:
         threshold = self._rules.like_threshold
         return -math.inf if threshold is None else threshold
 
-    def marked(self, rows: pl.DataFrame) -> pl.DataFrame:
+    def marked[Frame: (pl.DataFrame, pl.LazyFrame)](self, rows: Frame) -> Frame:
         """Events or their summaries, with `is_sale`, and `is_weak` for a like such as a view."""
         is_strong = pl.col("strength").fill_null(1) >= self._rules.target_strength
         is_sale = pl.col("is_positive") & is_strong
@@ -54,24 +55,24 @@ class Sales:
 
     def recent(self) -> pl.DataFrame:
         """item_id and `sales` in the last four weeks, or longer where those have few."""
-        if (sales := self._sales).is_empty():
+        if self._now is None:
             return pl.DataFrame(schema={"item_id": pl.String, "sales": pl.UInt32})
-        enough = pl.min_horizontal(
-            _TIME.top_k(_LEAST_RECENT_SALES).min(), self._ago(_BEST_SELLERS_SPAN)
-        )
-        return sales.filter(enough <= _TIME).group_by("item_id").len("sales")
+        if len(sales := self._since(self._now - _BEST_SELLERS_SPAN)) < _LEAST_RECENT_SALES:
+            sales = self._daily().filter(_TIME.top_k(_LEAST_RECENT_SALES).min() <= _TIME)
+        return sales.group_by("item_id").len("sales")
 
+    @cached_property
     def selling_fast(self) -> set[str]:
         """Items whose last week is far above their own earlier rate, and above the shop's trend."""
-        if self._sales.is_empty():
+        if self._now is None:
             return set()
-        cut, start = self._ago(_LATELY), self._ago(_LATELY + _EARLIER)
-        is_late, is_early = cut < _TIME, _TIME.is_between(start, cut)
+        cut, start = self._now - _LATELY, self._now - _LATELY - _EARLIER
+        sales, is_late = self._since(start), cut < _TIME
         # An item's earlier rate is since its first sale, so a launch is no rise.
-        items = self._sales.group_by("item_id").agg(
-            late=is_late.sum(), early=is_early.sum(), since=_TIME.min().clip(start, cut)
-        )
-        earlier = self._sales.filter(is_early)["timestamp"].sort()
+        firsts = self._every.group_by("item_id").agg(since=_TIME.min().clip(start, cut))
+        items = sales.group_by("item_id").agg(late=is_late.sum(), early=(~is_late).sum())
+        items = items.join(firsts.collect(), "item_id")
+        earlier = sales.filter(~is_late)["timestamp"].sort()
         in_shop = len(earlier) - earlier.search_sorted(items["since"], "left")
         late, early = pl.col("late").cast(pl.Float64), pl.col("early").cast(pl.Float64)
         # Of late sales to early ones, if it only kept its rate, or only kept up with the shop.
@@ -91,7 +92,8 @@ class Sales:
 
     def habits(self, users: pl.Series) -> pl.DataFrame:
         """user_id, item_id and `gap_days`, where purchases are regular and have not stopped."""
-        sales = self._sales.filter(pl.col("user_id").is_in(users.unique().implode()))
+        has_any = self._now is not None and len(users) > 0
+        sales = self._daily(pl.col("user_id").is_in(users.unique().implode()) & has_any)
         pair, gaps = ["user_id", "item_id"], pl.col("day").sort().diff().drop_nulls()
         sales = sales.filter(pl.len().over(pair) >= _LEAST_PURCHASE_DAYS)
         found = (
@@ -103,22 +105,30 @@ class Sales:
                 last=pl.max("day"),
             )
         )
-        since = self._ago(timedelta()).dt.epoch("d") - pl.col("last")
+        since = pl.lit(self._now, pl.Datetime).dt.epoch("d") - pl.col("last")
         is_kept = since <= _MOST_GAPS_SINCE * pl.col("gap_days")
         return found.filter(pl.col("usual") > 0.5, is_kept).select(*pair, "gap_days")
 
-    def _ago(self, span: timedelta) -> pl.Expr:
-        """Before the latest sale, which stands for now."""
-        return pl.lit(self._sales["timestamp"].max(), self._sales.schema["timestamp"]) - span
-
     @cached_property
-    def _sales(self) -> pl.DataFrame:
-        """At most one a day for a user and item. There are none unless times are real."""
-        read = "^(user_id|item_id|timestamp|rating|strength|is_positive)$"
-        events = self.marked(self.log.read("events", read)).filter("is_sale", _TIME.is_not_null())
-        events = events.filter(_TIME.median() >= REAL_TIMES_START)
+    def _now(self) -> datetime | None:
+        """The latest sale's time. None unless times are real."""
+        times = self._every.select(usual=_TIME.median(), latest=_TIME.max())
+        usual, latest = cast(tuple[datetime | None, datetime], times.collect().row(0))
+        return latest if usual and usual >= REAL_TIMES_START else None
+
+    def _since(self, start: datetime) -> pl.DataFrame:
+        return self._daily(_TIME.dt.date() >= start.date()).filter(start <= _TIME)
+
+    def _daily(self, *conditions: pl.Expr) -> pl.DataFrame:
+        """At most one sale a day for a user and item."""
+        sales = self._every.filter(True, *conditions).collect()
         is_first = pl.struct("user_id", "item_id", _TIME.dt.date()).is_first_distinct()
-        sales = events.filter(is_first | pl.col("user_id").is_null())
+        return sales.filter(is_first | pl.col("user_id").is_null())
+
+    @property
+    def _every(self) -> pl.LazyFrame:
+        """Each question reads only the few that it needs."""
+        sales = self.marked(self.log.scan("events")).filter("is_sale", _TIME.is_not_null())
         return sales.select("user_id", "item_id", "timestamp")
 
     @cached_property

@@ -14,7 +14,7 @@ from winnowrec.data_lake.records.stage_records import ListsRecord
 from winnowrec.data_lake.storage.current import Current
 from winnowrec.data_lake.storage.store import Artifact
 
-from .listing import holds_repeats
+from .list_setup import holds_repeats
 
 
 @dataclass(frozen=True)

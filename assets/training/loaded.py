@@ -1,7 +1,6 @@
 """A stored run's model, back in memory."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -18,14 +17,12 @@ from winnowrec.data_lake.records.serving import Serving
 from winnowrec.data_lake.records.stage_records import ListsRecord
 from winnowrec.data_lake.storage.current import Current
 from winnowrec.data_lake.storage.store import WEIGHTS, Artifact, Lake
-from winnowrec.models.data import TrainingData
 from winnowrec.models.device import computing, pick_device
 from winnowrec.models.ranking.stored_lists import StoredLists
 from winnowrec.models.recommenders import registry
 from winnowrec.models.recommenders.base import Recommender
 from winnowrec.models.training.trainer import build
 
-from . import recipe, stored_counts
 from .model_inputs import ModelInputs
 from .stored_counts import StoredCounts
 
@@ -70,11 +67,11 @@ class Loaded:
         self.artifacts = artifacts = lake.get_all(record.inputs)
         for artifact in (run, *artifacts.values()):
             artifact.require_undamaged()
-        self.lake, self.inputs = lake, ModelInputs(artifacts, pick_device(device))
+        name = model or record.model
+        self.lake, counts = lake, StoredCounts(lake, record, name)
+        self.inputs = ModelInputs(artifacts, pick_device(device), counts)
         has_weights = (run.folder / WEIGHTS).exists()
-        self.model = (
-            self._trained(run, model or record.model) if has_weights else self._as_it_listed(run)
-        )
+        self.model = self._trained(run, name) if has_weights else self._as_it_listed(run)
 
     @property
     def latest(self) -> dict[str, Artifact]:
@@ -101,18 +98,12 @@ class Loaded:
             )
         except ValidationError as error:
             raise damaged from error
-        model = build(kind, config, self._data(name), record.seed)
+        model = build(kind, config, self.inputs.training_data, record.seed)
         try:
             model.load_state_dict(own(load_file(run.folder / WEIGHTS), model.state_dict()))
         except (RuntimeError, SafetensorError) as error:
             raise damaged from error
         return model
-
-    def _data(self, model: str) -> TrainingData:
-        data = self.inputs.training_data
-        if len(data.seen.columns) < stored_counts.LEAST_ROWS:
-            return data
-        return replace(data, counted=StoredCounts(self.lake, self.record, recipe.code(model)))
 
     def _as_it_listed(self, run: Artifact) -> Recommender[Any]:
         """A champion whose weights went with a forgotten person serves on until the next."""

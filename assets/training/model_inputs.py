@@ -15,7 +15,7 @@ from winnowrec.data_lake.prepare.splits import FORECASTING
 from winnowrec.data_lake.records.stage_records import SplitRecord
 from winnowrec.data_lake.sources.raw import completed
 from winnowrec.data_lake.storage.tables import Tables
-from winnowrec.models.data import Modality, TrainingData
+from winnowrec.models.data import Arrays, Counted, Modality, TrainingData, count_anew
 from winnowrec.models.evaluation import Evaluator, HeldOutRatings
 from winnowrec.models.events import Events
 from winnowrec.models.features import REDUCED_FILE
@@ -24,13 +24,12 @@ from winnowrec.models.sparse import SparseMatrix
 
 from .event_inputs import end_of, indexed_events
 
-_TINY_CATALOGUE = 40
+_TINY_CATALOGUE, _MANY_ROWS = 40, 1_000_000
 _SECONDS = pl.col("timestamp").dt.epoch("s").cast(pl.Float64)
-_TRAINS = pl.col("split") == "train"
 _OF_SUMMARIES = pl.Schema({"strength": pl.Float32(), "count": pl.UInt32()})
 
 
-def _felt(rows: pl.DataFrame) -> pl.DataFrame:
+def _felt[Frame: (pl.DataFrame, pl.LazyFrame)](rows: Frame) -> Frame:
     """Without what was only shown. An answer, or a row that noise added, is one strong event."""
     rows = completed(rows, _OF_SUMMARIES).with_columns(pl.col(_OF_SUMMARIES.names()).fill_null(1))
     return rows.filter(pl.col("strength") != 0)
@@ -41,29 +40,34 @@ class ModelInputs:
     artifacts: Mapping[str, Tables]
     """By name: interactions, items, and each modality's features and graph, and any noisy rows."""
     device: torch.device
+    stored_counts: Counted = count_anew
+    """For where the rows are so many that counting takes long."""
 
     @cached_property
     def rows(self) -> pl.DataFrame:
         """The interactions of users who have training rows."""
-        return self._table("interactions").filter(self.users.has("user_id"))
+        return self._table("interactions").filter(self.users.has("user_id")).collect()
 
     @cached_property
     def users(self) -> IdIndex:
-        return IdIndex.of(self._rows_in("train")["user_id"])
+        return IdIndex.of(self._of_training("user_id")["user_id"])
 
     @cached_property
     def items(self) -> IdIndex:
         return IdIndex(self.artifacts["items"].read("ids").to_series())
 
-    @cached_property
-    def _all_rows(self) -> pl.DataFrame:
+    @property
+    def _all_rows(self) -> pl.LazyFrame:
         """A pair may have a row in each split. A guest's session or order is a training user."""
         stored, names = self.artifacts["interactions"], ("interactions", "repeats", "guests")
         return pl.concat(map(self._table, filter(stored.has_table, names)), how="diagonal")
 
-    def _table(self, name: str) -> pl.DataFrame:
-        rows = _felt(self.artifacts["interactions"].read(name))
+    def _table(self, name: str) -> pl.LazyFrame:
+        rows = _felt(self.artifacts["interactions"].scan(name))
         return rows.filter(self.items.has("item_id")) if name == "guests" else rows
+
+    def _of_training(self, *columns: str) -> pl.DataFrame:
+        return self._all_rows.filter(split="train").select(columns).collect()
 
     @property
     def _train(self) -> pl.DataFrame:
@@ -72,38 +76,60 @@ class ModelInputs:
             return self._rows_in("train")
         times = pl.col("timestamp").forward_fill().backward_fill().over("user_id")
         rows = _felt(noisy.read("training")).with_columns(times).filter(self.users.has("user_id"))
-        guests = self._all_rows.filter(pl.col("user_id").str.starts_with(GUEST))
+        guests = self._all_rows.filter(pl.col("user_id").str.starts_with(GUEST)).collect()
         return pl.concat([rows, guests], how="diagonal")
 
     def _rows_in(self, *splits: str) -> pl.DataFrame:
-        return self._all_rows.filter(pl.col("split").is_in(splits))
+        return self._all_rows.filter(pl.col("split").is_in(splits)).collect()
 
     @cached_property
     def training_data(self) -> TrainingData:
-        train, name = self._train, "user_neighbours"
+        name, stored = "user_neighbours", self.artifacts["interactions"].scan("interactions")
         neighbours = self._graph(name, name, self.users) if name in self.artifacts else None
         modalities = [name.partition("/")[2] for name in self.artifacts if "/" in name]
-        entries = self._matrix(train, self.users, self.items, self._numbers(train))
-
-        def by_entry(values: pl.Series) -> torch.Tensor:
-            return self.tensor(values.cast(pl.Float32))[entries.values]
-
-        seen = entries.with_values(torch.ones(len(train), device=self.device))
+        is_large = stored.select(pl.len()).collect().item() >= _MANY_ROWS
+        counted = self.stored_counts if is_large else count_anew
+        rows = {
+            name: torch.from_numpy(array).to(self.device)
+            for name, array in counted("rows", self._training_arrays).items()
+        }
+        ones = torch.ones(len(rows["columns"]), device=self.device)
+        seen = SparseMatrix(rows["offsets"], rows["columns"], ones, len(self.items))
         return TrainingData(
-            likes=seen.keep(by_entry(train["is_positive"].fill_null(False)) > 0),
+            likes=seen.keep(rows["is_like"]),
             seen=seen,
             modalities={modality: self._modality(modality) for modality in modalities},
             forecasting=self._forecasting,
-            ratings=by_entry(train.select(self._ratings.fill_null(math.nan)).to_series()),
+            ratings=rows["ratings"],
             like_threshold=self._like_threshold,
             user_neighbours=neighbours,
-            like_seconds=self._like_seconds(train, entries.values),
-            counts=by_entry(train["count"]),
-            strengths=by_entry(train["strength"]),
+            like_seconds=rows.get("like_seconds"),
+            counts=rows["counts"],
+            strengths=rows["strengths"],
             load_events=lambda: self._events(self._train, self.users, ["train"]),
             counts_repeats=self._split.counts_repeats,
             target_strength=self._split.target_strength,
+            counted=counted,
         )
+
+    def _training_arrays(self) -> Arrays:
+        """The users × items matrix, and some columns in the order of its entries."""
+        train = self._train
+        entries = self._matrix(train, self.users, self.items, self._numbers(train))
+        columns = train.select(
+            is_like=pl.col("is_positive").fill_null(False),
+            ratings=self._ratings.fill_null(math.nan).cast(pl.Float32),
+            counts=pl.col("count").cast(pl.Float32),
+            strengths=pl.col("strength").cast(pl.Float32),
+            seconds=_SECONDS,
+        )
+        order = entries.values.numpy(force=True)
+        arrays = {column.name: column.to_numpy()[order] for column in columns}
+        seconds = arrays.pop("seconds")
+        if not self._of_training("timestamp")["timestamp"].has_nulls():
+            arrays["like_seconds"] = seconds[arrays["is_like"]]
+        cells = {"offsets": entries.offsets, "columns": entries.columns}
+        return arrays | {name: part.numpy(force=True) for name, part in cells.items()}
 
     def _events(self, pairs: pl.DataFrame, users: IdIndex, splits: list[str]) -> Events:
         log = self.artifacts["interactions"].scan("events").filter(pl.col("split").is_in(splits))
@@ -173,10 +199,17 @@ class ModelInputs:
             entries.with_values(self.tensor(columns[name].fill_null(math.nan))[entries.values])
             for name in ("is_positive", "rating", "seconds")
         )
-        places = self.tensor(self.users.indices(users.ids).cast(pl.Int64).fill_null(-1))
-        neighbours = self.training_data.histories.neighbours.take(places.clamp(min=0))
-        neighbours = neighbours.keep(places[neighbours.rows] >= 0)
+        places, data = self._trained_rows(users), self.training_data
+        if data.user_neighbours is None:
+            neighbours = SparseMatrix.empty((len(users), data.users), self.device)
+        else:
+            neighbours = data.user_neighbours.take(places.clamp(min=0))
+            neighbours = neighbours.keep(places[neighbours.rows] >= 0)
         return Histories(signs, ratings, seconds, neighbours, events), places
+
+    def _trained_rows(self, users: IdIndex) -> torch.Tensor:
+        known = self.users if len(users) else users  # a basket alone need not read them
+        return self.tensor(known.indices(users.ids).cast(pl.Int64).fill_null(-1))
 
     def one_history(
         self, rows: pl.DataFrame, user_id: str | None
@@ -263,21 +296,18 @@ class ModelInputs:
     @cached_property
     def _ratings(self) -> pl.Expr:
         """A stray above the scale says nothing of how much an item was liked, and is left out."""
-        top = scale_top(self._all_rows, self._split.like_threshold)
+        top = scale_top(self._given_ratings, self._split.like_threshold)
         rating = pl.col("rating").cast(pl.Float64)
         return pl.when(rating <= top).then(rating)
 
-    def _like_seconds(self, train: pl.DataFrame, order: torch.Tensor) -> torch.Tensor | None:
-        """In the order of the likes' entries. `order` has each entry's row of `train`."""
-        if self._all_rows.select((_TRAINS & pl.col("timestamp").is_null()).any()).item():
-            return None
-        seconds = self.tensor(train.select(_SECONDS).to_series())[order]
-        return seconds[self.tensor(train["is_positive"].fill_null(False))[order]]
+    @cached_property
+    def _given_ratings(self) -> pl.DataFrame:
+        return self._all_rows.select("rating", "split").drop_nulls("rating").collect()
 
     @property
     def _like_threshold(self) -> float:
         stated = self._split.like_threshold
-        threshold = default_threshold(self._all_rows) if stated is None else stated
+        threshold = default_threshold(self._given_ratings) if stated is None else stated
         return -math.inf if threshold is None else float(threshold)
 
     def _graph(self, name: str, table: str, nodes: IdIndex) -> SparseMatrix:

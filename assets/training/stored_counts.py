@@ -12,7 +12,7 @@ from winnowrec.data_lake.storage.files import digest
 from winnowrec.data_lake.storage.store import Counts, Lake
 from winnowrec.models.data import Arrays
 
-LEAST_ROWS = 1_000_000
+from . import recipe
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,7 @@ class StoredCounts:
 
     lake: Lake
     record: RunRecord
-    code: str
-    """Of its model, as that is now."""
+    model: str
 
     def __call__(self, name: str, count: Callable[[], Arrays]) -> Arrays:
         def build(folder: Path) -> Counts:
@@ -30,7 +29,7 @@ class StoredCounts:
                 np.save(folder / f"{number}.npy", array)
             return {"names": list(arrays)}
 
-        key = digest([COUNTS, name, self.record.inputs, self.code])
+        key = digest([COUNTS, name, self.record.inputs, recipe.code(self.model)])
         with self.lake.in_use():
             stored = self.lake.cached(COUNTS, key, build, self.record.dataset)[0]
             return {one: stored.array(f"{n}.npy") for n, one in enumerate(stored.facts["names"])}

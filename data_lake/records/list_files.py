@@ -14,14 +14,19 @@ from .rules import Rules, as_json, read_rules
 _RULES = "rules.json"
 
 
-def write(lists: pl.DataFrame, kind: Kind, folder: Path) -> None:
-    lists.write_parquet(folder / f"{kind.table}.parquet")
-    write_csv(lists, folder / f"{kind.table}.csv")
+def write(lists: pl.LazyFrame, kind: Kind, folder: Path) -> pl.LazyFrame:
+    """A batch at a time. Returns what was written."""
+    lists.sink_parquet(path := folder / f"{kind.table}.parquet")
+    written = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+    write_csv(written, path.with_suffix(".csv"))
+    return written
 
 
-def write_csv(lists: pl.DataFrame, path: Path) -> None:
-    ids = lists.select("^(user|item|for_item)_id$")
-    lists.with_columns(map(as_text, ids)).write_csv(path)
+def write_csv(lists: pl.LazyFrame, path: Path) -> None:
+    ids = lists.select(pl.col("^(user|item|for_item)_id$").unique().implode()).collect(
+        engine="streaming"
+    )
+    lists.with_columns(as_text(column.explode()) for column in ids).sink_csv(path)
 
 
 def write_rules(rules: Sequence[Rules], folder: Path) -> None:

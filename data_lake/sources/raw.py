@@ -131,10 +131,12 @@ class Source(ABC):
             yield conform(self.filters.kept(rows, items, intake), schema)
 
 
-def completed(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
+def completed[Frame: (pl.DataFrame, pl.LazyFrame)](frame: Frame, schema: pl.Schema) -> Frame:
     """With nulls for the schema's columns that it lacks."""
-    absent = [pl.lit(None, kind).alias(name) for name, kind in schema.items() if name not in frame]
-    return frame.with_columns(absent).head(len(frame))
+    present = frame.collect_schema()
+    absent = [pl.lit(None, kind).alias(n) for n, kind in schema.items() if n not in present]
+    filled = frame.with_columns(absent)
+    return filled if present else filled.clear()  # literals alone would make a row
 
 
 def conform(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:

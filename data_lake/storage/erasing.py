@@ -137,7 +137,7 @@ def _rewrite(artifact: Artifact, name: str, kept: pl.DataFrame) -> None:
     path = artifact.table_path(name)
     partial = path.with_suffix(".partial")
     if artifact.stage == LISTS:
-        list_files.write_csv(kept, partial)
+        list_files.write_csv(kept.lazy(), partial)
         partial.replace(path.with_suffix(".csv"))
     kept.write_parquet(partial)
     flush(partial)

@@ -75,9 +75,13 @@ class Bounded:
 
     def _scored(self, queries: Tensor, owners: Tensor, columns: Tensor) -> SparseMatrix:
         cells = SparseMatrix.from_entries(owners, columns, (len(queries), len(self._items)))
-        return cells.with_values(
-            Edges(cells).dots(queries, self._items) + self._bias[cells.columns]
-        )
+        return scores_at(cells, queries, self._items, self._bias)
+
+
+def scores_at(cells: SparseMatrix, queries: Tensor, items: Tensor, bias: Tensor) -> SparseMatrix:
+    if not len(cells.columns):
+        return cells
+    return cells.with_values(Edges(cells).dots(queries, items) + bias[cells.columns])
 
 
 def bounded_if_quicker(

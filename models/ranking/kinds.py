@@ -19,9 +19,7 @@ def ranked(score: Scorer, k: int, masked: SparseMatrix, allowed: Tensor) -> Spar
     """`top_k` of every row of `masked`."""
     rows = torch.arange(len(masked), device=allowed.device)
     items, scores = top_k(score, rows, min(k, masked.width), masked, allowed)
-    found = items >= 0
-    shape = len(masked), masked.width
-    return SparseMatrix.from_entries(found.nonzero()[:, 0], items[found], shape, scores[found])
+    return SparseMatrix.of_padded(items, scores, items >= 0, masked.width)
 
 
 def best_first(entries: SparseMatrix, k: int) -> SparseMatrix:

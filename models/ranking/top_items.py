@@ -8,10 +8,9 @@ import torch
 from torch import Tensor
 
 from winnowrec.models.device import fast_dtype
-from winnowrec.models.edges import Edges
 from winnowrec.models.sparse import SparseMatrix
 
-from .bounds import Hide, bounded_if_quicker
+from .bounds import Hide, bounded_if_quicker, scores_at
 
 # A CPU block stays near the size of the last-level cache; a GPU wants few, large ones.
 _BLOCK_SCORES = {"cpu": 1 << 22, "cuda": 1 << 27}
@@ -40,13 +39,14 @@ class DotProducts[Asked]:
     """Whether scores differ enough for a shortlist to be drawn in `fast_dtype`."""
 
     def __call__(self, asked: Asked) -> Tensor:
-        return torch.addmm(self.bias, self.queries(asked), self.items.T)
+        return self.of_queries(self.queries(asked))
+
+    def of_queries(self, queries: Tensor) -> Tensor:
+        return torch.addmm(self.bias, queries, self.items.T)
 
     def at(self, queries: Tensor, cells: SparseMatrix) -> SparseMatrix:
         """The scores of these cells alone."""
-        if not len(cells.columns):
-            return cells
-        return cells.with_values(Edges(cells).dots(queries, self.items) + self.bias[cells.columns])
+        return scores_at(cells, queries, self.items, self.bias)
 
     @cached_property
     def _rough(self) -> tuple[Tensor, Tensor]:

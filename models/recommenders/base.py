@@ -82,6 +82,10 @@ class Recommender[ConfigT: Settings](nn.Module, ABC):
     def fit(self, validation: Evaluator) -> None:
         """Work that needs no gradient, such as a choice on validation. It follows any epochs."""
 
+    def left_to_validation(self) -> list[str]:
+        """What only validation can settle. With nothing here, `refit` needs no validated run."""
+        return [] if type(self).fit is Recommender.fit else ["what it fits after training"]
+
     def refit(self, validated: Mapping[str, Tensor]) -> None:
         """In place of `fit`, on more rows: take the choices from a validated run's `state_dict`."""
         for name, buffer in self.named_buffers():
@@ -191,6 +195,10 @@ class GradientRecommender[ConfigT: TrainingConfig](Recommender[ConfigT]):
         "learning_rate": Range(low=0.001, high=0.05, log=True),
         "weight_decay": Range(low=0.01, high=2.0, log=True),
     }
+
+    def left_to_validation(self) -> list[str]:
+        is_stated = "epochs" in self.config.model_fields_set
+        return [*([] if is_stated else ["epochs"]), *super().left_to_validation()]
 
     def prepare(self, validation: Evaluator) -> None:
         """Called before the first epoch, and again on resuming."""

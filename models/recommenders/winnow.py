@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
+import numpy as np
 import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
@@ -99,15 +100,21 @@ class Winnow(GradientRecommender[WinnowConfig], SearchableRecommender[WinnowConf
         super().__init__(config, data)
         self.table = nn.Parameter(torch.randn(data.items, config.width) * _INITIAL_DEVIATION)
         self.bias = nn.Parameter(torch.zeros(data.items, 1))
-        self.register_buffer("cold_share", torch.tensor(0.5))
         self.counts = data.likes.column_counts
+        # Until validation tells, Good and Turing's estimate: the share of items' only likes.
+        lone_likes = (self.counts == 1).sum()
+        self.register_buffer("cold_share", (lone_likes + 0.5) / (self.counts.sum() + 1))
         self.warm = self.counts.nonzero().flatten()
         self.cold = data.seen.column_counts == 0  # an item with only dislikes is not new
         self.prior = self.counts.log1p() * config.popularity_weight
 
         # A modality counts by how often its neighbours are liked together: a useless one is mute.
         modalities = list(data.modalities.values())
-        shares = co_like_shares(data.likes, [modality.neighbours for modality in modalities])
+        graphs = [modality.neighbours for modality in modalities]
+        counted = data.counted(
+            "shares", lambda: {"of": np.array(co_like_shares(data.likes, graphs))}
+        )
+        shares: list[float] = counted["of"].tolist()
         self.smoother = SparseMatrix.diagonal(self.counts > 0)
         for modality, share in zip(modalities, shares, strict=True):
             graph = normalised(rank_weighted(modality.neighbours, config.rank_decay))

@@ -18,7 +18,6 @@ from kombu.exceptions import OperationalError
 
 from winnowrec.assets.cache import shared_work
 from winnowrec.assets.features import encoding
-from winnowrec.assets.serving import listing
 from winnowrec.data_lake.errors import InputError
 
 from . import PRELOADING
@@ -80,7 +79,9 @@ def work(broker: str, processes: int) -> None:
 
 
 def _help(folder: str) -> None:
-    preparers = {encoding.ENCODING: encoding.on_a_worker, listing.LISTING: listing.on_a_worker}
+    from winnowrec.assets.serving.list_parts import LISTING, on_a_worker
+
+    preparers = {encoding.ENCODING: encoding.on_a_worker, LISTING: on_a_worker}
     shared_work.help_with(Path(folder), preparers)
 
 

@@ -10,11 +10,9 @@ import dagster as dg
 import joblib
 import psutil
 
-from winnowrec.assets.cache.experiment_settings import ExecutionSettings, checked
-from winnowrec.assets.cache.settings import resolve
+from winnowrec.assets.cache.experiment_settings import ExecutionSettings, execution_in
 from winnowrec.assets.experiments.definitions import has_experiments
 from winnowrec.data_lake.errors import InputError
-from winnowrec.data_lake.records.datasets import DatasetsFile
 
 from . import PRELOADING
 
@@ -30,8 +28,7 @@ _CONFIG = {
 
 
 def execution_settings(folder: Path, *layers: Mapping[str, Any]) -> ExecutionSettings:
-    block = checked(DatasetsFile(folder).experiments())
-    settings = resolve("execution", ExecutionSettings, block, *layers)
+    settings = execution_in(folder, *layers)
     if settings.broker and not find_spec("dagster_celery"):
         raise InputError("`broker` needs Celery. Install winnowrec with its extra [celery].")
     return settings

@@ -34,7 +34,7 @@ def is_hidden(name: str) -> bool:
 
 def unpacked(archive: Path, lake: Lake) -> Path:
     """Only plain files are written, and none outside the folder that is returned."""
-    content = content_of(archive)
+    content = content_of(archive, lake)
     with lake.lock(content):
         folder = lake.folder("unpacked") / content
         if read_cache(folder / _SEAL) != _seal(folder):

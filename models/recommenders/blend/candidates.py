@@ -80,21 +80,24 @@ class FirstStage:
         queries = winnow.queries(likes.take(users))
         return ItemIndex.fitted(winnow.items, winnow.bias, queries, self.size)
 
-    def in_blocks(self, histories: Histories) -> list[Block]:
-        """Of all rows, in any order. Many rows' candidates come from any `index`."""
+    def in_blocks(self, histories: Histories, queries: Tensor) -> list[Block]:
+        """Of all rows, in any order. Many rows' candidates come from any `index`.
+
+        `queries` are `winnow`'s, of their likes.
+        """
         likes, index = histories.likes, self.index if len(histories) >= MANY_ROWS else None
         every = torch.arange(len(likes), device=likes.columns.device)
 
         def exactly(rows: Tensor) -> list[Block]:
             def find(rows: Tensor) -> Candidates:
-                return self(some := histories.take(rows), self.winnow(some.likes))
+                return self(histories.take(rows), self.winnow.of_queries(queries[rows]))
 
             size = min(BLOCK_USERS, block_rows(likes.width, every.device))
             return [(block, partial(find, block)) for block in rows.split(size) if len(block)]
 
         if not index:
             return exactly(every)
-        queries, barred = self.winnow.queries(likes), self._barred(histories)
+        barred = self._barred(histories)
         spare = min(int(barred.lengths.max()), self.size // 2)
         scores, items = index.largest(queries, self.size + 1 + spare)
         # A long history may bar so many of those that too few are left.

@@ -4,7 +4,8 @@ docs/models.md has the whole.
 """
 
 from collections.abc import Iterator, Mapping
-from typing import Any, get_args
+from functools import cached_property
+from typing import Any, Self, get_args
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from torch import Tensor
 from winnowrec.models.data import TrainingData
 from winnowrec.models.evaluation import Evaluator, Scorer
 from winnowrec.models.histories import Histories
-from winnowrec.models.ranking.top_items import Shortlisting
+from winnowrec.models.ranking.top_items import DotProducts, Shortlisting
 from winnowrec.models.recommenders.base import (
     BasketScorer,
     HistoryReader,
@@ -25,6 +26,7 @@ from winnowrec.models.recommenders.base import (
 from winnowrec.models.recommenders.baselines.sequential.sasrec import SASRec, SASRecConfig
 from winnowrec.models.recommenders.winnow import Winnow, WinnowConfig
 from winnowrec.models.settings import Range
+from winnowrec.models.sparse import SparseMatrix
 from winnowrec.models.training import trainer
 
 from .candidates import FirstStage
@@ -70,13 +72,19 @@ class Blend(Winnow, HistoryReader[WinnowConfig]):
             lambda model, state, *_: model._shape_like(state)
         )
 
+    def train(self, mode: bool = True) -> Self:
+        self._forget_scorers()
+        return super().train(mode)
+
     def parts(self) -> dict[str, Part]:
         return {"sequence": Part(self.sequence, self.sequence_epochs)} if self.sequence else {}
 
     def fit(self, validation: Evaluator) -> None:
+        self._forget_scorers()
         random, found, names = np.random.default_rng(self.seed), [], list[str]()
         for stage, data, window in self._windows(validation.sampled(_MOST_FITTED_USERS)):
-            for rows, find in stage.in_blocks(data.histories.take(window.users)):
+            histories = data.histories.take(window.users)
+            for rows, find in stage.in_blocks(histories, stage.winnow.queries(histories.likes)):
                 users, candidates = window.users[rows], find()
                 names = names or list(candidates.columns)
                 facts = users, window.hits(users, candidates.items), window.targets.lengths[users]
@@ -111,6 +119,9 @@ class Blend(Winnow, HistoryReader[WinnowConfig]):
             return lambda histories: winnow(histories.likes)
         return self._two_stages().of(lambda histories: (histories, None))
 
+    def likeness_scorer(self) -> DotProducts[SparseMatrix]:
+        return self._winnow if self.ranker.is_fitted else super().likeness_scorer()
+
     def basket_scorer(self) -> BasketScorer:
         score = self.history_scorer()
         return lambda baskets: score(Histories.of_likes(baskets, self.data.users))
@@ -124,21 +135,34 @@ class Blend(Winnow, HistoryReader[WinnowConfig]):
 
     def _shape_like(self, state: Mapping[str, Tensor]) -> None:
         """A ranker needs the signals that it learned from, whatever more rows would choose."""
+        self._forget_scorers()
         if (epochs := state.get("sequence_epochs")) is not None:
             self.sequence = (self.sequence or self._new_sequence()) if epochs else None
 
+    @cached_property
+    @torch.no_grad()
+    def _winnow(self) -> DotProducts[SparseMatrix]:
+        return super().likeness_scorer()
+
+    @cached_property
     def _first_stage(self) -> FirstStage:
+        """Kept, since in a large catalogue it takes hundreds of megabytes, and seconds to index."""
         sequence = self.sequence.basket_scorer() if self.sequence else None
-        return self.signals.first_stage(self.likeness_scorer(), sequence)
+        return self.signals.first_stage(self._winnow, sequence)
+
+    def _forget_scorers(self) -> None:
+        """Before the weights change."""
+        for name in ("_winnow", "_first_stage"):
+            vars(self).pop(name, None)
 
     def _two_stages(self) -> Shortlisting[Asked]:
-        return two_stages(self._first_stage(), self.ranker)
+        return two_stages(self._first_stage, self.ranker)
 
     def _windows(
         self, validation: Evaluator
     ) -> Iterator[tuple[FirstStage, TrainingData, Evaluator]]:
         """Each with a first stage that has not seen its targets."""
-        yield self._first_stage(), self.data, validation
+        yield self._first_stage, self.data, validation
         if len(validation.users) >= _ENOUGH_USERS:
             return
         # Models of the earliest moment serve the later ones as well as their own would.

@@ -37,16 +37,13 @@ def two_stages(stage: FirstStage, ranker: Ranker) -> Shortlisting[Asked]:
             ranked = rescored(found, users, rows, torch.tensor(-torch.inf))
             return rows, found.items, ranked, found.best_of_rest
 
-        blocks = side_by_side(of_block, stage.in_blocks(histories))
+        queries = stage.winnow.queries(histories.likes)
+        blocks = side_by_side(of_block, stage.in_blocks(histories, queries))
         rows, *parts = map(torch.cat, zip(*blocks, strict=True))
-        items, scores, floors = (part[rows.argsort()] for part in parts)
-        signs, is_open = histories.signs, scores != -torch.inf
-        shape = len(signs), signs.width
-        best = SparseMatrix.from_entries(
-            is_open.nonzero()[:, 0], items[is_open], shape, scores[is_open]
-        )
+        order, signs = rows.argsort(), histories.signs
+        items, scores, floors = (part[order] for part in parts)
+        best = SparseMatrix.of_padded(items, scores, scores != -torch.inf, signs.width)
         others = signs.keep(~best.has(signs.rows, signs.columns))
-        own = stage.winnow.at(stage.winnow.queries(histories.likes), others)
-        return Shortlists(best + own, floors)
+        return Shortlists(best + stage.winnow.at(queries, others), floors)
 
     return Shortlisting(every, lambda: shortlists if stage.index else None)

@@ -12,7 +12,7 @@ from tests.shops import add_shop, rows_of
 from winnowrec.assets.cache import shared_work
 from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.features import encoding
-from winnowrec.assets.serving import listing
+from winnowrec.assets.serving import list_parts
 from winnowrec.data_lake.storage import vector_cache
 from winnowrec.pipelines import api
 from winnowrec.pipelines.orchestration import celery_workers
@@ -82,7 +82,7 @@ def helped(monkeypatch):
         done.append(len(list(folder.glob("*.result"))))
 
     monkeypatch.setattr(shared_work, "_call_workers", call)
-    monkeypatch.setattr(listing, "_PART_USERS", 80)
+    monkeypatch.setattr(list_parts, "_PART_USERS", 80)
     monkeypatch.setattr(vector_cache, "_CHUNK", 16)
     return done
 
@@ -114,4 +114,4 @@ def test_a_worker_that_would_give_other_results_does_not_help(feed):
     context, encoder = RunContext(feed, "shop"), ["text", "sentence-transformers/all-MiniLM-L6-v2"]
     assert encoding.on_a_worker(context, {"encoder": encoder, "identity": "another"}) is None
     places = {"run": context.lake.artifacts("champion")[0].place}
-    assert listing.on_a_worker(context, {"places": places, "setup": "another"}) is None
+    assert list_parts.on_a_worker(context, {"places": places, "setup": "another"}) is None

@@ -62,17 +62,17 @@ def test_selling_fast_is_a_clear_rise_over_an_items_own_rate(sales_of):
     rows = daily("steady", 30, 30) + daily("rising", 1, 5) + daily("slightly", 20, 28)
     rows += daily("launched", 5, 5, days=10) + daily("brand new", 0, 5)
     rows += [(f"u{n}", "by chance", ago) for n, ago in enumerate([*range(5), *range(7, 70, 4)])]
-    assert sales_of(rows).selling_fast() == {"rising"}
+    assert sales_of(rows).selling_fast == {"rising"}
 
 
 def test_a_rise_or_fall_of_the_whole_shop_makes_nothing_sell_fast(sales_of):
-    assert sales_of(daily("a", 5, 20) + daily("b", 3, 12)).selling_fast() == set()
-    assert sales_of(daily("steady", 5, 5) + daily("b", 50, 1)).selling_fast() == set()
+    assert sales_of(daily("a", 5, 20) + daily("b", 3, 12)).selling_fast == set()
+    assert sales_of(daily("steady", 5, 5) + daily("b", 50, 1)).selling_fast == set()
 
 
 def test_positions_are_no_times(sales_of):
     sales = sales_of(daily("steady", 30, 30) + daily("rising", 1, 5), now=datetime(1970, 4, 1))
-    assert not sales.selling_fast()
+    assert not sales.selling_fast
     assert sales.recent().is_empty()
     assert sales.habits(pl.Series(["u0"])).is_empty()
 

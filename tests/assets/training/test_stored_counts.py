@@ -1,7 +1,7 @@
 import pytest
 
 from tests.feeds import day, drop, retrain
-from winnowrec.assets.training import stored_counts
+from winnowrec.assets.training import model_inputs
 from winnowrec.data_lake.storage.store import Lake
 from winnowrec.models.recommenders.blend.signals import chosen
 from winnowrec.pipelines import api
@@ -15,7 +15,7 @@ def basket(folder):
 def counted(feed, monkeypatch):
     """The files of its stored counts, and a basket's list from before there were any."""
     expected = basket(feed)
-    monkeypatch.setattr(stored_counts, "LEAST_ROWS", 0)
+    monkeypatch.setattr(model_inputs, "_MANY_ROWS", 0)
     assert basket(feed).equals(expected)
     files = sorted(Lake.of(feed).root.glob("stages/counts/*/*.npy"))
     assert files
@@ -38,7 +38,7 @@ def test_new_rows_are_counted(feed, counted, monkeypatch):
     drop(feed, "day-2.csv", day(2, 60))
     retrain(feed)
     found = basket(feed)
-    monkeypatch.setattr(stored_counts, "LEAST_ROWS", 10**9)
+    monkeypatch.setattr(model_inputs, "_MANY_ROWS", 10**9)
     assert found.equals(basket(feed))
     assert not found.equals(counted[1])
 

@@ -74,6 +74,29 @@ def test_every_model_lists_is_evaluated_and_is_saved(name, tmp_path):
     assert_frame_equal(api.load(tmp_path / "model").recommend(k=3), lists)
 
 
+def test_without_validation_the_same_epochs_give_the_same_lists(tmp_path):
+    given = ratings(), None, "winnow", {"epochs": 1}
+    once = api.fit(*given, validate=False)
+    once.save(tmp_path / "model")
+    assert_frame_equal(api.load(tmp_path / "model").recommend(), api.fit(*given).recommend())
+    assert "not validated" in repr(once)
+    with pytest.raises(api.InputError, match="validate=False"):
+        _ = once.valid_score
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "left"),
+    [
+        ("winnow", {}, "epochs"),
+        ("recent_bestsellers", {}, "sales_half_life_days"),
+        ("blend", {"epochs": 1}, "what it fits"),
+    ],
+)
+def test_what_only_validation_could_choose_is_not_guessed(name, settings, left):
+    with pytest.raises(api.InputError, match=f"needs validation for {left}"):
+        api.fit(ratings(), None, name, settings, validate=False)
+
+
 def test_lists_are_of_the_users_own_kind_in_the_order_asked(model):
     lists = model.recommend([5, 1], k=3)
     assert lists.columns == ["user_id", "rank", "item_id", "score"]

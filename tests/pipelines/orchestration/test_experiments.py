@@ -20,7 +20,7 @@ from tests.feeds import configure, retrain
 from tests.shops import add_shop, rows_of, set_own_settings
 from tests.sweeps import swept
 from winnowrec.assets.cache import shared_work
-from winnowrec.assets.serving import listing
+from winnowrec.assets.serving import list_parts
 from winnowrec.pipelines import api
 from winnowrec.pipelines.orchestration.assembly import build_defs
 
@@ -153,7 +153,7 @@ def _lists_with_a_workers_help(folder):
     set_own_settings(folder, {"candidates": "popularity", "epochs": 60, "patience": 60})
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(shared_work, "_call_workers", call_and_wait)
-        patch.setattr(listing, "_PART_USERS", 20)
+        patch.setattr(list_parts, "_PART_USERS", 20)
         retrain(folder)
     return done == [3]
 

@@ -3,7 +3,6 @@
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
-from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance
 
 from tests.fuzzing import FUZZ
@@ -42,9 +41,10 @@ def test_every_request_gets_an_answer_that_the_schema_allows(store):
         case.path_parameters = with_known_ids(case.path_parameters, places)
         if is_known:
             case.query, case.body = (with_known_ids(one, known) for one in (case.query, case.body))
-        # Its 503 is an answer: the champion is older than the request allows.
-        checks = [response_schema_conformance, *[not_a_server_error] * (case.path != "/ready")]
-        statuses.add(case.call_and_validate(base_url=BASE, checks=checks).status_code)
+        answer = case.call_and_validate(base_url=BASE, checks=[response_schema_conformance])
+        # That 503 is an answer: the champion is older than the request allows.
+        assert answer.status_code < 500 or (case.path, answer.status_code) == ("/ready", 503)
+        statuses.add(answer.status_code)
 
     ask()
     assert statuses >= {200, 404, 422}

@@ -55,6 +55,9 @@ class Choosing[ConfigT: Settings](HistoryRecommender[ConfigT]):
                     best, kept = score, deepcopy(self.state_dict())
             self.load_state_dict(kept)
 
+    def left_to_validation(self) -> list[str]:
+        return [name for name, others in self._open.items() if others]
+
     def refit(self, validated: Mapping[str, Tensor]) -> None:
         super().refit(validated)
         self.solve()
