@@ -16,6 +16,8 @@ def tune_process() -> None:
     atexit.register(_skip_last_collection)
     # Huge pages for large tensors, which spares most of the system's time in a large shop.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    if sys.platform == "linux":  # or Polars keeps what it has freed for as long as it is idle
+        os.environ.setdefault("_RJEM_MALLOC_CONF", "background_thread:true")
     # glibc gives freed tensors back to the system; faulting them in again is a fifth of a step.
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt

@@ -1,5 +1,6 @@
 """Each modality's stage: the four that are built in, and your own vectors."""
 
+import math
 from collections.abc import Callable
 from itertools import chain
 from pathlib import Path
@@ -36,6 +37,8 @@ from .review_texts import training_reviews
 
 GIVEN = "given"
 """Stands for any modality that is not built in, in the names of its asset and settings."""
+# Writing a row group takes several times its size.
+_ROW_GROUP_VALUES = 1 << 23
 _ROUNDING = 0.01
 
 Extract = Callable[[], tuple[Vectors, Counts]]
@@ -165,7 +168,9 @@ def stored(context: RunContext, modality: str, key: list[Any], extract: Extract)
         width = vectors.shape[1]
         if present.any():
             table = items.read("ids").with_columns(modality=pl.lit(modality), vector=vectors)
-            table.filter(present).write_parquet(folder / "features.parquet", compression="lz4")
+            table = table if present.all() else table.filter(present)
+            size = math.ceil(_ROW_GROUP_VALUES / width)
+            table.write_parquet(folder / "features.parquet", compression="lz4", row_group_size=size)
             np.save(folder / REDUCED_FILE, narrow.vectors)
             del table, vectors  # the check reads them again
             misplaced = _misplaced(folder, IdIndex(items.read("ids").to_series()), narrow.reduce)
@@ -179,11 +184,12 @@ def stored(context: RunContext, modality: str, key: list[Any], extract: Extract)
 
 def _misplaced(folder: Path, items: IdIndex, reduce: Callable[[Vectors], Vectors]) -> int:
     """How many rows of what models read are not the reduction of their item's stored vector."""
-    table = pl.read_parquet(folder / "features.parquet", glob=False, hive_partitioning=False)
+    table = pl.scan_parquet(folder / "features.parquet", glob=False, hive_partitioning=False)
     read = np.load(folder / REDUCED_FILE)
     if len(read) != len(items):
         return len(items)
-    read[items.indices(table["item_id"])] -= reduce(table["vector"].to_numpy(writable=True))
+    for some in table.collect_batches():
+        read[items.indices(some["item_id"])] -= reduce(some["vector"].to_numpy(writable=True))
     return len(read) - int((np.abs(read) < _ROUNDING).all(axis=1).sum())
 
 

@@ -9,6 +9,7 @@ from . import Vectors
 
 _SPARE_COMPONENTS, _POWER_ITERATIONS = 16, 3
 _NO_SPREAD = 1e-5
+_BLOCK = 4096
 
 
 def reduction(vectors: Vectors, width: int) -> Callable[[Vectors], Vectors]:
@@ -21,8 +22,8 @@ def reduction(vectors: Vectors, width: int) -> Callable[[Vectors], Vectors]:
         components = torch.svd_lowrank(rows.sub_(mean), rank, _POWER_ITERATIONS)[2][:, :width]
 
     def reduce(vectors: Vectors) -> Vectors:
-        rows = normalize(torch.from_numpy(vectors)).sub_(mean)
-        rows = rows if components is None else rows @ components
+        blocks = (normalize(some).sub_(mean) for some in torch.from_numpy(vectors).split(_BLOCK))
+        rows = torch.cat([some if components is None else some @ components for some in blocks])
         # Content that every item shares says nothing; scaling it up would only magnify rounding.
         rows[rows.norm(dim=1) < _NO_SPREAD] = 0
         return normalize(rows).numpy()

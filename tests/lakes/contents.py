@@ -4,7 +4,7 @@ import json
 
 from winnowrec.pipelines import api
 
-EXPECTED = "expected.json"
+EXPECTED, MODEL = "expected.json", "model.zip"
 _TABLES = "SELECT table_name, list(column_name) FROM information_schema.columns GROUP BY 1"
 
 
@@ -22,4 +22,6 @@ def contents(folder, columns=None):
         .to_list()
         for model in (None, "winnow", "jbm_diff", "lightgcn", "popularity")
     }
+    if (folder / MODEL).exists():
+        lists[MODEL] = api.load(folder / MODEL).recommend("001")["score"].to_list()
     return {"columns": columns, "tables": tables, "lists": lists}

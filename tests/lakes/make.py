@@ -12,10 +12,13 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from tests.lakes.contents import EXPECTED, contents
-from tests.shops import add_shop
+from fastapi.testclient import TestClient
+
+from tests.lakes.contents import EXPECTED, MODEL, contents
+from tests.shops import add_shop, interactions
 from tests.sweeps import swept
 from winnowrec.pipelines import api
+from winnowrec.pipelines.service.app import build_app
 
 SMALL = {"epochs": 2, "width": 8, "review_width": 8, "feature_width": 8}
 
@@ -30,6 +33,10 @@ def fill(folder):
     swept(folder, "leaderboard", seeds=[0])
     search = api.search("shop", user="001", folder=folder)
     search.answer(liked=search.shown["item_id"][:1].to_list())
+    with TestClient(build_app(folder), "http://127.0.0.1") as client:
+        event = {"user_id": "001", "item_id": "i02", "event": "view"}
+        client.post("/datasets/shop/events", json=event).raise_for_status()
+    api.fit(interactions().drop("text"), settings=SMALL).save(folder / MODEL)
     api.forget("shop", "059", folder=folder)
     api.run("shop", folder=folder)
 

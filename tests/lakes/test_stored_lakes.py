@@ -17,8 +17,11 @@ from winnowrec.data_lake.storage import migration
 from winnowrec.data_lake.storage.files import file_digest, write_atomically
 from winnowrec.pipelines import api
 
+FORMAT_1 = ["0.1.0", "0.2.0"]
+of_format_1 = pytest.mark.parametrize("stored", FORMAT_1, indirect=True)
 
-@pytest.fixture(params=["0.1.0", "0.2.0"])
+
+@pytest.fixture(params=[*FORMAT_1, "0.3.0"])
 def stored(request, tmp_path):
     with tarfile.open(Path(__file__).with_name(f"{request.param}.tar.xz")) as archive:
         archive.extractall(tmp_path, filter="data")
@@ -36,6 +39,7 @@ def test_every_table_and_list_is_as_it_was_even_after_gc(stored):
         assert found["lists"][model] == pytest.approx(scores, abs=1e-3)
 
 
+@of_format_1
 def test_its_runs_are_compared_and_the_report_says_what_they_lack(stored):
     has_scores = bool(rows_of(stored, "FROM user_metrics"))  # 0.1.0 kept none
     assert rows_of(stored, "SELECT verdict <> 'not tested' FROM best_model") == [(has_scores,)]
@@ -50,6 +54,7 @@ def test_it_takes_new_runs_and_keeps_the_old(stored):
     assert "bpr" in api.report(folder=stored).read_text()
 
 
+@of_format_1
 def test_a_migration_that_is_cut_off_is_finished_by_the_next_command(stored, monkeypatch):
     expected = json.loads((stored / EXPECTED).read_text())
     for allowed in (1, 5, 10_000):
@@ -83,6 +88,7 @@ def test_a_blend_of_format_1_opens_as_its_first_stage(tmp_path):
     assert (together.model, len(together.items)) == ("blend", 10)
 
 
+@of_format_1
 def test_the_kinds_that_it_did_not_store_come_from_its_champion(stored):
     assert len(api.recommend("shop", user="001", kind="again", folder=stored).items) > 0
     assert len(api.recommend("shop", items="i05", kind="similar", folder=stored).items) == 10

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array, safely_cast_index_arrays, vstack
 
 from winnowrec.models.data import Arrays
 from winnowrec.models.events import DAY_SECONDS, Events, Floats, Integers
@@ -79,7 +79,8 @@ class Meetings:
 def _counted(tables: Mapping[str, csr_array], reach: int, decay: float) -> Arrays:
     """`reach` is how many of a history's events count. The first table proposes candidates."""
     stacked = csr_array(vstack(list(tables.values()), format="csr"))
-    parts = {"data": stacked.data, "indices": stacked.indices, "indptr": stacked.indptr}
+    indices, indptr = safely_cast_index_arrays(stacked)
+    parts = {"data": stacked.data, "indices": indices, "indptr": indptr}
     settings = {"names": list(tables), "reach": reach, "decay": decay}
     return parts | {name: np.array(value) for name, value in settings.items()}
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -27,17 +26,14 @@ class EachLike:
 
     winnow: DotProducts[SparseMatrix]
 
-    @cached_property
-    def _queries(self) -> Tensor:
-        every = torch.arange(len(self.winnow.items), device=self.winnow.items.device)
-        return self.winnow.queries(SparseMatrix.picking(every, len(every)))
-
     def __call__(self, histories: Histories) -> Reading:
         likes, winnow = histories.likes, self.winnow
 
         def columns(shortlist: Shortlist) -> Columns:
             items, (recent, filled) = _items(shortlist, likes), _recent(likes)
-            dots, bias = _dots(self._queries[recent], winnow.items, items), winnow.bias[items]
+            queries = winnow.queries(SparseMatrix.picking(recent.flatten(), likes.width))
+            dots = _dots(queries.unflatten(0, recent.shape), winnow.items, items)
+            bias = winnow.bias[items]
             chances = (dots + bias.unsqueeze(1)).softmax(2)
             mean = (chances * filled).sum(1) / filled.sum(1).clamp(min=1)
             found = {"bias": bias, "mean_chance": mean, "last_chance": chances[:, 0]}
