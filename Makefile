@@ -19,11 +19,11 @@ lint: install .links
 	$(BIN)/mypy benchmarks/*.py
 	PYTHONPATH=.links $(BIN)/lint-imports --no-cache
 
-# Each test gets one thread, or they would hold each other up. Some only wait, so three share 2 cores.
+# Each test gets one thread, or they would hold each other up. Some only wait, so four share 2 cores.
 # Many start a process, which would compile our code anew wherever Python writes no bytecode.
 test: lint
 	$(BIN)/python -m compileall -q $(PACKAGES) tests
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 4 --dist worksteal
 
 # On a quiet machine. docs/benchmarks.md has the longer ones.
 bench: install

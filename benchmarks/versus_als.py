@@ -29,9 +29,10 @@ ALS_OPTIONS = {
     "half_life_days": (60, 15, 365),
     "iterations": (6, 15),
 }
-_NARROW = {"grouped_users": 0, "width": 128, "learning_rate": 0.04, "without": "image"}
+_NARROW = {"width": 128, "content_weight": 0, "without": "image"}
+_HASTY = {"grouped_users": 0, "learning_rate": 0.05}
 OURS: dict[str, list[tuple[str, dict[str, Any]]]] = {
-    "sports": [("winnow", _NARROW | {"epochs": epochs}) for epochs in (1, 2, 3, 5)],
+    "sports": [("winnow", _NARROW | _HASTY | {"epochs": epochs}) for epochs in (1, 2, 3, 5)],
     "retail": [
         ("most_ordered", {"half_life_days": days, "sales_half_life_days": 14})
         for days in (180, 60, 20)

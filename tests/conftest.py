@@ -1,6 +1,8 @@
+import os
 import shutil
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from tests.feeds import add_feed, configure, retrain
@@ -35,11 +37,25 @@ def precision(request, monkeypatch):
     return getattr(torch, request.param)
 
 
-@pytest.fixture(scope="session")
-def _finished_shop(tmp_path_factory):
-    folder = add_shop(tmp_path_factory.mktemp("shop"), content=True)
-    api.run("shop", folder=folder)
-    return folder
+def built_once(build):
+    """A fixture of the folder that `build` fills, which all of pytest's workers share."""
+
+    def folder(tmp_path_factory):
+        own = tmp_path_factory.getbasetemp()
+        path = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / build.__name__
+        with FileLock(path.with_suffix(".lock")):
+            if not (done := path.with_suffix(".done")).exists():
+                path.mkdir()
+                build(path)
+                done.touch()
+        return path
+
+    return pytest.fixture(folder, scope="session", name=build.__name__)
+
+
+@built_once
+def _finished_shop(folder):
+    api.run("shop", folder=add_shop(folder, content=True))
 
 
 @pytest.fixture
@@ -55,11 +71,9 @@ def server(monkeypatch):
         yield running
 
 
-@pytest.fixture(scope="session")
-def _served_feed(tmp_path_factory):
-    folder = add_feed(tmp_path_factory.mktemp("feed"))
-    retrain(folder)
-    return folder
+@built_once
+def _served_feed(folder):
+    retrain(add_feed(folder))
 
 
 @pytest.fixture
@@ -68,9 +82,9 @@ def feed(_served_feed, tmp_path):
     return shutil.copytree(_served_feed, tmp_path / "a shop [1]", symlinks=True)
 
 
-@pytest.fixture(scope="session")
-def _served_store(tmp_path_factory):
-    return add_store(tmp_path_factory.mktemp("store"))
+@built_once
+def _served_store(folder):
+    add_store(folder)
 
 
 @pytest.fixture
@@ -79,13 +93,12 @@ def store(_served_store, tmp_path):
     return shutil.copytree(_served_store, tmp_path / "store", symlinks=True)
 
 
-@pytest.fixture(scope="session")
-def _cheaply_served_feed(tmp_path_factory):
-    folder = add_feed(tmp_path_factory.mktemp("cheap"))
+@built_once
+def _cheaply_served_feed(folder):
+    add_feed(folder)
     configure(folder, 'candidates = ["item_knn"]\nmargin = 0.99')
     configure(folder, "allow_repeats = true\nlist_length = 5")
     retrain(folder)
-    return folder
 
 
 @pytest.fixture

@@ -46,8 +46,7 @@ def stage_asset(
             yield from outcomes(error.faults if error.asset == name else {})
             raise
         shown = {"preview": preview(result.artifact.scan(table))} if table else {}
-        # These are many and quick, so the catalog waits for a later asset, or the run's end.
-        yield _outcome(run_context, name, [result], result.artifact.facts | shown, None)
+        yield outcome(run_context, name, [result], result.artifact.facts | shown)
         yield from outcomes(dict.fromkeys(checks, 0))  # the stage stores only what passes
 
     made: dg.AssetsDefinition = dg.asset(name=name, check_specs=specs, **options)(asset)
@@ -61,19 +60,23 @@ def materialized(
     metadata: Mapping[str, Any],
     one_off: bool | None = None,
 ) -> Materialization:
-    """Unless `one_off` says, it is one if this run's settings have set any result apart."""
-    results = list(results)
+    """Its `outcome`, once the catalog shows it."""
     catalog.publish(run_context.lake)
-    return _outcome(run_context, name, results, metadata, one_off)
+    return outcome(run_context, name, results, metadata, one_off)
 
 
-def _outcome(
+def outcome(
     run_context: RunContext,
     name: str,
-    results: list[Result],
+    results: Iterable[Result],
     metadata: Mapping[str, Any],
-    one_off: bool | None,
+    one_off: bool | None = None,
 ) -> Materialization:
+    """Alone, for the many quick assets: the catalog waits for a later one, or for the run's end.
+
+    Unless `one_off` says, it is one if this run's settings have set any result apart.
+    """
+    results = list(results)
     computed = any(result.computed for result in results)
     run_context.log(f"{name}: {'computed' if computed else 'cached'}")
     if any(map(run_context.is_one_off, results)) if one_off is None else one_off:

@@ -4,7 +4,13 @@ from typing import Any
 
 import dagster as dg
 
-from winnowrec.assets.cache.metadata import Materialization, materialized, preview, stage_asset
+from winnowrec.assets.cache.metadata import (
+    Materialization,
+    materialized,
+    outcome,
+    preview,
+    stage_asset,
+)
 from winnowrec.assets.cache.resource import Pipeline
 
 from . import content_graphs, modalities, user_graph
@@ -33,7 +39,7 @@ def given_features(context: dg.AssetExecutionContext, pipeline: Pipeline) -> Mat
     run_context = pipeline.run_context(context)
     results = modalities.given_features(run_context)
     metadata = {name: result.artifact.facts for name, result in results.items()}
-    return materialized(run_context, "given_features", results.values(), {"modalities": metadata})
+    return outcome(run_context, "given_features", results.values(), {"modalities": metadata})
 
 
 ASSETS = [

@@ -6,10 +6,15 @@ a new generation, and a link is swapped to it.
 
 import json
 import logging
+import os
 import re
 import shutil
 import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +36,7 @@ from .served import Served
 FILE_NAME = "results.duckdb"
 _RECEIPT = "published.json"
 # Older clients can open this format.
-_STORAGE = {"storage_compatibility_version": "v1.0.0"}
+_STORAGE = "(STORAGE_VERSION 'v1.0.0')"
 _NOT_IN_POLARS = re.compile(r"\b(INTERVAL|UNION|BIGNUM|BIT|VARIANT|TIME WITH)\b")
 
 _log = logging.getLogger(__name__)
@@ -140,10 +145,11 @@ def _build(lake: Lake, folder: Path, state: str) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     path = folder / FILE_NAME
-    with duckdb.connect(path, config={**_STORAGE}) as database:
+    with _attached(path, _STORAGE) as database:
         database.begin()
         catalog_tables.fill(database, lake)
         database.commit()
+        database.checkpoint()  # detaching would hide a failure to write
     files.flush(path)
     shown = [entry.key for each in Current.all_in(lake) for entry in each.entries().values()]
     shown += [part.key for each in Serving.all_in(lake) for part in Served.of(each).results]
@@ -175,13 +181,30 @@ def _was_written(generation: Path) -> bool:
 
 
 def _is_open(generation: Path) -> bool:
-    path = catalog_tables.quoted(str(generation / FILE_NAME))
     try:
-        with duckdb.connect() as probe:
-            probe.execute(f"ATTACH {path} AS generation")
+        with _attached(generation / FILE_NAME):
+            return False
     except duckdb.Error:
         return True
-    return False
+
+
+@contextmanager
+def _attached(path: Path, options: str = "") -> Iterator[duckdb.DuckDBPyConnection]:
+    """For writing. Starting an engine of its own would be a third of a publication's time."""
+    name = f"catalog_{uuid.uuid4().hex}"
+    with _engine(os.getpid()).cursor() as outer:
+        outer.execute(f"ATTACH {catalog_tables.quoted(str(path))} AS {name} {options}")
+        try:
+            with outer.cursor() as database:
+                yield database.execute(f"USE {name}")
+        finally:
+            outer.execute(f"DETACH {name}")
+
+
+@cache
+def _engine(process: int) -> duckdb.DuckDBPyConnection:
+    """A forked process needs its own."""
+    return duckdb.connect(config={"threads": 1})
 
 
 def _stamp(generation: Path) -> list[list[int]]:

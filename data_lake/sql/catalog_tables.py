@@ -211,7 +211,9 @@ def _replace_with_view(database: duckdb.DuckDBPyConnection, name: str, selects: 
     shape = zip(table.columns, table.types, strict=True)
     columns = ", ".join(f'"{column}"::{kind} AS "{column}"' for column, kind in shape)
     query = "SELECT comment FROM duckdb_tables() WHERE table_name = ?"
-    [(comment,)] = database.execute(query, [name]).fetchall()
+    [(comment,)] = database.execute(
+        f"{query} AND database_name = current_database()", [name]
+    ).fetchall()
     # A stored table has only the columns that its source has.
     none = ", ".join(f'NULL AS "{column}"' for column in table.columns)
     completed = (

@@ -15,6 +15,8 @@ from .bounds import Hide, bounded_if_quicker, scores_at
 # A CPU block stays near the size of the last-level cache; a GPU wants few, large ones.
 _BLOCK_SCORES = {"cpu": 1 << 22, "cuda": 1 << 27}
 _LEAST_BLOCK_ROWS = 256
+# Bounds take many small steps for each block, so larger blocks pay.
+_BOUNDED_ROWS, _BOUNDED_SCORES = 1024, 1 << 26
 _GROUP = 16
 _LEAST_SPARE = 20
 MANY_ROWS = 4096
@@ -118,7 +120,7 @@ def top_k(
     barred = rows[:0] if allowed is None else (~allowed).nonzero().flatten()
     columns = rows.new_full((len(rows), k), -1)
     values = torch.full((len(rows), k), -torch.inf, device=rows.device)
-    step, top_of = block_rows(masked.width, rows.device), _quickest(score, rows, found)
+    step, top_of = _quickest(score, rows, found, masked.width)
     for start in range(0, len(rows), step):
         block = slice(start, start + step)
         hide = partial(_hide, masked.take(rows[block]), barred)
@@ -147,13 +149,18 @@ def _top_of_shortlists(
     return columns, values
 
 
-def _quickest(score: Callable[[Tensor], Tensor], rows: Tensor, k: int) -> _TopOf:
+def _quickest(
+    score: Callable[[Tensor], Tensor], rows: Tensor, k: int, width: int
+) -> tuple[int, _TopOf]:
+    """With how many rows it should be given at once."""
+    step = block_rows(width, rows.device)
     if isinstance(score, DotProducts) and len(rows) > 1:
         if score.may_round and fast_dtype(rows.device) != torch.float32:
-            return score.largest
+            return step, score.largest
         if bounded := bounded_if_quicker(score.queries, rows, score.items, score.bias, k):
-            return lambda rows, k, hide: bounded.largest(score.queries(rows), k, hide)
-    return lambda rows, k, hide: largest(hide(score(rows)), k)
+            step = max(step, min(_BOUNDED_ROWS, _BOUNDED_SCORES // width))
+            return step, lambda rows, k, hide: bounded.largest(score.queries(rows), k, hide)
+    return step, lambda rows, k, hide: largest(hide(score(rows)), k)
 
 
 def _hide(entries: SparseMatrix, columns: Tensor, scores: Tensor) -> Tensor:
