@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from lightgbm import Booster
 
 _PRIOR_STRENGTH, _LINEAR_STEPS = 30.0, 25
-_LARGEST_SIZE = 1e18
+_LARGEST_SIZE, _BLOCK_ROWS = 1e18, 1 << 16
 _PATIENCE, _CHECKED_EVERY = 20, 10
 # On macOS, LightGBM and torch each load an OpenMP runtime, and threads of the second crash the
 # process. So LightGBM starts none: Python's threads call it side by side.
@@ -42,18 +42,20 @@ class Correction:
     @classmethod
     def fitted(cls, own: Cases, other: Cases, trees: int, growth: Mapping[str, Any]) -> Self:
         """On `own`. The trees grow while they help `other`."""
-        sizes = np.abs(np.nan_to_num(own.features))
-        scales = (
-            (sizes.sum(0) / (np.count_nonzero(sizes, 0) + 1)).clip(min=1e-12).astype(np.float32)
-        )
-        plain = cls(scales, _weights(own, _tamed(own.features, scales)), None)
+        sums, counts = np.zeros((2, own.features.shape[1]))
+        for block in _blocks(own.features):
+            sizes = np.abs(np.nan_to_num(block))
+            sums, counts = sums + sizes.sum(0), counts + np.count_nonzero(sizes, 0)
+        scales = (sums / (counts + 1)).clip(min=1e-12).astype(np.float32)
+        plain = cls(scales, _weights(own, scales), None)
         own, other = (
             replace(c, offsets=c.offsets + plain.summed(c.features)) for c in (own, other)
         )
         return replace(plain, trees=_grown(own, other, trees, _GROWTH | dict(growth)))
 
     def summed(self, features: Floats) -> Floats:
-        return np.asarray(np.einsum("rc,c->r", _tamed(features, self.scales), self.weights))
+        tamed = (_tamed(block, self.scales) for block in _blocks(features))
+        return np.concatenate([np.einsum("rc,c->r", block, self.weights) for block in tamed])
 
     def grown(self, features: Floats) -> Floats:
         if not self.trees:
@@ -71,6 +73,11 @@ class Correction:
         return cls(scales, weights, trees)
 
 
+def _blocks(features: Floats) -> list[Floats]:
+    """Views of some rows each. Copies of all cases at once would be a large shop's peak memory."""
+    return np.array_split(features, len(features) // _BLOCK_ROWS + 1)
+
+
 def _tamed(features: Floats, scales: Floats) -> Floats:
     """Counts have long tails. What is unknown is 0."""
     scaled = features / scales
@@ -81,11 +88,15 @@ def _tamed(features: Floats, scales: Floats) -> Floats:
     return np.asarray(np.copysign(np.log(sizes, out=sizes), scaled, out=sizes))
 
 
-def _weights(cases: Cases, features: Floats) -> Floats:
+def _weights(cases: Cases, scales: Floats) -> Floats:
     from scipy.optimize import minimize
 
-    spreads = features.std(0)
-    standard = (features - features.mean(0)) / np.where(spreads > 1e-4, spreads, np.inf)
+    standard = cases.features.copy()
+    for block in _blocks(standard):
+        block[:] = _tamed(block, scales)
+    standard -= standard.mean(0)
+    spreads = np.sqrt(sum(np.square(block).sum(0) for block in _blocks(standard)) / len(standard))
+    standard /= np.where(spreads > 1e-4, spreads, np.inf)
 
     def loss(weights: Floats) -> tuple[float, Floats]:
         # einsum uses no threads of its own, beside those of the folds.

@@ -91,6 +91,7 @@ class Blend(Winnow, HistoryReader[WinnowConfig]):
                 owners, hits, targets = (each.numpy(force=True) for each in facts)
                 found.append(Cases.by_fold(candidates, names, owners, hits, targets, random))
         config, folds = self.config, list(map(Cases.joined, zip(*found, strict=True)))
+        del found, histories
         shape = {"num_leaves": config.leaves, "learning_rate": config.tree_rate}
         self.ranker.fit(folds, names, config.trees, seed=int(random.integers(1 << 30)), **shape)
 

@@ -1,5 +1,6 @@
 """What a user who did nothing keeps from one day's lists to the next."""
 
+import shutil
 from datetime import datetime, timedelta
 
 import polars as pl
@@ -8,6 +9,7 @@ import pytest
 from tests.feeds import configure, day, drop, write_items
 from winnowrec.assets.cache.context import RunContext
 from winnowrec.assets.retraining import publishing
+from winnowrec.assets.serving import list_parts
 from winnowrec.data_lake.gate.changes import Changes
 from winnowrec.data_lake.records.serving import Serving
 from winnowrec.data_lake.storage.store import Lake
@@ -59,6 +61,19 @@ def test_a_full_training_keeps_more_of_idle_users_items_than_it_would_alone(feed
 
     assert kept(steadied) > kept(plain)
     assert all(steadied[user][0] == plain[user][0] for user in buyers)
+
+
+@pytest.mark.parametrize("setup", ["", "full_training_share = 0"], ids=["continued", "in full"])
+def test_lists_follow_the_earlier_ones_alike_in_one_part_or_several(
+    feed, setup, tmp_path, monkeypatch
+):
+    configure(feed, f'candidates = ["item_knn"]\nmargin = 0.99\n{setup}')
+    published(feed)
+    whole = published(shutil.copytree(feed, tmp_path / "whole", symlinks=True), 2)
+    monkeypatch.setattr(list_parts, "_PART_USERS", 20)
+    assert published(feed, 2) == whole
+    users = Serving(Lake.of(feed), "shop").lists().read("recommendations")["user_id"]
+    assert users.is_sorted()
 
 
 def test_a_live_event_that_the_export_dates_or_names_otherwise_has_not_gone():

@@ -8,6 +8,8 @@ from tests.data_lake.sources.dump_files import reviews, source, write
 from tests.shops import rows_of
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.prepare.catalogue import item_texts
+from winnowrec.data_lake.sources.formats import blocks
+from winnowrec.data_lake.storage import known_digests
 from winnowrec.pipelines import api
 
 REVIEWS = [
@@ -21,6 +23,16 @@ def amazon(folder, meta=(), rows=REVIEWS):
     if meta := list(meta):
         write(folder / "meta_Toys.json.gz", meta)
     return source(folder)
+
+
+def test_a_dump_that_has_not_changed_is_not_read_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(known_digests, "LARGE_BYTES", 0)
+    monkeypatch.setattr(known_digests, "SETTLED_SECONDS", -1)
+    rows = [{"reviewerID": f"A{n % 5}", "asin": f"B{n // 5}", "overall": 5} for n in range(25)]
+    api.add("toys", write(tmp_path / "Toys_5.json.gz", rows), folder=tmp_path)
+    for module in (known_digests, blocks):
+        monkeypatch.setattr(module, "file_digest", None)
+    assert api.run("toys", select=["raw_data"], folder=tmp_path).computed == []
 
 
 def test_amazon_reviews(tmp_path):

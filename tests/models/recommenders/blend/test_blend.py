@@ -11,7 +11,7 @@ from tests.models.planted import built, matrix, planted
 from tests.models.recommenders.blend.shops import chains, data_of, events_of, refill_shop, window_of
 from winnowrec.models.recommenders.blend.cases import folds_of
 from winnowrec.models.recommenders.blend.model import Blend
-from winnowrec.models.training import trainer
+from winnowrec.models.training import continuing, trainer
 
 SMALL = {"width": 16, "epochs": 3}
 CRIPPLED = {"learning_rate": 1e-9, "sharpness": 1e-3, "content_weight": 0}
@@ -41,6 +41,17 @@ def refills(**settings):
     champion = built("blend", later, **SMALL | settings)
     trainer.refit(champion, trained(data, window, **settings).state_dict(), 3, seed=0)
     return measured(champion, after), champion
+
+
+def test_its_scores_follow_weights_that_are_loaded_or_trained_after_it_has_scored():
+    data, validation = planted()
+    model, other = (trained(data, validation, epochs=epochs) for epochs in (1, 2))
+    assert not torch.equal(all_scores(model), all_scores(other))
+    model.load_state_dict(other.state_dict())
+    assert torch.equal(all_scores(model), all_scores(other))
+    continuing.train_further(model, torch.arange(data.users), 2, seed=0)
+    (fresh := built("blend", data, **SMALL)).load_state_dict(model.state_dict())
+    assert torch.equal(all_scores(model), all_scores(fresh))
 
 
 def test_it_finds_a_signal_that_winnow_was_denied(precision):
