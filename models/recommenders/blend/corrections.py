@@ -95,7 +95,8 @@ def _weights(cases: Cases, scales: Floats) -> Floats:
     for block in _blocks(standard):
         block[:] = _tamed(block, scales)
     standard -= standard.mean(0)
-    spreads = np.sqrt(sum(np.square(block).sum(0) for block in _blocks(standard)) / len(standard))
+    squares = np.sum([np.square(block).sum(0) for block in _blocks(standard)], 0)
+    spreads = np.sqrt(squares / len(standard))
     standard /= np.where(spreads > 1e-4, spreads, np.inf)
 
     def loss(weights: Floats) -> tuple[float, Floats]:

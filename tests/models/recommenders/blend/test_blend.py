@@ -45,7 +45,7 @@ def refills(**settings):
 
 def test_its_scores_follow_weights_that_are_loaded_or_trained_after_it_has_scored():
     data, validation = planted()
-    model, other = (trained(data, validation, epochs=epochs) for epochs in (1, 2))
+    model, other = (trained(data, validation, learning_rate=rate) for rate in (0.01, 0.02))
     assert not torch.equal(all_scores(model), all_scores(other))
     model.load_state_dict(other.state_dict())
     assert torch.equal(all_scores(model), all_scores(other))
