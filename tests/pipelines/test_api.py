@@ -102,7 +102,7 @@ def test_adding_again_keeps_comments_and_other_settings(tmp_path):
 
 
 def test_a_generated_shop_of_another_size_passes_the_gates(tmp_path):
-    for users in (60, 30):
+    for users in (100, 30):
         (tmp_path / "datasets.toml").write_text(
             f"[datasets.demo]\ngenerated_users = {users}\nsettings.candidates = ['popularity']"
         )

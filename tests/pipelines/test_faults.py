@@ -222,14 +222,13 @@ def test_each_writers_full_disk_is_named_and_leaves_nothing(tmp_path, write):
 FILLING = """
 import os, subprocess, sys
 from pathlib import Path
-from tests.fuzzing import FUZZ
 from tests.pipelines.test_faults import results
 from winnowrec.pipelines import api
 
 folder, lake = Path(sys.argv[1]), Path(sys.argv[1]) / "data_lake"
 lake.mkdir()
 subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4k", "none", lake], check=True)
-for refusals, size in enumerate(range(64, 1 << 16, 2048 // min(FUZZ, 4))):
+for refusals, size in enumerate(range(64, 1 << 16, 1024)):
     try:
         api.run("shop", folder=folder)
         break
@@ -260,7 +259,6 @@ import shutil, subprocess, sys
 from pathlib import Path
 import polars as pl
 from tests.feeds import retrain, served
-from tests.fuzzing import FUZZ
 from winnowrec.pipelines import api
 
 files, folder = map(Path, sys.argv[1:])
@@ -268,7 +266,7 @@ subprocess.run(["mount", "-t", "tmpfs", "none", folder], check=True)
 shutil.copytree(files, folder, symlinks=True, dirs_exist_ok=True)
 served(folder)  # publishes the moved catalog
 used = shutil.disk_usage(folder).used >> 10
-for refusals, size in enumerate(range(used + 4, 1 << 16, 512 // min(FUZZ, 4))):
+for refusals, size in enumerate(range(used + 4, 1 << 16, 256)):
     subprocess.run(["mount", "-o", f"remount,size={size}k", folder], check=True)
     try:
         retrain(folder)

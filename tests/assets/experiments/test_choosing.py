@@ -47,7 +47,7 @@ def test_tuning_does_not_see_the_test_rows(plain_shop, tmp_path):
     moved = pl.when(split="test").then(elsewhere).otherwise("item_id").alias("item_id")
     other = add_shop(tmp_path / "other", interactions().with_columns(moved), settings=SLOW_START)
     for folder in (plain_shop, other):
-        swept(folder, "tuning", trials=7, **SEARCH)
+        swept(folder, "tuning", trials=8, **SEARCH)
     assert rows_of(plain_shop, TRIALS) == rows_of(other, TRIALS)
 
 

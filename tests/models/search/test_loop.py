@@ -121,7 +121,7 @@ def test_answers_teach_the_search_a_strangers_taste(name, precision):
 
 
 @pytest.mark.parametrize(("name", "most_early"), [("ddm_aeda", 0.8), ("winnow_eda", 0.2)])
-def test_management_fires_when_a_taste_changes_and_then_finds_more(name, most_early):
+def test_management_fires_when_a_taste_changes_and_then_finds_more(name, most_early, precision):
     users = torch.arange(100)
     before, after = (users.unsqueeze(1) + shift for shift in (0, 3))
 
