@@ -34,7 +34,7 @@ _PART_USERS = 40_000
 def list_tables(
     context: RunContext, run: Artifact, inputs: Mapping[str, Artifact], following: Following
 ) -> dict[Kind, pl.LazyFrame]:
-    """They are held compressed, which takes a tenth of the memory."""
+    """They are held compressed, to save memory."""
     settings = context.settings("recommendations", ListSettings)
     k, run_id = settings.list_length, pl.lit(RunRecord.of(run).run_id)
     rows = following.to_score(whole_histories(inputs["interactions"]))

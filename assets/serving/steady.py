@@ -90,7 +90,7 @@ class EarlierLists:
         users = users.filter((turns - last_day) % days >= today - last_day)
         for kind in kinds if len(changed) else ():
             holders = self.lists.scan(kind.table).filter(_ITEM.is_in(changed.implode()))
-            users = users.filter(~users.is_in(holders.collect()["user_id"].implode()))
+            users = users.filter(~users.is_in(holders.select(_USER).collect()["user_id"].implode()))
         return users
 
     @cached_property
