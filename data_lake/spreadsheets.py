@@ -1,30 +1,29 @@
 """CSV in which people's text stays text when a spreadsheet opens it."""
 
-import csv
 import json
-import re
 from decimal import Decimal
-from typing import TYPE_CHECKING, TextIO
+from typing import TextIO
 
-if TYPE_CHECKING:
-    import polars as pl
+import polars as pl
 
 # What a spreadsheet would run. An id such as -x7_Q and a number such as -1.5 can run nothing.
-_FORMULA = re.compile(r"\s*([=+@]|-(?![\w.-]*\Z))|[\t\r]")
+_FORMULA = r"^([\s\x1c-\x1f]*([=+@]|-[\w.-]*[^\w.-])|[\t\r])"
+_BATCH_ROWS = 100_000
 
 
 def write_csv(table: pl.DataFrame, file: TextIO) -> None:
-    writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(map(_cell, table.columns))
-    writer.writerows(map(_cell, row) for row in table.iter_rows())
+    if not table.width:
+        return
+    header = pl.DataFrame([table.columns], orient="row")
+    null = '""' if table.width == 1 else ""  # readers skip an empty line
+    for rows in (header, *table.iter_slices(_BATCH_ROWS)):
+        cells = pl.DataFrame([_written(column) for column in rows])
+        safe = cells.with_columns(as_text(pl.col(pl.String)))
+        file.write(safe.write_csv(include_header=False, null_value=null))
 
 
-def as_text(column: pl.Series) -> pl.Expr:
-    """For Polars' own, faster writer: the column of that name, which has no other texts."""
-    import polars as pl
-
-    changed = {text: safe for text in column.unique() if (safe := _cell(text)) != text}
-    return pl.col(column.name).replace(changed) if changed else pl.col(column.name)
+def as_text(texts: pl.Expr) -> pl.Expr:
+    return pl.when(texts.str.contains(_FORMULA)).then("'" + texts).otherwise(texts).name.keep()
 
 
 def for_json(value: object) -> object:
@@ -33,7 +32,14 @@ def for_json(value: object) -> object:
     return str(value)
 
 
-def _cell(value: object) -> object:
+def _written(column: pl.Series) -> pl.Series:
+    """Any other type as Python spells it, since Polars' writer takes no lists or durations."""
+    if column.dtype == pl.String or column.dtype.is_numeric():
+        return column
+    return pl.Series(column.name, map(_cell, column.to_list()), pl.String)
+
+
+def _cell(value: object) -> str | None:
     if isinstance(value, list | dict):
         return json.dumps(value, default=for_json, ensure_ascii=False)
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+    return None if value is None else str(value)

@@ -35,7 +35,7 @@ def to_bucket(rows: pl.DataFrame, url: str) -> None:
 def _content(rows: pl.DataFrame, name: str) -> bytes:
     file = io.BytesIO()
     if name.lower().endswith(".csv"):
-        rows.with_columns(map(as_text, rows.select(pl.col(pl.String)))).write_csv(file)
+        rows.with_columns(as_text(pl.col(pl.String))).write_csv(file)
     else:
         rows.write_parquet(file)
     return file.getvalue()

@@ -23,10 +23,7 @@ def write(lists: pl.LazyFrame, kind: Kind, folder: Path) -> pl.LazyFrame:
 
 
 def write_csv(lists: pl.LazyFrame, path: Path) -> None:
-    ids = lists.select(pl.col("^(user|item|for_item)_id$").unique().implode()).collect(
-        engine="streaming"
-    )
-    lists.with_columns(as_text(column.explode()) for column in ids).sink_csv(path)
+    lists.with_columns(as_text(pl.col("^(user|item|for_item)_id$"))).sink_csv(path)
 
 
 def write_rules(rules: Sequence[Rules], folder: Path) -> None:

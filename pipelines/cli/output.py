@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 from rich.cells import cell_len
 
-from winnowrec.data_lake.spreadsheets import for_json, write_csv
-
 if TYPE_CHECKING:
     import polars as pl
 
@@ -25,6 +23,8 @@ class Format(StrEnum):
 
 
 def show(table: pl.DataFrame, form: Format = Format.TABLE) -> None:
+    from winnowrec.data_lake.spreadsheets import for_json, write_csv
+
     if form is Format.JSON:
         print(json.dumps(_finite(table.to_dicts()), default=for_json))
     elif form is Format.CSV:
