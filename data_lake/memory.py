@@ -2,31 +2,33 @@
 
 import ctypes
 import gc
-import math
 import platform
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import psutil
 
-# For less, a collection would take longer than it is worth.
-_LEAST_GROWTH_BYTES = 512 << 20
-_settled_bytes = _OF_IMPORTS = 1 << 30
-"""The least that the process has held since the last collection."""
+# A collection takes half a second. Imports alone hold a gigabyte.
+_LEAST_SECONDS, _LEAST_BYTES = 3.0, 1536 << 20
 
 
-def release_unused(earlier_bytes: float = math.inf) -> None:
-    """A model and its inputs refer to each other, and glibc keeps what was freed in between.
+@contextmanager
+def releasing() -> Iterator[None]:
+    """Around some work, after which what it left is released if it took long."""
+    started = time.monotonic()
+    yield
+    if time.monotonic() - started >= _LEAST_SECONDS:
+        release_unused()
 
-    `earlier_bytes` were resident before some work of which nothing is needed any more.
-    """
-    global _settled_bytes
-    _settled_bytes = int(min(_settled_bytes, max(earlier_bytes, _OF_IMPORTS)))
-    if resident_bytes() >= _settled_bytes + _LEAST_GROWTH_BYTES:
+
+def release_unused() -> None:
+    """A model and its inputs refer to each other, and glibc keeps what was freed in between."""
+    if _resident_bytes() >= _LEAST_BYTES:
         gc.collect()
         if platform.libc_ver()[0] == "glibc":
             ctypes.CDLL(None).malloc_trim(0)
-        _settled_bytes = resident_bytes()
-    _settled_bytes = min(_settled_bytes, max(resident_bytes(), _OF_IMPORTS))
 
 
-def resident_bytes() -> int:
+def _resident_bytes() -> int:
     return psutil.Process().memory_info().rss

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from winnowrec.data_lake.clock import now
-from winnowrec.data_lake.memory import release_unused
+from winnowrec.data_lake.memory import releasing
 from winnowrec.data_lake.records.datasets import Dataset, DatasetsFile, flattened
 from winnowrec.data_lake.records.serving import FeedFile
 from winnowrec.data_lake.storage.current import Current, Entry
@@ -113,10 +113,8 @@ class RunContext:
         """`key` lists all that decides the result. The stage is `name` up to its first slash."""
         stage, whole_key = name.partition("/")[0], digest([name, to_jsonable_python(key)])
         if not self.only_looks:
-            result = Result(name, *self.lake.cached(stage, whole_key, build, self.name))
-            if result.computed:
-                release_unused()
-            return result
+            with releasing():
+                return Result(name, *self.lake.cached(stage, whole_key, build, self.name))
         artifact = self.lake.find(stage, whole_key)
         if not artifact or not artifact.is_whole():
             raise NotStoredError(name)

@@ -18,7 +18,7 @@ from winnowrec.data_lake.prepare.export import write_mmrec, write_recbole
 from winnowrec.data_lake.records.stage_records import FeaturesRecord, RawRecord
 from winnowrec.data_lake.sources.dumps import exported
 from winnowrec.data_lake.sources.formats.blocks import content_of
-from winnowrec.data_lake.storage.store import Artifact
+from winnowrec.data_lake.storage.store import Artifact, Lake
 
 from .content_graphs import item_content
 from .modalities import features
@@ -103,7 +103,9 @@ def _rows(context: RunContext) -> pl.DataFrame:
 def _items(context: RunContext, images: Path) -> pl.DataFrame:
     """The catalogue as it is on offer, and the listed items outside it. Copies their images."""
     items, listed = ingestion.items(context).artifact, ingestion.raw_data(context).artifact
-    copies = {item: _copied(paths, images) for item, paths in image_files(context).items()}
+    copies = {
+        item: _copied(paths, images, context.lake) for item, paths in image_files(context).items()
+    }
     table = items.read("items").drop("has_interactions")
     names = pl.Series([copies.get(item) for item in table["item_id"]], dtype=pl.List(pl.String))
     urls = pl.col("image").list.filter(pl.element().str.contains("://")).fill_null([])
@@ -115,10 +117,10 @@ def _items(context: RunContext, images: Path) -> pl.DataFrame:
     return pl.concat([table, others], how="diagonal")
 
 
-def _copied(paths: list[Path], folder: Path) -> list[str]:
+def _copied(paths: list[Path], folder: Path, lake: Lake) -> list[str]:
     """Named by their content, since an id may be no file name."""
     folder.mkdir(exist_ok=True)
-    return [shutil.copyfile(p, folder / f"{content_of(p)}{p.suffix}").name for p in paths]
+    return [shutil.copyfile(p, folder / f"{content_of(p, lake)}{p.suffix}").name for p in paths]
 
 
 _WRITERS: dict[str, Callable[[RunContext, Path], None]] = {

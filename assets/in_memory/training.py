@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from winnowrec.data_lake.prepare.catalogue import catalogue, in_stock, item_tabl
 from winnowrec.data_lake.prepare.event_log import EventLog
 from winnowrec.data_lake.prepare.event_splits import method_behind
 from winnowrec.data_lake.prepare.interactions import Prepared
-from winnowrec.data_lake.prepare.summaries import summaries, summarised_again
+from winnowrec.data_lake.prepare.summaries import all_training, summaries, summarised_again
 from winnowrec.data_lake.records.stage_records import SplitRecord
 from winnowrec.data_lake.sources.raw import completed
 from winnowrec.data_lake.storage.tables import HeldTables
@@ -74,7 +74,7 @@ class Training:
         return Trained(record, parts | {GIVEN: self._given()}, inputs, model)
 
     def _validated(self, config: Settings) -> _Fitted:
-        split = self._given_split() if self._has_valid else _summarised(*self._window)
+        split = self._given_split() if self._has_valid else self._window_split()
         content, seed = self._content(split), self.options.seed
         parts, inputs, model = self._built(config, split, content)
         validation = inputs.evaluator("valid", gives_ratings(model))
@@ -145,10 +145,14 @@ class Training:
         log = EventLog.of(self._events.drop_nulls("split"))
         return with_window(log, self._rules, least, self.options.interactions.allow_repeats)
 
+    def _window_split(self) -> HeldTables:
+        log, rules = self._window
+        return HeldTables(summaries(log, rules), rules.model_dump())
+
     def _everything(self) -> HeldTables:
         """All rows as training rows. The window has decided whether repeats count."""
         log, rules = self._window
-        return _summarised(replace(log, events=labelled(log.events, "train")), rules)
+        return HeldTables(all_training(log, rules), rules.model_dump())
 
     @cached_property
     def _items(self) -> HeldTables:
@@ -190,10 +194,6 @@ class Training:
         }
         rows = self._labelled.drop("text", strict=False)
         return HeldTables({"rows": rows} | {name: own.table for name, own in ids.items()})
-
-
-def _summarised(log: EventLog, rules: SplitRecord) -> HeldTables:
-    return HeldTables(summaries(log, rules), rules.model_dump())
 
 
 def _report(epoch: trainer.Epoch) -> None:

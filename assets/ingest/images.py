@@ -55,7 +55,9 @@ def images_of(context: RunContext, items: Artifact, *, may_fetch: bool) -> dict[
 @stage
 def item_images(context: RunContext) -> Result:
     listed, files = ingestion.items(context), image_files(context)
-    contents = [(item, content_of(path)) for item, paths in files.items() for path in paths]
+    contents = [
+        (item, content_of(path, context.lake)) for item, paths in files.items() for path in paths
+    ]
 
     def build(folder: Path) -> Counts:
         found = pl.DataFrame(contents, {"item_id": pl.String, "content": pl.String}, orient="row")

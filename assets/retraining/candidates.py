@@ -55,7 +55,8 @@ def all_rows(context: RunContext, rules: SplitRecord) -> Result:
     rows = ingestion.interactions(context).artifact
 
     def build(folder: Path) -> SplitRecord:
-        write_tables(all_training(rows.read("events"), rules), folder)
+        log = EventLog.of(rows.read("events").drop_nulls("split"))
+        write_tables(all_training(log, rules), folder)
         return rules
 
     return context.cached("all_rows", [rows.table_digest("events"), rules, _rows_code()], build)

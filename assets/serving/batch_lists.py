@@ -17,7 +17,7 @@ from winnowrec.models.ranking.top_items import block_rows
 from winnowrec.models.sparse import SparseMatrix
 
 from .offer import ListRequest
-from .served_model import ServedModel
+from .reasons import Reasons
 from .shop_model import ShopModel
 
 _USER_KINDS = [kind for kind in Kind if kind.is_for_users]
@@ -80,7 +80,9 @@ def lists_of_items(served: ShopModel, request: ListRequest, items: Tensor) -> pl
 
 
 @computing()
-def with_reasons(served: ServedModel, kind: Kind, lists: pl.DataFrame) -> pl.DataFrame:
+def with_reasons(
+    served: ShopModel, reasons: Reasons, kind: Kind, lists: pl.DataFrame
+) -> pl.DataFrame:
     """`lists` has each owner's rows together."""
     causes, offer = pl.lit(None, pl.String), served.offer
     if kind is Kind.TOGETHER:
@@ -97,7 +99,7 @@ def with_reasons(served: ServedModel, kind: Kind, lists: pl.DataFrame) -> pl.Dat
         causes = pl.lit(
             offer.index.ids.gather(pl.Series(found.numpy(force=True)).replace(-1, None))
         )
-    return lists.with_columns(served.reasons.of_table(kind, lists.with_columns(cause=causes)))
+    return lists.with_columns(reasons.of_table(kind, lists.with_columns(cause=causes)))
 
 
 @torch.no_grad()

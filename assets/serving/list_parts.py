@@ -14,7 +14,7 @@ from winnowrec.assets.training import recipe
 from winnowrec.assets.training.loaded import Loaded
 from winnowrec.data_lake.memory import release_unused
 from winnowrec.data_lake.prepare.id_index import IdIndex
-from winnowrec.data_lake.prepare.summaries import whole_histories
+from winnowrec.data_lake.prepare.summaries import no_histories, whole_histories
 from winnowrec.data_lake.records.list_kinds import Kind
 from winnowrec.data_lake.records.runs import RunRecord
 from winnowrec.data_lake.storage.files import digest
@@ -23,8 +23,10 @@ from winnowrec.data_lake.storage.store import Artifact
 from .batch_lists import item_lists, user_lists, with_reasons
 from .list_setup import holds_repeats, setup_of
 from .offer import ListRequest
-from .served_model import ServedModel
+from .reasons import Reasons
+from .shop_model import ShopModel
 from .steady import Following
+from .visitors import Customers
 
 LISTING = "listing"
 # Enough for each shortcut of ranking to pay, and few enough to take little memory.
@@ -42,8 +44,8 @@ def list_tables(
     context.log(f"Listing {k} items for each of {len(users):,} users")
     lister, parts = _Lister(context, run, inputs, following.depth(k)), _parts(users)
 
-    def finished(served: ServedModel, kind: Kind, lists: pl.DataFrame) -> bytes:
-        explained = with_reasons(served, kind, lists.with_columns(run_id=run_id))
+    def finished(reasons: Reasons, kind: Kind, lists: pl.DataFrame) -> bytes:
+        explained = with_reasons(lister.shop, reasons, kind, lists.with_columns(run_id=run_id))
         explained.write_parquet(packed := BytesIO(), compression="lz4", statistics=False)
         return packed.getvalue()
 
@@ -55,20 +57,21 @@ def list_tables(
     pieces = {kind: list[bytes]() for kind in Kind if kind.is_for_users}
     results = in_parts(context, parts, lister.scored, LISTING, arguments)
     for scored, part in zip(results, parts, strict=True):
-        last, served = None, lister.served_to(part)
+        last, reasons = None, lister.reasons(part)
         for kind, found in pieces.items():
             lists = following.chosen(kind, scored.filter(kind=kind.value).drop("kind"), k)
             if last is None or not lists.equals(last):  # without repeats, `new` is `for_you`
-                last, piece = lists, finished(served, kind, lists)
+                last, piece = lists, finished(reasons, kind, lists)
             found.append(piece)
-        release_unused()
+        if len(parts) > 1:
+            release_unused()
     tables = {
         kind: following.completed(kind, pl.concat(map(pl.scan_parquet, found)), run_id)
         for kind, found in pieces.items()
     }
-    for kind in (kind for kind in Kind if not kind.is_for_users and served.ranks_baskets):
-        lists = item_lists(served, ListRequest(k, kind=kind), settings.listed_items)
-        tables[kind] = pl.scan_parquet(finished(served, kind, lists))
+    for kind in (kind for kind in Kind if not kind.is_for_users and lister.shop.ranks_baskets):
+        lists = item_lists(lister.shop, ListRequest(k, kind=kind), settings.listed_items)
+        tables[kind] = pl.scan_parquet(finished(reasons, kind, lists))
     return tables
 
 
@@ -97,18 +100,25 @@ class _Lister:
         self, context: RunContext, run: Artifact, inputs: Mapping[str, Artifact], depth: int
     ) -> None:
         loaded, log = Loaded(context.lake, run, context.device), inputs["interactions"]
-        self.depth, self._rows = depth, whole_histories(log)
-        nobody, repeats = self._rows.clear().collect(), holds_repeats(context, run)
-        self._served = ServedModel(loaded, nobody, log, inputs["items"], repeats)
-        self._served.steer(context.dataset.rules)
-
-    def served_to(self, users: pl.DataFrame) -> ServedModel:
-        ids = IdIndex(users["user_id"])
-        if not self._served.customers.index.ids.equals(ids.ids):
-            self._served = self._served.for_users(self._rows.filter(ids.has("user_id")).collect())
-        return self._served
+        self.depth, self._every, self._rows = depth, whole_histories(log), no_histories(log)
+        name, repeats = loaded.record.model, holds_repeats(context, run)
+        self.shop = shop = ShopModel(
+            name, loaded.model, loaded.inputs, self._rows, log, inputs["items"], repeats
+        )
+        shop.offer = shop.offer.changed(None, context.dataset.rules)
 
     def scored(self, users: pl.DataFrame) -> pl.DataFrame:
         """Their lists of every kind, in one table."""
-        tables = user_lists(self.served_to(users), ListRequest(self.depth))
+        self._turn_to(users)
+        tables = user_lists(self.shop, ListRequest(self.depth))
         return pl.concat(one.with_columns(kind=pl.lit(kind.value)) for kind, one in tables.items())
+
+    def reasons(self, users: pl.DataFrame) -> Reasons:
+        self._turn_to(users)
+        return Reasons(self.shop.customers.sales, self._rows, self.shop.offer.titles)
+
+    def _turn_to(self, users: pl.DataFrame) -> None:
+        ids, earlier = IdIndex(users["user_id"]), self.shop.customers
+        if not earlier.index.ids.equals(ids.ids):
+            self._rows = self._every.filter(ids.has("user_id")).collect()
+            self.shop.customers = Customers(earlier.inputs, self._rows, earlier.sales)

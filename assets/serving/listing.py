@@ -7,7 +7,7 @@ import polars as pl
 from winnowrec.assets.cache.context import Result, RunContext
 from winnowrec.assets.cache.settings import ListSettings
 from winnowrec.data_lake.errors import InputError
-from winnowrec.data_lake.memory import release_unused, resident_bytes
+from winnowrec.data_lake.memory import releasing
 from winnowrec.data_lake.records import list_files
 from winnowrec.data_lake.records.list_kinds import Kind
 from winnowrec.data_lake.records.serving import LISTS
@@ -37,9 +37,8 @@ def listed(
         from .list_parts import list_tables
 
         following = earlier.followed_by(serving, settings) if earlier else Following()
-        without_model = resident_bytes()
-        tables = list_tables(context, serving, inputs, following)
-        release_unused(without_model)
+        with releasing():
+            tables = list_tables(context, serving, inputs, following)
         written = {kind: list_files.write(lists, kind, folder) for kind, lists in tables.items()}
         counts = written[Kind.FOR_YOU].select(pl.col("user_id").n_unique(), pl.len())
         users, rows = counts.collect(engine="streaming").row(0)

@@ -12,7 +12,7 @@ from winnowrec.assets.ingest.dataset_gate import inputs_to_serve
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.ids import separated
 from winnowrec.data_lake.live.store import LiveStore
-from winnowrec.data_lake.prepare.summaries import whole_histories
+from winnowrec.data_lake.prepare.summaries import no_histories, whole_histories
 from winnowrec.data_lake.records.list_kinds import Kind
 from winnowrec.data_lake.records.rules import Rules
 from winnowrec.data_lake.records.runs import RunRecord
@@ -79,7 +79,7 @@ def one_list(
 
     def rows(loaded: Loaded, log: Artifact) -> pl.DataFrame:
         person, live = user_id or session_id, LiveStore(context.lake, context.name)
-        nobody = whole_histories(log).clear().collect()
+        nobody = no_histories(log)
         try:
             return nobody if person is None else loaded.rows_of(person)
         except InputError:
@@ -109,8 +109,7 @@ def all_lists(
         from .offer import ListRequest
 
         def rows(loaded: Loaded, log: Artifact) -> pl.DataFrame:
-            every = whole_histories(log)
-            return (every if kind.is_for_users else every.clear()).collect()
+            return whole_histories(log).collect() if kind.is_for_users else no_histories(log)
 
         (run, served), request = _load(context, model, rows), ListRequest(k, kind=kind, rules=rules)
         table = (

@@ -2,9 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from copy import copy
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 import polars as pl
@@ -19,7 +17,7 @@ from winnowrec.models.events import Floats
 from .ready_lists import ReadyLists
 from .reasons import Reasons
 from .shop_model import ShopModel
-from .visitors import Customers, Visitor
+from .visitors import Visitor
 
 _REMEMBERED_VISITORS, _REMEMBERED_SCORES = 2000, 16_000_000
 _RECENT = pl.Schema(zip(RecentEvent._fields, [str] * 4 + [float] * 2, strict=True))
@@ -37,14 +35,6 @@ class ServedModel(ShopModel):
         self.ready: ReadyLists | None = None
         most = min(_REMEMBERED_VISITORS, _REMEMBERED_SCORES // len(self.offer.ids))
         self._scored, self._remembering = LRUCache[object, Floats](most), threading.Lock()
-
-    def for_users(self, rows: pl.DataFrame) -> Self:
-        """With the users of these rows in place of its own, for their lists in batch."""
-        other = copy(self)
-        vars(other).pop("reasons", None)
-        other._rows = rows
-        other.customers = Customers(self.customers.inputs, rows, self.customers.sales)
-        return other
 
     def steer(self, rules: Sequence[Rules]) -> None:
         """These are the standing rules from now on."""

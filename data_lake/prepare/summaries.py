@@ -7,6 +7,7 @@ dataset that needs none of the last three has none.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -26,6 +27,11 @@ _STRENGTH = pl.col("strength")
 def whole_histories(rows: Tables) -> pl.LazyFrame:
     """What is known of each user and item, for serving."""
     return rows.scan("histories" if rows.has_table("histories") else "interactions")
+
+
+def no_histories(rows: Tables) -> pl.DataFrame:
+    """`whole_histories` of nobody."""
+    return whole_histories(rows).clear().collect()
 
 
 def write_tables(tables: Mapping[str, pl.DataFrame], folder: Path) -> None:
@@ -49,9 +55,10 @@ def summarised_again(events: pl.DataFrame, rules: SplitRecord) -> dict[str, pl.D
     return summaries(EventLog.of(events.drop_nulls("split")), rules)
 
 
-def all_training(events: pl.DataFrame, rules: SplitRecord) -> dict[str, pl.DataFrame]:
-    trains = pl.when(pl.col("split").is_not_null()).then(pl.lit("train", SPLITS))
-    return summarised_again(events.with_columns(split=trains), rules)
+def all_training(log: EventLog, rules: SplitRecord) -> dict[str, pl.DataFrame]:
+    """With every event of `log` as a training row."""
+    events = log.events.with_columns(split=pl.lit("train", SPLITS))
+    return summaries(replace(log, events=events), rules)
 
 
 def _summaries(rows: pl.DataFrame, rules: SplitRecord) -> dict[str, pl.DataFrame]:

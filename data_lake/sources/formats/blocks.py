@@ -19,7 +19,6 @@ from xopen import xopen
 
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.sources.limits import LONGEST_LINE, require_expansion_within_limit
-from winnowrec.data_lake.storage.files import file_digest
 from winnowrec.data_lake.storage.known_digests import known_digest
 from winnowrec.data_lake.storage.store import Lake
 
@@ -46,10 +45,10 @@ def reading(path: Path) -> Iterator[None]:
         ) from error
 
 
-def content_of(path: Path, lake: Lake | None = None) -> str:
-    """With `lake`, a large file that has not changed is not read again."""
+def content_of(path: Path, lake: Lake) -> str:
+    """A large file that has not changed is not read again."""
     with reading(path):
-        return known_digest(lake, path) if lake else file_digest(path)
+        return known_digest(lake, path)
 
 
 def kind_of(path: Path) -> str:

@@ -8,7 +8,6 @@ from tests.data_lake.sources.dump_files import reviews, source, write
 from tests.shops import rows_of
 from winnowrec.data_lake.errors import InputError
 from winnowrec.data_lake.prepare.catalogue import item_texts
-from winnowrec.data_lake.sources.formats import blocks
 from winnowrec.data_lake.storage import known_digests
 from winnowrec.pipelines import api
 
@@ -30,8 +29,7 @@ def test_a_dump_that_has_not_changed_is_not_read_again(tmp_path, monkeypatch):
     monkeypatch.setattr(known_digests, "SETTLED_SECONDS", -1)
     rows = [{"reviewerID": f"A{n % 5}", "asin": f"B{n // 5}", "overall": 5} for n in range(25)]
     api.add("toys", write(tmp_path / "Toys_5.json.gz", rows), folder=tmp_path)
-    for module in (known_digests, blocks):
-        monkeypatch.setattr(module, "file_digest", None)
+    monkeypatch.setattr(known_digests, "file_digest", None)
     assert api.run("toys", select=["raw_data"], folder=tmp_path).computed == []
 
 
