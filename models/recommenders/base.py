@@ -215,6 +215,10 @@ class GradientRecommender[ConfigT: TrainingConfig](Recommender[ConfigT]):
         """The epoch of a continued training, in which these users have new rows."""
         return self.losses()
 
+    def rate_factor(self) -> float:
+        """On the learning rate in `losses`, for a model that takes larger steps on more data."""
+        return 1.0
+
     def optimizer(self) -> torch.optim.Optimizer:
         config = self.config
         return torch.optim.AdamW(

@@ -126,6 +126,12 @@ class Winnow(GradientRecommender[WinnowConfig], SearchableRecommender[WinnowConf
     def optimizer(self) -> torch.optim.Optimizer:
         return RowAdamW(self.parameters(), self.config.learning_rate, self.config.weight_decay)
 
+    def rate_factor(self) -> float:
+        """Adam's square-root rule. Without it, fewer and larger steps learn far less an epoch."""
+        if self.config.batch_size:
+            return 1.0
+        return math.sqrt(max(1, self._batch_size(self._learners) / _LARGEST_BATCH))
+
     def prepare(self, validation: Evaluator) -> None:
         cold = self.cold[validation.targets.columns]
         self.cold_share.fill_((cold.sum() + 0.5) / (len(cold) + 1))
@@ -151,17 +157,29 @@ class Winnow(GradientRecommender[WinnowConfig], SearchableRecommender[WinnowConf
         drawn = lots.argsort(stable=True)[: max(2 * len(users), _STEPS_AN_EPOCH * _LARGEST_BATCH)]
         return self._losses(drawn[lengths[drawn] > 0])
 
+    @property
+    def _learners(self) -> int:
+        return int(self.data.likes.lengths.count_nonzero())
+
+    @property
+    def _is_sampled(self) -> bool:
+        return len(self.warm) > self.config.full_softmax_items
+
+    @property
+    def _is_grouped(self) -> bool:
+        return self._is_sampled and self._learners > self.config.grouped_users
+
+    def _batch_size(self, users: int) -> float:
+        most = _GROUPED_BATCH if self._is_grouped else _LARGEST_BATCH
+        return self.config.batch_size or min(users / _STEPS_AN_EPOCH, most)
+
     def _losses(self, users: Tensor) -> Iterator[Tensor]:
-        likes, config = self.data.likes, self.config
-        everyone = int(likes.lengths.count_nonzero())
-        sampled = len(self.warm) > config.full_softmax_items
-        is_grouped = sampled and everyone > config.grouped_users
-        most = _GROUPED_BATCH if is_grouped else _LARGEST_BATCH
-        size = config.batch_size or min(len(users) / _STEPS_AN_EPOCH, most)
+        likes, size = self.data.likes, self._batch_size(len(users))
+        everyone, is_grouped = self._learners, self._is_grouped
         order = torch.randperm(len(users), device=users.device)
         for batch in users[order].tensor_split(min(math.ceil(len(users) / size), len(users))):
             kept, hidden = self._corrupt(likes.take(batch))
-            if sampled:
+            if self._is_sampled:
                 groups = math.ceil(len(batch) / _GROUP_USERS) if is_grouped else 1
                 yield self._sampled_loss(kept, hidden, groups, len(batch) / groups / everyone)
             else:

@@ -131,7 +131,7 @@ class _Descent:
     def __init__(self, model: GradientRecommender[Any], seed: int, epochs: int = 0) -> None:
         self.model, self.seed, self.epochs = model, seed, epochs or model.config.epochs
         self.optimizer = model.optimizer()
-        self.rates = [group["lr"] for group in self.optimizer.param_groups]
+        self.rates = [group["lr"] * model.rate_factor() for group in self.optimizer.param_groups]
         self.weights = [parameter.detach() for parameter in model.parameters()]
         self.average = _copies(self.weights) if model.config.averaging else self.weights
         self.best = _copies(self.weights)

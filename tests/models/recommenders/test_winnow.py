@@ -98,3 +98,13 @@ def test_a_softmax_in_groups_learns_as_much(batch_size, monkeypatch, precision):
     with torch.no_grad():
         recalls = [validation.measure(model.scorer()) for model in (whole, grouped)]
     assert recalls[1] > max(4 * CHANCE, recalls[0] - 0.1)
+
+
+def test_a_default_batch_four_times_the_usual_takes_twice_the_rate(monkeypatch):
+    monkeypatch.setattr(winnow, "_STEPS_AN_EPOCH", 3)
+    monkeypatch.setattr(winnow, "_LARGEST_BATCH", USERS // 12)
+    data, validation = planted(modalities=())
+    grouped = {"full_softmax_items": 1, "sampled_items": 10, "grouped_users": 0}
+    default = trained(data, validation, **grouped, learning_rate=0.01)
+    stated = trained(data, validation, **grouped, learning_rate=0.02, batch_size=USERS // 3)
+    assert torch.equal(default.table, stated.table)
