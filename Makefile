@@ -1,8 +1,10 @@
 PYTHON ?= $(shell command -v python3.14 || echo python3)
 BIN := .venv/bin
 PACKAGES := assets data_lake models pipelines
+# Each test gets one thread, or they would hold each other up. Some only wait, so three share 2 cores.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist worksteal
 
-.PHONY: install venv demo lint test bench faults
+.PHONY: install venv demo lint test test-slow bytecode bench faults
 
 install: .venv/installed
 
@@ -19,11 +21,15 @@ lint: install .links
 	$(BIN)/mypy benchmarks/*.py
 	PYTHONPATH=.links $(BIN)/lint-imports --no-cache
 
-# Each test gets one thread, or they would hold each other up. Some only wait, so four share 2 cores.
-# Many start a process, which would compile our code anew wherever Python writes no bytecode.
-test: lint
+test: lint bytecode
+	$(PYTEST) -m 'not slow'
+
+test-slow: bytecode
+	$(PYTEST) -m slow
+
+# Each process would compile our code anew wherever Python writes none.
+bytecode: install
 	$(BIN)/python -m compileall -q $(PACKAGES) tests
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 4 --dist worksteal
 
 # On a quiet machine. docs/benchmarks.md has the longer ones.
 bench: install
@@ -32,8 +38,8 @@ bench: install
 	$(BIN)/python benchmarks/neighbours.py 20000 40000
 	$(BIN)/python benchmarks/many_runs.py
 
-faults: install
-	OMP_NUM_THREADS=1 KILLS=50 FUZZ=20 $(BIN)/pytest --numprocesses 2 -k 'test_faults or test_fuzzed or mid_read'
+faults: bytecode
+	KILLS=50 FUZZ=20 $(PYTEST) -k 'test_faults or test_fuzzed or mid_read'
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info[:2] != (3, 14))' || { \

@@ -12,6 +12,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import httpx2
+import pytest
 import yaml
 
 from tests.servers import ROOT, free_port
@@ -38,6 +39,7 @@ def test_nothing_runs_as_root_and_the_ui_is_on_loopback():
     assert [port.split(":")[0] for port in SERVICES["ui"]["ports"]] == ["127.0.0.1"]
 
 
+@pytest.mark.slow
 def test_the_three_start_on_one_folder_and_pass_their_health_checks(feed):
     [mounted] = {one.rpartition(":")[2] for each in SERVICES.values() for one in each["volumes"]}
     assert mounted == IMAGE["WORKDIR"]

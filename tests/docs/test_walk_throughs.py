@@ -19,6 +19,8 @@ import pytest
 from tests.data_lake.sources.dump_files import write
 from tests.shops import rows_of
 
+pytestmark = pytest.mark.slow
+
 DOCS = Path(__file__).parents[2] / "docs"
 # A block is a file if the sentence before it says so.
 BLOCK = re.compile(r"(?:(Save|Add) this (?:as|to) `(\S+)`:\n\n)?```(\w+)\n(.+?)```", re.DOTALL)

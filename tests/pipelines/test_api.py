@@ -101,6 +101,7 @@ def test_adding_again_keeps_comments_and_other_settings(tmp_path):
     assert DatasetsFile(tmp_path).names() == ["demo", "shop"]
 
 
+@pytest.mark.slow
 def test_a_generated_shop_of_another_size_passes_the_gates(tmp_path):
     for users in (100, 30):
         (tmp_path / "datasets.toml").write_text(
@@ -112,6 +113,7 @@ def test_a_generated_shop_of_another_size_passes_the_gates(tmp_path):
         ]
 
 
+@pytest.mark.slow
 def test_the_demo_labels_itself_and_content_beats_popularity(tmp_path):
     (tmp_path / "datasets.toml").write_text(
         "[datasets.demo]\ngenerated_users = 400\n"

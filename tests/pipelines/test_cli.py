@@ -133,6 +133,7 @@ def test_help_lists_a_command_for_each_function_of_the_api():
     assert commands == {"worker", *filter(str.islower, api.__all__)} - in_python_alone
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_ends_without_a_traceback(shop):
     command = [Path(sys.executable).with_name("winnowrec"), "run", "shop", "--model", "lightgcn"]
     command += ["--set", "epochs=9999", "--set", "patience=9999"]
@@ -149,6 +150,7 @@ def test_an_interrupted_run_ends_without_a_traceback(shop):
     assert "Traceback" not in rest
 
 
+@pytest.mark.slow
 def test_a_process_that_has_imported_an_encoder_ends_without_a_word():
     code = "from winnowrec.pipelines.start_up import tune_process as t; t(); import torch._dynamo"
     ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)

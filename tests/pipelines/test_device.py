@@ -48,12 +48,14 @@ def test_the_pretence_catches_a_tensor_left_behind(gpu):
             mistake()
 
 
+@pytest.mark.slow
 def test_every_model_trains_and_is_evaluated_on_the_gpu(feed, gpu):
     api.run("shop", models=list(BUILT_IN), settings=QUICK | {"batch_size": 600}, folder=feed)
     trained = rows_of(feed, "SELECT model FROM runs WHERE device = 'cuda' ORDER BY 1")
     assert trained == [(name,) for name in sorted(BUILT_IN)]
 
 
+@pytest.mark.slow
 def test_the_gates_lists_and_searches_work_on_the_gpu_from_a_champion_of_the_cpu(feed, gpu):
     before = champion(feed)
     assert len(api.recommend("shop", items=["i0", "i10"], folder=feed).items) == 10

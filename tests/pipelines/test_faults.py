@@ -23,6 +23,8 @@ from winnowrec.data_lake.live.store import LiveStore
 from winnowrec.data_lake.storage.store import Lake
 from winnowrec.pipelines import api
 
+pytestmark = pytest.mark.slow
+
 WINNOWREC = Path(sys.executable).with_name("winnowrec")
 
 

@@ -87,6 +87,7 @@ def helped(monkeypatch):
     return done
 
 
+@pytest.mark.slow
 def test_a_workers_lists_are_the_runs_own(feed, broker, helped, tmp_path):
     configure(feed, "list_length = 7")
     retrain(alone := shutil.copytree(feed, tmp_path / "alone", symlinks=True))
@@ -98,6 +99,7 @@ def test_a_workers_lists_are_the_runs_own(feed, broker, helped, tmp_path):
         assert rows_of(feed, query) == rows_of(alone, query) != []
 
 
+@pytest.mark.slow
 def test_a_workers_vectors_are_the_runs_own(shop, broker, helped, tmp_path):
     folder = add_shop(tmp_path / "helped", content=True)
     configure(folder, broker)

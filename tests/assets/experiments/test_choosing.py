@@ -27,6 +27,7 @@ def plain_shop(tmp_path):
     return add_shop(tmp_path / "plain", settings=SLOW_START)
 
 
+@pytest.mark.slow
 def test_tuning_prunes_resumes_and_its_winner_becomes_the_datasets_own(plain_shop):
     swept(plain_shop, "tuning", trials=5, **SEARCH)
     first = rows_of(plain_shop, TRIALS)
@@ -42,6 +43,7 @@ def test_tuning_prunes_resumes_and_its_winner_becomes_the_datasets_own(plain_sho
     assert rows_of(plain_shop, clean) == [(pytest.approx(score),)]
 
 
+@pytest.mark.slow
 def test_tuning_does_not_see_the_test_rows(plain_shop, tmp_path):
     elsewhere = pl.col("item_id").shift(10, fill_value="i39")
     moved = pl.when(split="test").then(elsewhere).otherwise("item_id").alias("item_id")

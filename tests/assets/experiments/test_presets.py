@@ -32,6 +32,7 @@ def test_table_2_holds_every_model_on_text_and_images_only(shop):
     assert study.overrides["without"] == ["review", "category"]
 
 
+@pytest.mark.slow
 def test_the_noise_study_has_six_models_under_four_kinds_of_noise(shop):
     swept_as("jbm_diff_noise", shop, "robustness", ratios=[0.2])
     query = "SELECT noise, count(DISTINCT model) FROM one_off_robustness GROUP BY 1"

@@ -37,6 +37,7 @@ def test_removed_rows_take_their_reviews_out_of_doc2vec(shop):
     assert item_content(context, noise)["review"].artifact.facts["training_reviews"] == 384
 
 
+@pytest.mark.slow
 def test_every_model_sees_one_corruption_and_is_judged_as_the_clean_run_is(shop):
     before = rows_of(shop, "FROM metrics ORDER BY ALL"), rows_of(shop, "FROM features ORDER BY ALL")
     finished = swept(shop, "robustness", ratios=[0.2], noises=["text", "add", "remove"])

@@ -68,6 +68,7 @@ def test_the_best_on_validation_leads_people_until_the_settings_change(shop):
     assert api.search("shop", folder=shop).record.method == "winnow_managed"
 
 
+@pytest.mark.slow
 def test_the_papers_ablations_and_grid_reach_the_report_beside_a_models(shop):
     swept(shop, "ablation", models=["ddm_aeda", "lightgcn"])
     swept(shop, "sensitivity", models=["ddm_aeda"])
@@ -81,6 +82,7 @@ def test_the_papers_ablations_and_grid_reach_the_report_beside_a_models(shop):
     assert "False,0.2,0.4" in (tables / "sensitivity.csv").read_text()
 
 
+@pytest.mark.slow
 def test_run_selects_searches_with_the_papers_preset(shop):
     options = {"preset": "ddm_aeda_paper", "seeds": [0], "folder": shop}
     table = (

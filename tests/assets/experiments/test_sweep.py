@@ -78,6 +78,7 @@ def test_a_diverging_trial_is_recorded_once_and_costs_no_other(shop):
     assert rows_of(shop, "SELECT trial FROM failed_trials") == [(trial,)]
 
 
+@pytest.mark.slow
 def test_one_off_settings_leave_the_datasets_rows_and_each_other_alone(shop):
     swept(shop, "robustness", **SMALL)
     own = rows_of(shop, "FROM robustness ORDER BY ALL"), rows_of(shop, "FROM loss_under_noise")
@@ -141,6 +142,7 @@ def test_a_step_refuses_data_that_changed_since_the_plan(shop):
         sweep.run_step(0)
 
 
+@pytest.mark.slow
 def test_ablation_drops_each_part_and_each_modality(shop):
     swept(shop, "ablation")
     joined = "ablation JOIN runs USING (run_id)"

@@ -155,6 +155,7 @@ def test_one_off_settings_do_not_sway_a_verdict(feed):
     assert set_aside(feed) == {}
 
 
+@pytest.mark.slow
 def test_a_refused_command_changes_nothing(snapshot):
     state = Serving(Lake.of(snapshot), "shop")
     day(5, 100).write_csv(snapshot / "sample.csv")
@@ -174,6 +175,7 @@ def test_a_refused_command_changes_nothing(snapshot):
 
 
 @pytest.mark.parametrize("remedy", ["accept", "add"])
+@pytest.mark.slow
 def test_a_trimmed_file_gives_no_result_until_an_operator_lets_it_in(snapshot, remedy):
     before = served(snapshot)
     WHOLE[:600].write_csv(snapshot / "all.csv")
@@ -198,6 +200,7 @@ def test_an_export_of_the_last_days_may_move_on(snapshot):
     assert rows_of(snapshot, ROWS) == [(pairs(moved),)]
 
 
+@pytest.mark.slow
 def test_a_lost_history_is_not_published_until_an_operator_accepts_it(feed):
     before, first = served(feed), champion(feed)
     with pytest.raises(api.InputError, match="lost nothing"):
@@ -231,6 +234,7 @@ def test_an_export_of_the_last_days_may_shrink_as_a_busy_day_ages_out(snapshot):
         retrain(snapshot)
 
 
+@pytest.mark.slow
 def test_a_damaged_stand_in_is_named_and_an_operator_can_go_on_without_it(snapshot):
     WHOLE[::2].write_csv(snapshot / "all.csv")
     assert list(set_aside(snapshot)) == ["all.csv"]

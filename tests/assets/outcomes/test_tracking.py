@@ -46,6 +46,7 @@ def recalls(folder, column="recall"):
     return dict(rows_of(folder, query))
 
 
+@pytest.mark.slow
 def test_a_retraining_measures_the_lists_before_it_and_the_report_leads_with_that(folder):
     html = api.report(folder=folder).read_text()
     assert "No customer who has a list has ordered since 2024-01-02 00:06" in html
@@ -78,6 +79,7 @@ def test_a_retraining_measures_the_lists_before_it_and_the_report_leads_with_tha
     assert "not a measured uplift" in html
 
 
+@pytest.mark.slow
 def test_late_and_replaced_files_count_for_the_lists_of_their_day_and_reach_no_rival(folder):
     first, lists = champion(folder), lists_now(folder)
     publish(folder, {3: day(3)})
@@ -155,6 +157,7 @@ def test_exposure_has_each_items_lists_and_sales(folder):
     assert found["share_of_lists", "share_of_sales"].sum().row(0) == pytest.approx((1, 1))
 
 
+@pytest.mark.slow
 def test_old_lists_go_and_their_figures_stay_until_the_limit(folder, monkeypatch):
     limits = {"ARCHIVED_TERMS": 2, "RECORDED_TERMS": 4, "PUBLICATIONS_IN_A_TERM": 2}
     for name, limit in limits.items():

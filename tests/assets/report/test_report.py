@@ -60,6 +60,7 @@ def page(studied):
     return api.report(folder=studied)
 
 
+@pytest.mark.slow
 def test_the_page_is_whole_in_itself_and_item_text_stays_text(page):
     html, tables = page.read_text(), page.parent / "shop"
     titles = re.findall("<h3>(.+)</h3>", html)

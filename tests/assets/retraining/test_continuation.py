@@ -88,6 +88,7 @@ def test_the_same_rows_from_another_parent_make_another_champion(feed, tmp_path)
     assert stepwise.run_id != at_once.run_id
 
 
+@pytest.mark.slow
 def test_growth_and_days_count_from_the_last_full_training(feed):
     configure(feed, "full_training_share = 0.07\nfull_training_days = 9")
     assert after(feed, 2)[0].parent_run_id
@@ -137,6 +138,7 @@ def test_a_champion_that_does_badly_on_the_new_rows_is_trained_anew(feed, words)
     assert words in reason
 
 
+@pytest.mark.slow
 def test_a_line_of_continued_champions_keeps_only_the_last_five(feed):
     first, lake = serving(feed), Lake.of(feed)
     records = [after(feed, number, day(number, 20))[0] for number in range(2, 8)]

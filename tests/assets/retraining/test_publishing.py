@@ -32,6 +32,7 @@ from winnowrec.pipelines import api
 from winnowrec.pipelines.orchestration.assembly import build_defs
 
 
+@pytest.mark.slow
 def test_one_command_accepts_a_drop_and_a_rollback_holds_until_new_rows_pass(feed):
     first, lists = champion(feed), served(feed)
     with pytest.raises(api.InputError, match="no earlier champion"):
@@ -58,6 +59,7 @@ def test_one_command_accepts_a_drop_and_a_rollback_holds_until_new_rows_pass(fee
     assert [made for _, made in decisions(feed, "operator")] == ["accepted", "rolled back"]
 
 
+@pytest.mark.slow
 def test_a_rollback_neither_waits_for_a_retraining_nor_is_undone_by_it(feed, monkeypatch):
     first, successor = champion(feed), publishing.successor
     drop(feed, "day-2.csv", day(2))

@@ -29,6 +29,7 @@ def traces(folder, user):
     return found
 
 
+@pytest.mark.slow
 def test_gc_frees_only_what_nothing_needs_and_only_once_approved(feed):
     first, lake = champion(feed), Lake.of(feed)
     for number in (2, 3):
@@ -57,6 +58,7 @@ def test_gc_frees_only_what_nothing_needs_and_only_once_approved(feed):
     assert api.rollback("shop", folder=feed) == first
 
 
+@pytest.mark.slow
 def test_a_retraining_clears_what_it_supersedes_but_not_what_is_read_or_anothers(feed):
     lake, first = Lake.of(feed), served(feed)
     day(9, 1000).write_csv(feed / "other.csv")

@@ -40,6 +40,7 @@ def test_no_ranking_moves_when_the_test_rows_change(tmp_path, split, caplog):
     assert rows_of(first, tests) != rows_of(second, tests)
 
 
+@pytest.mark.slow
 def test_noise_and_each_signal_change_what_it_finds(tmp_path):
     folder = run(tmp_path, ORDERS, "time")
     swept(folder, "robustness", models=["blend"], ratios=[0.2])

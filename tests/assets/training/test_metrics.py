@@ -19,6 +19,7 @@ from winnowrec.pipelines.cli.summaries import show_run
 ORDERS = {"u": ["a b c", "a", "d", "b d e"], "v": ["a b", "a", "b", "c"], "w": ["a", "a", "a", "a"]}
 
 
+@pytest.mark.slow
 def test_repeats_and_new_items_reach_sql_the_summary_and_the_report(tmp_path, capsys):
     rows = [
         (user, item, f"{user}{day}", 1_700_000_000 + 86_400 * day)

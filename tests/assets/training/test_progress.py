@@ -30,6 +30,7 @@ def on_a_terminal(command, folder, **variables):
     return written.decode()
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_one_whole_bar_and_keeps_one_line_even_while_dagster_records(tmp_path):
     folder = add_shop(tmp_path / "shop")
     shutil.copy(Path(__file__).parents[3] / "dagster.yaml", tmp_path)

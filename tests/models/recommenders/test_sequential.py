@@ -35,6 +35,7 @@ def test_learns_which_way_a_history_runs(name):
     assert next_item_accuracy(name, walks, torch.zeros(600, 5), epochs=12) > 0.9
 
 
+@pytest.mark.slow
 def test_tim4rec_learns_that_a_long_gap_changes_what_comes_next():
     torch.manual_seed(0)
     is_long = torch.randint(2, (800, 5)).index_fill(1, torch.tensor(0), 0)

@@ -322,6 +322,7 @@ def test_a_damaged_file_is_refused_and_a_failed_save_keeps_the_old_one(model, tm
             api.load(path)
 
 
+@pytest.mark.slow
 def test_the_example_runs_with_no_dagster_and_fitting_writes_no_file(tmp_path):
     example = Path(__file__).parents[3] / "docs/example.py"
     script = f"""

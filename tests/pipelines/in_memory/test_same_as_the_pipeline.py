@@ -22,6 +22,7 @@ def measured(folder, model):
     return {f"{metric}@{k}" if k else metric: value for metric, k, value in rows}
 
 
+@pytest.mark.slow
 def test_every_kind_of_list_is_the_champions(store):
     model = api.fit(*frames_of(store), settings={"epochs": 4, "width": 16, "window_users": 20})
     for kind in ("for_you", "new", "again", "similar"):

@@ -30,6 +30,7 @@ def failed_checks(result):
 
 
 @pytest.mark.parametrize("schedule", ["30 2 * * *", "on_change"])
+@pytest.mark.slow
 def test_a_replay_with_two_bad_drops_and_a_quiet_day(feed, instance, server, schedule):
     configure(
         feed, f'[datasets.shop.retrain]\nschedule = "{schedule}"\nwebhook = "{server.address}"'
@@ -118,6 +119,7 @@ def test_the_sensor_waits_for_a_file_and_notices_a_feed_that_has_stopped(feed, i
     assert ["has stopped" in posted["error"] for posted in server.posted] == [True, True]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("moment", ["list_files.write_csv", "serving.write_atomically"])
 def test_a_kill_in_mid_publish_leaves_the_old_lists_whole(feed, moment):
     lists, file = served(feed), feed / "data_lake/data/serving/shop/recommendations.csv"
@@ -136,6 +138,7 @@ def test_a_kill_in_mid_publish_leaves_the_old_lists_whole(feed, moment):
     assert set(pl.read_csv(file.read_bytes())["run_id"]) == {champion(feed)} != {first}
 
 
+@pytest.mark.slow
 def test_the_daemon_fires_a_schedule_and_posts_its_failure(feed, server):
     configure(
         feed, f'[datasets.shop.retrain]\nschedule = "* * * * *"\nwebhook = "{server.address}"'

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import dagster as dg
+import pytest
 
 from tests.shops import add_shop, rows_of
 from winnowrec.assets.cache.resource import Pipeline
@@ -24,6 +25,7 @@ def test_every_asset_is_described_versioned_and_partitioned_by_dataset(shop):
         assert partitions == (None if spec.group_name == "experiments" else ["shop"])
 
 
+@pytest.mark.slow
 def test_dagsters_own_command_builds_one_asset_on_an_empty_lake_with_launchpad_config(tmp_path):
     add_shop(tmp_path)
     launchpad = {"baselines": ["lightgcn"], "seeds": [3], "settings": {"lightgcn": {"layers": 1}}}

@@ -24,6 +24,8 @@ from winnowrec.assets.serving import list_parts
 from winnowrec.pipelines import api
 from winnowrec.pipelines.orchestration.assembly import build_defs
 
+pytestmark = pytest.mark.slow
+
 BIN = Path(sys.executable).parent
 ROOT = Path(__file__).parents[3]
 FIGURES = "SELECT model, noise, ratio, metric, k, value, run_id FROM robustness ORDER BY ALL"

@@ -40,6 +40,7 @@ def test_a_mistake_is_refused_before_any_run_exists(tmp_path, config, message):
         assert instance.get_runs() == []
 
 
+@pytest.mark.slow
 def test_a_run_sums_itself_up_and_what_is_out_of_date_shows(tmp_path):
     def status(name):
         graph = build_defs(tmp_path).resolve_asset_graph()

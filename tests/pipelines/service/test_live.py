@@ -63,6 +63,7 @@ def test_a_session_has_its_own_events_and_never_those_of_a_user_with_the_same_id
     assert had == [["cup-red"], [], []]
 
 
+@pytest.mark.slow
 def test_live_events_end_no_rollback_and_count_after_the_file_is_started_afresh(store, http):
     first, view = champion(store), {"user_id": "bo", "item_id": "cup-red", "event": "view"}
     send(http, *[view | {"timestamp": str(LATER)}] * 3)

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx2
+import pytest
 from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -54,6 +55,7 @@ def serving(folder, log, *options):
         process.wait()
 
 
+@pytest.mark.slow
 def test_two_workers_share_events_and_counts_and_an_acknowledged_event_survives_a_kill(store):
     with (store / "log").open("w") as log, serving(store, log, "--workers", "2") as http:
         for number in range(20):

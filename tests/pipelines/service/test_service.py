@@ -134,6 +134,7 @@ def test_no_body_makes_the_service_fail(shop):
     assert problem["loc"] == ["body", "query"]
 
 
+@pytest.mark.slow
 def test_a_new_champion_takes_over_with_no_failed_request(feed, http):
     first, seen = champion(feed), []
     drop(feed, "day-2.csv", day(2))

@@ -113,6 +113,7 @@ def test_credentials_come_from_the_usual_file_and_refusals_say_why(
     assert add(f"{bucket.url}/feed/").summary["rows"] == 800
 
 
+@pytest.mark.slow
 def test_on_change_waits_for_a_quiet_bucket_and_the_lists_outlast_it(
     bucket, tmp_path, monkeypatch, refusal, dead_port
 ):

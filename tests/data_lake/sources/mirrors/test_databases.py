@@ -125,6 +125,7 @@ def test_a_refused_add_says_why_and_leaves_nothing(
     assert (mirror_count(tmp_path), DatasetsFile(tmp_path).names()) == (0, [])
 
 
+@pytest.mark.slow
 def test_on_change_follows_the_rows_and_the_lists_outlast_the_server(
     database, tmp_path, monkeypatch, server, dead_port
 ):
@@ -152,6 +153,7 @@ def test_on_change_follows_the_rows_and_the_lists_outlast_the_server(
     assert api.recommend("shop", items=["i3"], folder=tmp_path).run_id == champion(tmp_path)
 
 
+@pytest.mark.slow
 def test_an_experiment_keeps_to_one_state_of_a_table_that_changes(database, tmp_path):
     add(tmp_path, query=f"{ORDERS} WHERE random() < 0.9")
     configure(tmp_path, "[experiments]\nworkers = 1")

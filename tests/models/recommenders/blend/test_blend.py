@@ -162,6 +162,7 @@ def test_a_basket_is_completed_from_orders_and_not_from_what_its_buyers_also_lik
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+@pytest.mark.slow
 def test_lightgbm_starts_no_threads_which_beside_torchs_crash_macos(tmp_path):
     torch.save(refills()[1].ranker.get_extra_state(), tmp_path / "state")
     program = f"""

@@ -17,6 +17,8 @@ from tests.shops import rows_of
 from winnowrec.pipelines import api
 from winnowrec.pipelines.service.app import build_app
 
+pytestmark = pytest.mark.slow
+
 
 def shown(page, section):
     """Each card's id and reason."""

@@ -9,6 +9,8 @@ from playwright.sync_api import expect
 from tests.pipelines.service.pages.odd_shop import ODD_USER, title
 from tests.shops import rows_of
 
+pytestmark = pytest.mark.slow
+
 
 def button(within, name):
     return within.get_by_role("button", name=re.compile(f"^{name}"))
