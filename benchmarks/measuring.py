@@ -15,7 +15,7 @@ class Measured(NamedTuple):
     result: Any
 
     def __str__(self) -> str:
-        return f"{self.seconds:.3g} s, {self.gigabytes:.2f} GB"
+        return f"{self.seconds:.4g} s, {self.gigabytes:.2f} GB"
 
 
 def measured(work: Callable[..., Any], *arguments: Any, imports: tuple[str, ...] = ()) -> Measured:
