@@ -142,7 +142,7 @@ class Training:
     @cached_property
     def _window(self) -> tuple[EventLog, SplitRecord]:
         least = self.options.of_stage("champion", ChampionSettings).window_users
-        log = EventLog.of(self._events.drop_nulls("split"))
+        log = EventLog.within_splits(self._events)
         return with_window(log, self._rules, least, self.options.interactions.allow_repeats)
 
     def _window_split(self) -> HeldTables:

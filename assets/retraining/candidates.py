@@ -39,7 +39,7 @@ def window(context: RunContext) -> Result:
     rules = SplitRecord.of(rows)
 
     def build(folder: Path) -> SplitRecord:
-        log = EventLog.of(rows.read("events").drop_nulls("split"))
+        log = EventLog.within_splits(rows.read("events"))
         log, own_rules = with_window(log, rules, least, repeats)
         write_tables(tables := summaries(log, own_rules), folder)
         older = tables["interactions"].filter(split="train")
@@ -55,7 +55,7 @@ def all_rows(context: RunContext, rules: SplitRecord) -> Result:
     rows = ingestion.interactions(context).artifact
 
     def build(folder: Path) -> SplitRecord:
-        log = EventLog.of(rows.read("events").drop_nulls("split"))
+        log = EventLog.within_splits(rows.read("events"))
         write_tables(all_training(log, rules), folder)
         return rules
 

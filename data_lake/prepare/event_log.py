@@ -55,6 +55,11 @@ class EventLog:
         sums = {name: _checksums(ids[name]) for name in _IDS}
         return cls(pl.concat([_in_order(part, sums) for part in log.in_parts()]), ids)
 
+    @classmethod
+    def within_splits(cls, events: pl.DataFrame) -> Self:
+        """Of a table `events`, without those that are in no split."""
+        return cls.of(events.drop_nulls("split"))
+
     def in_parts(self) -> Iterator[pl.DataFrame]:
         """Each has whole users. Work on one part at a time takes little memory."""
         users = self.events["user_id"].fill_null(0)

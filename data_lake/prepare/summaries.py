@@ -52,7 +52,7 @@ def summaries(log: EventLog, rules: SplitRecord) -> dict[str, pl.DataFrame]:
 
 def summarised_again(events: pl.DataFrame, rules: SplitRecord) -> dict[str, pl.DataFrame]:
     """From a table `events` whose splits, or whose rules, have changed."""
-    return summaries(EventLog.of(events.drop_nulls("split")), rules)
+    return summaries(EventLog.within_splits(events), rules)
 
 
 def all_training(log: EventLog, rules: SplitRecord) -> dict[str, pl.DataFrame]:
